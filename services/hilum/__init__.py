@@ -1,0 +1,27 @@
+"""Audits chest X-ray and CT datasets for shortcuts, duplicates and leaks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hilum.api import audit
+    from hilum.domain.errors import HilumError, InputError
+    from hilum.domain.report import Report
+    from hilum.imaging.decode import read_image
+
+__all__ = ["HilumError", "InputError", "Report", "audit", "read_image"]
+
+_HOMES = {
+    "HilumError": "domain.errors",
+    "InputError": "domain.errors",
+    "Report": "domain.report",
+    "audit": "api",
+    "read_image": "imaging.decode",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `hilum --help` loads no numerical library."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hilum' has no attribute '{name}'")
+    return getattr(import_module(f"hilum.{_HOMES[name]}"), name)

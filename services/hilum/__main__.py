@@ -1,0 +1,3 @@
+from hilum.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Features of pictures and their regions, for probes."""

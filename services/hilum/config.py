@@ -1,0 +1,182 @@
+"""Builds a request from flags or arguments and `hilum.yaml` files.
+
+From strongest to weakest: flags, the `--config` file, a dataset's own `hilum.yaml`. Within a file,
+a dataset's section outranks the top level.
+"""
+
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from hilum.domain.errors import InputError
+from hilum.domain.options import AuditOptions, AuditRequest, Dataset, DatasetOptions
+from hilum.domain.steps import Value
+from hilum.domain.wording import listing
+from hilum.ingestion.reading import root_of
+
+CONFIG_NAME = "hilum.yaml"
+_MAX_CONFIG_BYTES = 2**20
+_PATH_OPTIONS = ("labels", "masks", "against")
+
+Location = str | os.PathLike[str]
+Options = dict[str, Any]
+Model = TypeVar("Model", bound=Value)
+
+
+def _absolute(location: Location, base: Path) -> str:
+    if "://" in str(location):
+        raise InputError(f"{location}: only folders, zips and tables on this machine can be read")
+    return os.path.abspath(base / Path(location).expanduser())
+
+
+def _tidied(options: Any, base: Path, where: str) -> Options:
+    """Option names as Python spells them, and paths made absolute."""
+    if not isinstance(options, Mapping):
+        raise InputError(f"{where} must hold 'option: value' lines")
+    tidy = {str(name).replace("-", "_"): value for name, value in options.items() if value not in (None, (), [], "")}
+    for name in set(_PATH_OPTIONS) & tidy.keys():
+        paths = tidy[name] if isinstance(tidy[name], list | tuple) else [tidy[name]]
+        if all(isinstance(path, str | os.PathLike) for path in paths):
+            absolute = [_absolute(path, base) for path in paths]
+            tidy[name] = absolute[0] if name == "masks" else absolute
+    return tidy
+
+
+def _validated(model: type[Model], options: Options, where: str) -> Model:
+    try:
+        return model.model_validate({name: value for name, value in options.items() if name in model.model_fields})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        message = (
+            "no such option" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        )
+        raise InputError(": ".join(filter(None, [where, place, message]))) from None
+
+
+def _checked(options: Options, where: str, models: Sequence[type[Value]] = (DatasetOptions, AuditOptions)) -> Options:
+    known = {name for model in models for name in model.model_fields}
+    if unknown := sorted(options.keys() - known):
+        raise InputError(
+            f"{where or 'options'}: there is no option '{unknown[0]}'; there are {listing(sorted(known), most=40)}"
+        )
+    for model in models:
+        _validated(model, options, where)
+    return options
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps `no`, `007` and `1.0` as typed, since they are labels. Only null is special."""
+
+    yaml_implicit_resolvers = {
+        start: [resolver for resolver in resolvers if resolver[0].endswith(":null")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+class _Config:
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.name = path.name
+        if len(content) > _MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MiB")
+        try:
+            self.options = _tidied(yaml.load(content, _TextLoader) or {}, path.parent, str(path))  # noqa: S506
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            raise InputError(f"{path} is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+        if str(self.options.pop("version", 1)) != "1":
+            raise InputError(f"{path} is for a newer Hilum; this one reads version 1")
+        sections = self.options.pop("datasets", {})
+        if not isinstance(sections, Mapping):
+            raise InputError(f"{path}: 'datasets' must map each dataset's name to its options")
+        self.sections = {
+            str(name): _checked(
+                _tidied(section or {}, path.parent, f"{path}: {name}"), f"{path}: {name}", [DatasetOptions]
+            )
+            for name, section in sections.items()
+        }
+        _checked(self.options, str(path))
+
+    def for_dataset(self, name: str) -> Options:
+        return self.options | self.sections.get(name, {})
+
+
+def _read_config(path: Path) -> _Config:
+    try:
+        with path.open("rb") as file:
+            return _Config(path, file.read(_MAX_CONFIG_BYTES + 1))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _own_config(location: str) -> _Config | None:
+    root = root_of(location)
+    if not zipfile.is_zipfile(root):
+        return _read_config(root / CONFIG_NAME) if os.path.isfile(root / CONFIG_NAME) else None
+    with zipfile.ZipFile(root) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist()]
+        for member in sorted(m for m in members if m.name == CONFIG_NAME and len(m.parts) <= 2):
+            with archive.open(str(member)) as file:
+                return _Config(root / member, file.read(_MAX_CONFIG_BYTES + 1))
+    return None
+
+
+def _names(locations: Sequence[str]) -> list[str]:
+    """As few trailing parts of each path as tell it from the others."""
+    if len(set(locations)) < len(locations):
+        raise InputError("one dataset is named twice")
+    paths = [Path(location).parts for location in locations]
+    lengths = [
+        next(n for n in range(1, len(path) + 2) if sum(other[-n:] == path[-n:] for other in paths) == 1)
+        for path in paths
+    ]
+    names = ["/".join(path[-length:]) for path, length in zip(paths, lengths, strict=True)]
+    return [os.fsencode(name).decode(errors="replace") for name in names]
+
+
+def build_request(
+    datasets: Sequence[Location], options: Mapping[str, Any], config: Location | None = None
+) -> AuditRequest:
+    if not datasets:
+        raise InputError("name at least one dataset")
+    flags = _checked(_tidied(options, Path(), "options"), "")
+    given = _read_config(Path(config).absolute()) if config else None
+    locations = [_absolute(dataset, Path()) for dataset in datasets]
+    names = _names(locations)
+    if given and (strays := sorted(given.sections.keys() - set(names))):
+        raise InputError(f"{config} has a section for '{strays[0]}', but the datasets are {listing(names)}")
+
+    read: list[Dataset] = []
+    shared: Options = {}
+    for name, location in zip(names, locations, strict=True):
+        own = _own_config(location)
+        configs = [found for found in (own, given) if found]
+        merged = {option: value for found in configs for option, value in found.for_dataset(name).items()}
+        if flags.keys() & {"patient_column", "patient_pattern"}:  # a flag for one replaces a file's choice of the other
+            merged |= {"patient_column": None, "patient_pattern": None}
+        merged |= flags
+        for option in merged.keys() & AuditOptions.model_fields.keys():
+            if shared.setdefault(option, merged[option]) != merged[option]:
+                raise InputError(
+                    f"the datasets' {CONFIG_NAME} files disagree about '{option}'; settle it with --config"
+                )
+        sources = tuple(dict.fromkeys(found.name for found in configs))
+        read.append(
+            Dataset(
+                name=name, location=location, options=_validated(DatasetOptions, merged, name), configured_by=sources
+            )
+        )
+
+    audit = _validated(AuditOptions, shared, "")
+    for location in audit.against:
+        root_of(location)
+    reference_names = _names([*locations, *audit.against])[len(locations) :]
+    references = tuple(
+        Dataset(name=name, location=location) for name, location in zip(reference_names, audit.against, strict=True)
+    )
+    return AuditRequest(datasets=tuple(read), references=references, options=audit)

@@ -1,0 +1,21 @@
+"""The format of `images.csv`, which audits both write and read."""
+
+import re
+
+COLUMNS = (
+    "path", "frame", "status", "reason", "label", "patient", "split", "duplicate_group", "keep", "weight",
+    "suggested_split", "dataset", "mask_problem", "shortcut_score", "apparent_source",
+)  # fmt: skip
+MARKS_OWN_TABLE = frozenset(COLUMNS[:11])
+FINDING_PREFIX = "finding:"
+
+_FORMULA = re.compile(r"'*(?!-\d+$)[=+\-@\t\r]")
+
+
+def guard(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -1,0 +1,98 @@
+"""What a user can ask for, by flag, by argument or in `hilum.yaml`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from hilum.domain.policy import Policy
+from hilum.domain.steps import Value
+
+Modality = Literal["cxr", "ct"]
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class DatasetOptions(Value):
+    """How to read one dataset."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    labels: Several = ()
+    path_column: str | None = None
+    label_column: Several = ()
+    split_column: str | None = None
+    patient_column: str | None = None
+    patient_pattern: str | None = None
+    positive: str | None = None
+    negative: str | None = None
+    where: Several = ()
+    blank: Literal["exclude", "negative"] = "exclude"
+    uncertain: Literal["exclude", "positive", "negative"] = "exclude"
+    class_map: dict[str, str | None] = {}
+    masks: str | None = None
+    cleaned: bool = False
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _conditions(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return [f"{column}={item}" for column, items in value.items() for item in _listed(items)]
+        if any("=" not in str(condition) for condition in _listed(value)):
+            raise ValueError("write each condition as COLUMN=VALUE")
+        return value
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _pattern(cls, value: str | None) -> str | None:
+        try:
+            re.compile(value or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "DatasetOptions":
+        if self.patient_column and self.patient_pattern:
+            raise ValueError("give --patient-column or --patient-pattern, not both")
+        if self.positive and self.negative and self.positive.casefold() == self.negative.casefold():
+            raise ValueError("--positive and --negative name the same value")
+        return self
+
+
+class Dataset(Value):
+    """A folder, zip or label table, by its absolute path."""
+
+    name: str
+    location: str
+    options: DatasetOptions = DatasetOptions()
+    configured_by: tuple[str, ...] = ()
+
+
+class AuditOptions(Value):
+    """What applies to the audit as a whole."""
+
+    against: Several = ()
+    checks: Several = ()
+    modality: Modality | None = None
+    profile: Literal["standard"] = "standard"
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    fdr_threshold: float = Field(default=0.9, gt=0, lt=1)
+    anonymous: bool = False
+    policy: Policy = Policy()
+
+    @field_validator("checks")
+    @classmethod
+    def _comma_separated(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name.strip() for item in value for name in item.split(",") if name.strip())
+
+
+class AuditRequest(Value):
+    datasets: tuple[Dataset, ...]
+    references: tuple[Dataset, ...] = ()
+    options: AuditOptions = AuditOptions()

@@ -1,0 +1,51 @@
+"""The result of an audit, as `report.json` holds it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from hilum.domain.evidence import Evidence
+from hilum.domain.options import Modality
+from hilum.domain.policy import Policy
+
+Status = Literal["pass", "warn", "fail", "not_assessed"]
+Verdict = Literal["pass", "warn", "fail", "inconclusive"]
+Metrics = dict[str, bool | int | float | str | None]
+
+
+class Finding(BaseModel):
+    """One check's answer. Some checks add lists of their own, such as `ranking`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    status: Status
+    title: str = ""
+    summary: str
+    metrics: Metrics = {}
+    advice: list[str] = []
+    notes: list[str] = []
+    evidence: list[Evidence] = []
+
+
+class DatasetSummary(BaseModel):
+    names: list[str]
+    modality: Modality
+    usable: int
+    patients: int | None
+    classes: dict[str, int]
+    splits: dict[str, int]
+    understanding: list[str]
+
+
+class Report(BaseModel):
+    schema_version: Literal[1] = 1
+    hilum_version: str
+    verdict: Verdict
+    headline: str
+    dataset: DatasetSummary
+    checks: dict[str, Finding]
+    seed: int
+    anonymous: bool
+    policy: Policy
+    images: dict[str, str] = {}
+    """The evidence's pictures as base64 JPEG, by key."""

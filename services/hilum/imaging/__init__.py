@@ -1,0 +1,1 @@
+"""Decoding images, and the geometry of lung regions."""

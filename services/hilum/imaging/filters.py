@@ -1,0 +1,42 @@
+"""Small picture operations that several services need."""
+
+import cv2
+import numpy as np
+
+from hilum.domain.arrays import Array
+
+_PLAIN_RANGE = 10
+
+
+def blur(image: Array, sigma: float) -> Array:
+    return cv2.GaussianBlur(image.astype(np.float32, copy=False), (0, 0), sigma)
+
+
+def shrink(image: Array, side: int) -> Array:
+    """Area-resize to a square, never padding."""
+    return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def local_contrast(image: Array, fine: float, coarse: float) -> Array:
+    """The detail between two blurs at even strength everywhere, so that tone curves drop out."""
+    band = (blur(image, fine) if fine else image.astype(np.float32)) - blur(image, coarse)
+    reach = 2 * round(2 * coarse) + 1
+    strength = cv2.blur(np.abs(band), (reach, reach))
+    even: Array = band / (strength + 0.15 * float(strength.mean()) + 0.02)
+    return even
+
+
+def orientations(image: Array) -> list[Array]:
+    """Four quarter turns, then the same four of the mirror image."""
+    return [np.rot90(side, turns) for side in (image, image[:, ::-1]) for turns in range(4)]
+
+
+def content_box(picture: Array) -> tuple[slice, slice]:
+    """The rows and columns inside any plain margins, also where one frame lies within another."""
+    box = [slice(0, size) for size in picture.shape]
+    for axis in (0, 1, 0, 1, 0):
+        lines = np.moveaxis(picture[box[0], box[1]], axis, 0)[:, 1:-1]
+        varied = np.flatnonzero(np.ptp(lines, axis=1) > _PLAIN_RANGE)
+        if len(varied) and varied[-1] - varied[0] >= picture.shape[axis] // 4:
+            box[axis] = slice(box[axis].start + varied[0], box[axis].start + varied[-1] + 1)
+    return box[0], box[1]

@@ -1,0 +1,95 @@
+"""A decoded picture, and the limits on decoding."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from hilum.domain.arrays import Array
+from hilum.domain.errors import UnreadableImageError
+
+MAX_PIXELS = 100_000_000
+MAX_VOXELS = 600_000_000
+MIN_SIDE = 16
+LUNG_WINDOW = (-1350.0, 150.0)
+"""Hounsfield units shown as black and white: level -600, width 1500."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One frame at its own size: upright, with air dark."""
+
+    grey: Array = field(repr=False)
+    """uint8 when the file has eight bits, else float32 in 0..1."""
+    format: str
+    bits: int = 8
+    rgb: Array | None = field(default=None, repr=False)
+    """uint8, for files with colour channels."""
+    header: dict[str, str] = field(default_factory=dict)
+    """Attributes from the DICOM allow-list."""
+    patient: str | None = field(default=None, repr=False)
+    series: str | None = field(default=None, repr=False)
+    position: str | None = None
+    """Where the slice lies within its series."""
+    is_ct: bool | None = None
+    """None when the file does not say."""
+
+    @cached_property
+    def pixels(self) -> Array:
+        """2-D float32 in 0..1."""
+        return self.grey.astype(np.float32) / 255 if self.grey.dtype == np.uint8 else self.grey
+
+    @cached_property
+    def levels(self) -> Array:
+        """2-D uint8."""
+        return self.grey if self.grey.dtype == np.uint8 else cv2.convertScaleAbs(self.grey, alpha=255)
+
+    @cached_property
+    def chroma(self) -> Array | None:
+        """How far each pixel is from grey; None when none is."""
+        if self.rgb is None:
+            return None
+        red, green, blue = cv2.split(self.rgb)
+        chroma: Array = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
+        return chroma if chroma.any() else None
+
+
+def check_size(width: int, height: int, frames: int = 1) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableImageError(
+            f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+    if width * height * frames > MAX_VOXELS:
+        raise UnreadableImageError(
+            f"{frames:,} frames of {width} x {height} is over the limit of {MAX_VOXELS:,} voxels"
+        )
+    if min(width, height) < MIN_SIDE:
+        raise UnreadableImageError(f"{width} x {height} pixels is too small to be a chest image")
+
+
+def stretch(values: Array, low: float, high: float) -> Array:
+    """Map low..high to 0..1."""
+    scaled: Array = (values.astype(np.float32) - np.float32(low)) / np.float32(high - low or 1)
+    return np.nan_to_num(scaled, copy=False).clip(0, 1)
+
+
+def display_range(values: Array, declared_bits: int | None = None) -> tuple[float, float]:
+    """Black and white for data that names no window.
+
+    Whole numbers keep their place on the scale of the bits in use, as they would in an 8-bit file.
+    """
+    finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if values.dtype.kind == "f":
+        return (0, 1) if low >= 0 and 0.25 < high <= 1 else (low, high)
+    white = 2 ** max(int(high).bit_length(), 8) - 1
+    if declared_bits and 2**declared_bits / 4 < high < 2**declared_bits:
+        white = 2**declared_bits - 1
+    return (low, high) if low < 0 or high - low < white / 8 else (0, white)
+
+
+def split_colour(rgb: Array) -> tuple[Array, Array]:
+    """Grey at full depth, and 8-bit colour, of a uint8 or 0..1 float32 picture."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    return (grey, rgb) if rgb.dtype == np.uint8 else (grey.clip(0, 1), cv2.convertScaleAbs(rgb, alpha=255))

@@ -1,0 +1,1 @@
+"""Sources, label tables, shards and the duplicate search."""

@@ -1,0 +1,40 @@
+"""Joins what the tables say with what decoding found."""
+
+import polars as pl
+
+from hilum.domain.manifest import USABLE
+from hilum.domain.options import Modality
+
+_FILE = ["dataset", "path"]
+
+
+def _with_frames(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    """An entry speaks of all frames of its file, unless it names one."""
+    frames = frames.rename({"frame": "decoded_frame", "status": "decoded_status", "reason": "decoded_reason"})
+    named = pl.col("frame").is_not_null() & (pl.col("decoded_frame").is_not_null().any().over(_FILE))
+    wanted = listing.filter(USABLE).join(frames, on=_FILE).filter(~named | (pl.col("frame") == pl.col("decoded_frame")))
+    decoded = wanted.unique([*_FILE, "decoded_frame"], keep="first", maintain_order=True).with_columns(
+        frame="decoded_frame", status="decoded_status", reason=pl.coalesce("decoded_reason", "reason")
+    )
+    return pl.concat([decoded.drop("^decoded_.*$"), listing.filter(~USABLE)], how="diagonal").drop("masks")
+
+
+def _number_patients(rows: pl.DataFrame) -> pl.DataFrame:
+    """Serial numbers in order of content. An identifier means one person only within its dataset."""
+    ct_series = pl.when(pl.col("is_ct")).then("series")
+    person = pl.when(USABLE).then(pl.col("dataset") + "/" + pl.coalesce("patient", "header_patient", ct_series))
+    rows = rows.with_columns(patient=person).drop("header_patient")
+    serials = {
+        name: str(serial) for serial, name in enumerate(rows["patient"].drop_nulls().unique(maintain_order=True), 1)
+    }
+    return rows.with_columns(pl.col("patient").replace_strict(serials, default=None, return_dtype=pl.String))
+
+
+def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
+    rows = _with_frames(listing, frames).sort("key", "dataset", "path", "frame", nulls_last=True)
+    return _number_patients(rows).with_row_index("row")
+
+
+def prevailing_modality(rows: pl.DataFrame) -> Modality:
+    is_ct = rows.filter(USABLE)["is_ct"]
+    return "ct" if is_ct.sum() > len(is_ct) / 2 else "cxr"

@@ -1,0 +1,133 @@
+"""Reduces table columns, headers and file traits to a few levels that are safe to print."""
+
+import json
+from collections import defaultdict
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.manifest import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
+from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic
+from hilum.ingestion.vocabulary import fold
+
+MAX_LEVELS = 30
+_MAX_NUMBERS_AS_LEVELS = 8
+_NUMBER_BINS = 5
+_DESCRIBES_THE_PATIENT = {"age", "sex", "view"}
+_DATE = r"\d[-/.]\d+[-/.]\d|[A-Za-z]{3,}\.? \d|^(19|20)\d\d((0\d|1[0-2])[0-3]\d)?$"
+
+Source = Literal["origin", "table", "header", "file"]
+
+
+def _unpacked(column: pl.Series) -> dict[str, pl.Series]:
+    values: defaultdict[str, list[str | None]] = defaultdict(lambda: [None] * len(column))
+    for row, text in enumerate(column):
+        for name, value in json.loads(text or "{}").items():
+            values[name][row] = value
+    return {name: pl.Series(values[name], dtype=pl.String) for name in sorted(values)}
+
+
+def _file_traits(rows: pl.DataFrame) -> dict[str, pl.Series]:
+    traits = rows.select(
+        pl.col("format").alias("file format"),
+        pl.max_horizontal("width", "height").alias("image size"),
+        (pl.col("width") / pl.col("height")).round(2).alias("aspect ratio"),
+        "colour",
+        pl.col("bits").alias("bit depth"),
+    )
+    return traits.cast(pl.String).to_dict()
+
+
+def _binned(numbers: pl.Series) -> pl.Series:
+    """Fifths, with rounded edges so that no one's exact value is printed. A very common value stands alone."""
+    present = numbers.drop_nulls().to_numpy()
+    values, counts = np.unique(present, return_counts=True)
+    alone = values if len(values) <= _MAX_NUMBERS_AS_LEVELS else values[counts > len(present) / _NUMBER_BINS]
+    names = {value: f"{value:g}" for value in alone}
+    rest = present[~np.isin(present, alone)]
+    if len(rest):
+        cuts = np.quantile(rest, np.arange(1, _NUMBER_BINS) / _NUMBER_BINS)
+        decimals = 1 - int(np.floor(np.log10(max(cuts[-1] - cuts[0], np.ptp(rest) / 100, 1e-9))))
+        edges = np.unique(cuts.round(decimals))
+        spans = [
+            f"under {edges[0]:g}",
+            *(f"{a:g} to {b:g}" for a, b in pairwise(edges)),
+            f"{edges[-1]:g} or more",
+        ]
+        names |= {value: spans[np.searchsorted(edges, value, side="right")] for value in np.unique(rest)}
+    return numbers.replace_strict(names, default=None, return_dtype=pl.String)
+
+
+def _levels(values: pl.Series, people: pl.Series, source: Source) -> pl.Series | None:
+    """None for a column that names rows or people rather than describing them."""
+    stated, distinct = values.drop_nulls(), values.drop_nulls().n_unique()
+    nearly_unique = distinct > max(people.filter(values.is_not_null()).n_unique() / 2, _MAX_NUMBERS_AS_LEVELS)
+    if source == "table" and stated.str.contains(_DATE).sum() > 0.9 * len(stated):
+        years = values.str.extract(r"((?:19|20)\d\d)")
+        return _levels(years, people, "header") if years.count() else None
+    numbers = values.str.replace(r"^(-?\d+),(\d{1,2})$", "$1.$2").cast(pl.Float64, strict=False)
+    numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
+    if numbers.count() > 0.9 * len(stated):
+        present = numbers.drop_nulls().to_numpy()
+        counts_rows = distinct == len(stated) > 20 and np.ptp(present) < 1.5 * distinct
+        serial = (
+            source == "table" and nearly_unique and (present % 1 == 0).all() and (present.max() >= 1000 or counts_rows)
+        )
+        return None if serial else _binned(numbers)
+    if nearly_unique and source == "table":
+        return None
+    by_use = sorted(stated.value_counts().rows(), key=lambda item: (item[1], item[0]))
+    spelling = {fold(value): value for value, _ in by_use}
+    return values.replace({value: spelling[fold(value)] for value, _ in by_use})
+
+
+def _pool_rare(levels: pl.Series, people: pl.Series) -> pl.Series:
+    sizes = (
+        pl.DataFrame({"level": levels, "person": people})
+        .drop_nulls()
+        .group_by("level")
+        .agg(pl.col("person").n_unique())
+    )
+    common = (
+        sizes.filter(pl.col("person") >= MIN_PATIENTS_TO_PRINT)
+        .sort("person", "level", descending=True)
+        .head(MAX_LEVELS)
+    )
+    return levels.set((~levels.is_in(common["level"].implode())).fill_null(False), RARE)
+
+
+def derive_attributes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[Attribute], list[str]]:
+    """The manifest with a column for each attribute, the attributes, and the columns that identify rows."""
+    usable = rows.select(USABLE).to_series()
+    people = rows.select(pl.coalesce("patient", "key")).to_series()
+    raw: dict[Source, dict[str, pl.Series]] = {
+        "origin": {"origin": rows["dataset"]} if rows["dataset"].n_unique() > 1 else {},
+        "table": _unpacked(rows["table_values"]),
+        "header": _unpacked(rows["header_values"]),
+        "file": _file_traits(rows),
+    }
+    attributes: dict[str, Attribute] = {}
+    identifying = []
+    for source, columns in raw.items():
+        for name, everything in columns.items():
+            values = everything.set(~usable, None)
+            if not values.count():
+                continue
+            levels = values if source == "origin" else _levels(values, people, source)
+            if levels is None:
+                identifying.append(name)
+                continue
+            acquisition = is_acquisition(name) if source == "table" else name not in _DESCRIBES_THE_PATIENT
+            attribute = Attribute(
+                name=f"{name} ({source})" if name in attributes else name,
+                source=source,
+                acquisition=acquisition,
+                diagnostic=is_diagnostic(name),
+            )
+            attributes[attribute.name] = attribute
+            rows = rows.with_columns(
+                (levels if source == "origin" else _pool_rare(levels, people)).alias(attribute.column)
+            )
+    return rows.drop("table_values", "header_values"), list(attributes.values()), identifying

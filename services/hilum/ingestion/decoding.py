@@ -1,0 +1,145 @@
+"""Decodes each file once into shards. A file seen before, under any name, is only hashed."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import SIDE, Array
+from hilum.domain.errors import NotAnImageError, UnreadableImageError
+from hilum.domain.manifest import COLOURED_MARKS
+from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest, pack_mask
+from hilum.imaging.decode import CONSTANT, decode, decode_mask, is_constant
+from hilum.imaging.filters import shrink
+from hilum.imaging.picture import Picture
+from hilum.imaging.traces import COLOURED, measure_native
+from hilum.ingestion.source import Source
+from hilum.ingestion.survey import hide_patient
+from hilum.runtime.cache import ContentCache
+from hilum.runtime.workspace import Workspace
+
+DECODER_VERSION = "1"
+"""Part of every image's key: raise it when a file would decode to other pixels, traces or facts."""
+
+FRAMES = pl.Schema(
+    {
+        "dataset": pl.String(), "path": pl.String(), "frame": pl.Int64(), "status": pl.String(), "reason": pl.String(),
+        "key": pl.String(), "pixel_digest": pl.String(), "width": pl.Int64(), "height": pl.Int64(), "bytes": pl.Int64(),
+        "format": pl.String(), "bits": pl.Int64(), "colour": pl.String(), "header_values": pl.String(),
+        "header_patient": pl.String(), "series": pl.String(), "slice_place": pl.String(), "is_ct": pl.Boolean(),
+        "mask_key": pl.String(), "mask_problem": pl.String(),
+    }
+)  # fmt: skip
+
+Facts = dict[str, Any]
+
+
+def _colour(picture: Picture) -> str:
+    if picture.chroma is None or picture.chroma.max() < 8:
+        return "grey"
+    marked = np.count_nonzero(picture.chroma > COLOURED) / picture.chroma.size
+    return COLOURED_MARKS if 1e-4 < marked < 0.3 else "tinted" if picture.chroma.mean() > 2 else "grey"
+
+
+def _facts(picture: Picture) -> Facts:
+    height, width = picture.grey.shape
+    return {
+        "status": "usable",
+        "pixel_digest": digest(str(width), picture.levels.tobytes()),
+        "width": width,
+        "height": height,
+        "format": picture.format,
+        "bits": picture.bits,
+        "colour": _colour(picture),
+        "header_values": json.dumps(picture.header),
+        "header_patient": hide_patient(picture.patient),
+        "series": picture.series and digest(picture.series),
+        "slice_place": picture.position,
+        "is_ct": picture.is_ct,
+    }
+
+
+class ShardWriter:
+    """Holds at most one shard of pictures. A file counts as known only once its pictures are stored."""
+
+    def __init__(self, workspace: Workspace, known_files: ContentCache) -> None:
+        self._workspace, self._known_files = workspace, known_files
+        self._pictures: dict[str, Array] = {}
+        self._natives: dict[str, Array] = {}
+        self._previews: dict[str, bytes] = {}
+        self._masks: dict[str, Array] = {}
+        self._files: dict[str, bytes] = {}
+
+    def add_file(self, source: Source, path: str) -> list[Facts]:
+        try:
+            content = source.read(path)
+        except UnreadableImageError as error:
+            return [{"status": "unreadable", "reason": str(error)}]
+        name = digest(DECODER_VERSION, content)
+        if name not in self._files and not self._known_files.has(name):
+            self._files[name] = json.dumps(self._decode(name, content)).encode()
+        frames: list[Facts] = json.loads(self._files.get(name) or self._known_files.get([name])[0])
+        return frames
+
+    def add_masks(self, source: Source, paths: Sequence[str], frames: list[Facts]) -> None:
+        """Notes each frame's mask in `frames`, or why it has none."""
+        try:
+            layers = [
+                [shrink(mask.astype(np.float32), SIDE) >= 0.5 for mask in decode_mask(source.read(p))] for p in paths
+            ]
+            if any(len(layer) != len(frames) for layer in layers):
+                raise UnreadableImageError("it has another number of frames than the image")
+        except UnreadableImageError as error:
+            for facts in frames:
+                facts["mask_problem"] = f"the given mask is unreadable: {error}"
+            return
+        for facts, *parts in zip(frames, *layers, strict=True):
+            record = pack_mask(np.any(parts, axis=0))
+            facts["mask_key"] = digest(record.tobytes())
+            self._masks[facts["mask_key"]] = record
+
+    def flush(self) -> None:
+        self._store_pictures()
+        self._workspace.mask_shards.put(
+            {key: self._masks[key] for key in self._workspace.mask_shards.missing(self._masks)}
+        )
+        self._known_files.put(self._files)
+        self._files, self._masks = {}, {}
+
+    def _store_pictures(self) -> None:
+        self._workspace.picture_shards.put(self._pictures)
+        self._workspace.native_shards.put(self._natives)
+        self._workspace.colour_previews.put(self._previews)
+        self._pictures, self._natives, self._previews = {}, {}, {}
+
+    def _decode(self, name: str, content: bytes) -> list[Facts]:
+        try:
+            frames = [
+                self._add_picture(digest(name, str(frame)), picture) for frame, picture in enumerate(decode(content))
+            ]
+        except UnreadableImageError as error:
+            return [{"status": "ignored" if isinstance(error, NotAnImageError) else "unreadable", "reason": str(error)}]
+        if not any(facts["status"] == "usable" for facts in frames):
+            return [{"status": "unreadable", "reason": CONSTANT}]
+        for frame, facts in enumerate(frames):
+            facts |= {"frame": frame, "bytes": len(content) // len(frames)}
+            if len(frames) > 1:  # a volume is one series of one patient
+                facts["series"] = facts.get("series") or name
+                facts["header_patient"] = facts.get("header_patient") or name
+                facts["slice_place"] = facts.get("slice_place") or str(frame)
+        return frames
+
+    def _add_picture(self, key: str, picture: Picture) -> Facts:
+        if is_constant(picture):
+            return {"status": "excluded", "reason": "a blank slice"}
+        self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
+        self._natives[key] = measure_native(picture)
+        facts = _facts(picture) | {"key": key}
+        if picture.rgb is not None and facts["colour"] == COLOURED_MARKS:
+            self._previews[key] = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
+        if len(self._pictures) >= IMAGES_PER_SHARD:
+            self._store_pictures()
+        return facts

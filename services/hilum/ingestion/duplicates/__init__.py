@@ -1,0 +1,1 @@
+"""Finding copies: shortlist by fingerprint, then align and compare each pair."""

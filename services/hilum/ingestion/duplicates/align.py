@@ -1,0 +1,71 @@
+"""Finds the affine map that lays one picture over another."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+from hilum.domain.arrays import SIDE, Array
+from hilum.imaging.filters import local_contrast, shrink
+
+_SEARCH_SIDE = 48
+_PATCH = 26
+_SCALES = [(x, y) for x, y in product(1.11 ** np.arange(-4, 5), repeat=2) if 0.78 < x / y < 1.28]
+_LEVELS = ((48, 0.77, 15), (112, 0.62, 8))
+"""Side, the correlation below which the pair is given up, and iterations."""
+_ALREADY_CLOSE = 0.9
+
+
+@dataclass(frozen=True)
+class Alignment:
+    matrix: Array
+    """Takes a point of the first picture to the second, at 256 px."""
+    inverted: bool
+
+
+def _rescaled(matrix: Array, factor: float) -> Array:
+    """The same map on a grid `factor` times as fine; pixel centres move by half a pixel."""
+    offset = (factor - 1) / 2
+    shift = factor * matrix[:, 2] + offset - matrix[:, :2].sum(1) * offset
+    return np.column_stack([matrix[:, :2], shift]).astype(np.float32)
+
+
+def _detail(picture: Array, side: int) -> Array:
+    return local_contrast(shrink(picture.astype(np.float32), side), 0.6, 2.5)
+
+
+def _best_placement(first: Array, second: Array) -> tuple[float, Array]:
+    """Slide the middle of the first picture over the second, at many sizes. The correlation keeps its sign."""
+    margin = (_SEARCH_SIDE - _PATCH) // 2
+    middle = np.s_[margin : margin + _PATCH, margin : margin + _PATCH]
+    best = float(cv2.matchTemplate(second[middle], first[middle], cv2.TM_CCOEFF_NORMED)[0, 0]), np.eye(2, 3)
+    for scale_x, scale_y in _SCALES if abs(best[0]) < _ALREADY_CLOSE else ():
+        patch = cv2.resize(first[middle], (round(_PATCH * scale_x), round(_PATCH * scale_y)))
+        low, high, at_low, at_high = cv2.minMaxLoc(cv2.matchTemplate(second, patch, cv2.TM_CCORR_NORMED))
+        correlation, corner = (high, at_high) if high > -low else (low, at_low)
+        if abs(correlation) > abs(best[0]):
+            scales = np.array(patch.shape[::-1]) / _PATCH
+            best = correlation, np.column_stack([np.diag(scales), np.array(corner) - 0.5 - scales * (margin - 0.5)])
+    return best
+
+
+def align(first: Array, second: Array) -> Alignment | None:
+    """None when the pictures cannot be brought to agree even roughly."""
+    coarse = _detail(first, _SEARCH_SIDE), _detail(second, _SEARCH_SIDE)
+    correlation, matrix = _best_placement(*coarse)
+    inverted, previous_side = correlation < 0, _SEARCH_SIDE
+    for side, enough, iterations in _LEVELS:
+        ours, theirs = coarse if side == _SEARCH_SIDE else (_detail(first, side), _detail(second, side))
+        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, iterations, 5e-4)
+        start = _rescaled(matrix, side / previous_side)
+        try:
+            correlation, matrix = cv2.findTransformECC(
+                ours, -theirs if inverted else theirs, start, cv2.MOTION_AFFINE, until, None, 1
+            )  # type: ignore[call-overload]
+        except cv2.error:  # how OpenCV says that it did not converge
+            return None
+        if correlation < enough:
+            return None
+        previous_side = side
+    return Alignment(_rescaled(matrix, SIDE / previous_side), inverted)

@@ -1,0 +1,57 @@
+"""A short vector that stays put when a picture is cropped, turned, mirrored, inverted or retouched."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from hilum.domain.arrays import Array
+from hilum.imaging.filters import content_box, local_contrast, orientations, shrink
+from hilum.models.network import Network
+
+WEIGHTS = Path(__file__).parents[1] / "weights/fingerprint.onnx"
+INPUT_SIDE = 64
+LENGTH = 128
+OUTLINE_SIDE = 12
+_CLOSE_CALL = 1.15
+FINGERPRINT = np.dtype(
+    [
+        ("vector", np.float16, LENGTH),
+        ("by_orientation", np.float16, (8, LENGTH)),
+        ("is_ct", np.bool_),
+        ("outline", np.uint8, OUTLINE_SIDE**2),
+    ]
+)
+
+
+def _compositions() -> Array:
+    """Entry [g, o] is the orientation reached by applying g, then o."""
+    once = orientations(np.arange(4).reshape(2, 2))
+    return np.array(
+        [[[np.array_equal(twice, other) for other in once].index(True) for twice in orientations(g)] for g in once]
+    )
+
+
+_COMPOSED = _compositions()
+
+
+def network_input(picture: Array) -> Array:
+    return local_contrast(shrink(picture[content_box(picture)].astype(np.float32), INPUT_SIDE), 0, 2.5)
+
+
+def fingerprint(network: Network, picture: Array) -> Array:
+    """All eight orientations vote, the upright ones most, so turns and mirroring vanish exactly."""
+    vectors, logits = network.run(np.stack(orientations(network_input(picture))))
+    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    is_ct, upright = logits.T
+    vector = expit(upright.astype(np.float64)) @ vectors
+    outline = shrink(picture, OUTLINE_SIDE).ravel()
+    return np.array((vector / np.linalg.norm(vector), vectors, is_ct.mean() > 0, outline), FINGERPRINT)
+
+
+def likely_orientations(first: Array, second: Array) -> list[int]:
+    """The orientation of the second picture that is most like the first, and the next if it comes close."""
+    ours, theirs = (record["by_orientation"].astype(np.float32) for record in (first, second))
+    distances = np.square(theirs[_COMPOSED] - ours).sum((1, 2))
+    best, runner_up = map(int, np.argsort(distances, kind="stable")[:2])
+    return [best, runner_up] if distances[runner_up] < _CLOSE_CALL * distances[best] else [best]

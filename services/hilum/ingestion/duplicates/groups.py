@@ -1,0 +1,135 @@
+"""From verified pairs to groups, the copy to keep, and a split that nothing crosses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.copies import Difference
+from hilum.domain.manifest import COLOURED_MARKS, USABLE, Target
+from hilum.ingestion.duplicates.pairs import Pictures
+from hilum.stats.grouping import components, pairs_sharing, partition, seeded_ranks
+
+SPLIT_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+_AS_TYPICAL = 0.1
+_LOSSY = ("JPEG", "WEBP")
+
+
+def _typicality(outlines: Array) -> Array:
+    """How much each picture looks like the average one; a turned or inverted copy does not."""
+    centred = outlines.astype(np.float32) - outlines.mean(1, keepdims=True, dtype=np.float32)
+    units = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
+    average = units.mean(0)
+    typicality: Array = units @ average / max(float(np.linalg.norm(average)), 1e-6)
+    return typicality
+
+
+def _match_summaries(pictures: Pictures, groups: Array) -> pl.DataFrame:
+    """For each group: how its copies differ, its weakest match, and a reference picture that it matches."""
+    copies = pictures.verified.filter("is_copy")
+    ends = pictures.positions(copies)
+    copies = copies.with_columns(copy_of=groups[ends[:, 0]], within=pictures.own[ends[:, 1]])
+    inner = (
+        copies.filter("within")
+        .group_by("copy_of")
+        .agg(pl.col("differences").bitwise_or(), match_score=pl.col("score").min())
+    )
+    outer = copies.filter(~pl.col("within")).sort("score", "second").group_by("copy_of")
+    return inner.join(
+        outer.agg(elsewhere_key=pl.col("second").last(), elsewhere_score=pl.col("score").last()),
+        on="copy_of",
+        how="full",
+        coalesce=True,
+    )
+
+
+def _find_elsewhere(rows: pl.DataFrame, references: pl.DataFrame | None) -> pl.DataFrame:
+    if references is None:
+        return rows.with_columns(elsewhere=pl.lit(None, pl.String), elsewhere_path=pl.lit(None, pl.String))
+    known = references.filter(USABLE)
+    identical = known.unique("pixel_digest", keep="first").select("pixel_digest", identical_key="key")
+    rows = rows.join(identical, on="pixel_digest", how="left", maintain_order="left").with_columns(
+        elsewhere_key=pl.coalesce(pl.col("identical_key").min().over("copy_of"), "elsewhere_key"),
+        elsewhere_score=pl.when(pl.col("identical_key").count().over("copy_of") > 0)
+        .then(1.0)
+        .otherwise("elsewhere_score"),
+    )
+    places = known.unique("key", keep="first").select(elsewhere_key="key", elsewhere="dataset", elsewhere_path="path")
+    return rows.drop("identical_key").join(places, on="elsewhere_key", how="left", maintain_order="left")
+
+
+def _disagree(targets: Sequence[Target]) -> pl.Expr:
+    answers = [pl.col(target.column).drop_nulls().n_unique().over("copy_of") > 1 for target in targets]
+    return pl.any_horizontal(pl.lit(value=False), *answers)
+
+
+def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFrame:
+    """Keep the copy that is labelled, upright, unmarked, largest and least compressed, in that order."""
+    merits = [
+        pl.col("label").is_not_null(),
+        pl.col("typicality") >= pl.col("typicality").max().over("copy_of") - _AS_TYPICAL,
+        pl.col("colour") != COLOURED_MARKS,
+        pl.col("width") * pl.col("height"),
+        ~pl.col("format").is_in(_LOSSY),
+        pl.col("bytes"),
+    ]
+    best = rows.sort(merits, descending=True, maintain_order=True).unique("copy_of", keep="first")["row"]
+    is_best, shared = pl.col("row").is_in(best.implode()), pl.col("elsewhere").is_not_null()
+    rows = rows.with_columns(keep=is_best & ~shared, label_conflict=_disagree(targets))
+    reason = (
+        pl.when(shared).then("also in " + pl.col("elsewhere"))
+        .when("label_conflict").then(pl.lit("its copies have different labels"))
+        .when(~is_best).then(pl.lit("a copy of the image that is kept"))
+        .otherwise("reason")
+    )  # fmt: skip
+    return rows.with_columns(
+        reason=reason, weight=pl.when(pl.col("keep") & ~pl.col("label_conflict")).then("weight").otherwise(0.0)
+    )
+
+
+def _suggest_split(rows: pl.DataFrame, targets: Sequence[Target], seed: int) -> pl.DataFrame:
+    links = [pairs_sharing(rows[column].to_list()) for column in ("copy_of", "patient")]
+    groups = components(rows.height, np.concatenate(links))
+    ranks = seeded_ranks(rows["key"], seed)
+    classes = [pl.col(target.column).fill_null(0) == 1 for target in targets]
+    strata = rows.select(
+        pl.concat_list(
+            *classes,
+            ~pl.any_horizontal(pl.col("key").is_null(), *classes) & pl.col("label").is_not_null(),
+            pl.col("label").is_null(),
+        )
+    )
+    counted = np.array(strata.to_series().to_list(), float).reshape(rows.height, -1) * rows["keep"].to_numpy()[:, None]
+    parts = partition(groups, counted, ranks, list(SPLIT_SHARES.values()))
+    return rows.with_columns(group=groups, rank=ranks, suggested_split=np.array(list(SPLIT_SHARES))[parts])
+
+
+def group_copies(
+    manifest: pl.DataFrame,
+    references: pl.DataFrame | None,
+    pictures: Pictures,
+    outlines: Array,
+    targets: Sequence[Target],
+    seed: int,
+) -> pl.DataFrame:
+    """`outlines` has a thumbnail for each of the audited pictures."""
+    groups = pictures.groups()
+    distinct = (
+        pictures.rows.filter("own")
+        .select("pixel_digest")
+        .with_columns(copy_of=groups[pictures.own], typicality=_typicality(outlines))
+    )
+    rows = manifest.filter(USABLE).join(distinct, on="pixel_digest", maintain_order="left")
+    rows = rows.join(_match_summaries(pictures, groups), on="copy_of", how="left", maintain_order="left")
+    has_copies = pl.len().over("copy_of") > 1
+    resized = pl.struct("width", "height").n_unique().over("copy_of") > 1
+    differences = pl.col("differences").fill_null(0)
+    reframed = (differences & int(Difference.CROPPED | Difference.TURNED)) > 0
+    rows = rows.with_columns(
+        duplicate_group=pl.when(has_copies).then("copy_of").rank("dense"),
+        differences=differences | (resized & ~reframed).cast(pl.Int32) * int(Difference.RESIZED),
+        match_score=pl.when(has_copies).then(pl.col("match_score").fill_null(1)),
+    )
+    rows = _suggest_split(_choose_copies(_find_elsewhere(rows, references), targets), targets, seed)
+    return pl.concat([rows.drop("copy_of", "typicality"), manifest.filter(~USABLE)], how="diagonal").sort("row")

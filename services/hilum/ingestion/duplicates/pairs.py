@@ -1,0 +1,64 @@
+"""The distinct pictures of a search, and which pairs of them are worth comparing."""
+
+import numpy as np
+import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from hilum.domain.arrays import Array
+from hilum.domain.manifest import USABLE
+from hilum.stats.grouping import components
+
+PAIRS = pl.Schema({"first": pl.String(), "second": pl.String(), "likeness": pl.Float32(), "is_ct": pl.Boolean()})
+VERIFIED = pl.Schema(
+    {
+        "first": pl.String(),
+        "second": pl.String(),
+        "is_copy": pl.Boolean(),
+        "score": pl.Float32(),
+        "differences": pl.Int32(),
+    }
+)
+
+
+class Pictures:
+    """One row for each distinct set of pixels, those of the audited images first."""
+
+    def __init__(self, images: pl.DataFrame, references: pl.DataFrame | None, verified: pl.DataFrame) -> None:
+        sides = [(images, True), *([(references, False)] if references is not None else [])]
+        columns = ["pixel_digest", "key", "is_ct", "series", "slice_place"]
+        everything = pl.concat(rows.filter(USABLE).select(*columns, own=pl.lit(own)) for rows, own in sides)
+        self.rows = everything.unique("pixel_digest", keep="first", maintain_order=True)
+        self.own = self.rows["own"].to_numpy()
+        self.verified = verified
+        self._position = {key: position for position, key in enumerate(self.rows["key"])}
+
+    def positions(self, pairs: pl.DataFrame) -> Array:
+        return np.array([[self._position[key] for key in pairs[side]] for side in ("first", "second")], np.int64).T
+
+    def groups(self) -> Array:
+        """A reference picture joins no groups: two crops of it need not overlap."""
+        copies = self.positions(self.verified.filter("is_copy"))
+        return components(self.rows.height, copies[self.own[copies].all(1)])
+
+    def as_table(self, pairs: Array, likeness: Array) -> pl.DataFrame:
+        first, second = self.rows[pairs[:, 0]], self.rows[pairs[:, 1]]
+        is_ct = first["is_ct"] | second["is_ct"]
+        # Thin slices of one scan can be as alike as copies are, but their headers say that they are not.
+        neighbours = (
+            is_ct & (first["series"] == second["series"]) & (first["slice_place"] != second["slice_place"])
+        ).fill_null(False)
+        columns = {"first": first["key"], "second": second["key"], "likeness": likeness, "is_ct": is_ct}
+        return pl.DataFrame(columns, PAIRS).filter(~neighbours)
+
+    def undecided(self, candidates: pl.DataFrame, *, spanning: bool) -> pl.DataFrame:
+        untried = candidates.join(self.verified, on=["first", "second"], how="anti", maintain_order="left")
+        ends = self.groups()[self.positions(untried)]
+        apart = ends[:, 0] != ends[:, 1]
+        untried, ends = untried.filter(apart), ends[apart]
+        if not spanning or untried.is_empty():
+            return untried
+        order = np.argsort(-untried["likeness"].to_numpy(), kind="stable")
+        order = order[np.sort(np.unique(np.sort(ends[order], 1), axis=0, return_index=True)[1])]
+        costs = coo_array((np.arange(1, len(order) + 1), tuple(ends[order].T)), (self.rows.height,) * 2)
+        return untried[np.sort(order[minimum_spanning_tree(costs).data.astype(np.int64) - 1])]

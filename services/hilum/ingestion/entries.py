@@ -1,0 +1,42 @@
+"""What is known about each file before it is decoded."""
+
+from dataclasses import dataclass, field
+
+BLANK, UNCERTAIN = "\0blank", "\0uncertain"
+"""Stand in for a label until `--blank` and `--uncertain` are applied."""
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    status: str = "usable"
+    reason: str | None = None
+    frame: int | None = None
+    """Set when the entry speaks of one frame of the file."""
+    findings: tuple[str, ...] = ()
+    """Empty for an image with no label."""
+    unknown: tuple[str, ...] = ()
+    """Findings of a multi-label table that are neither present nor absent."""
+    patient: str | None = None
+    split: str | None = None
+    weight: float = 1.0
+    unlisted: bool = False
+    conflict: bool = False
+    attributes: dict[str, str] = field(default_factory=dict)
+    masks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Reading:
+    """One dataset's entries, and how they were understood."""
+
+    entries: list[Entry]
+    understanding: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)
+    has_table: bool = False
+    several_findings: bool = False
+    """The table has a column for each finding."""
+    coded_finding: str | None = None
+    """The finding that a column of 1 and 0 is named after."""
+    filtered_by: set[str] = field(default_factory=set)

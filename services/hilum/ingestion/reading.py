@@ -1,0 +1,192 @@
+"""Reads one dataset's files and labels, without decoding a picture."""
+
+import os
+from pathlib import Path
+
+from hilum.domain.errors import InputError
+from hilum.domain.options import Dataset, DatasetOptions
+from hilum.domain.wording import count
+from hilum.ingestion.entries import Entry, Reading
+from hilum.ingestion.files import IMAGE_SUFFIX, Inventory, take_inventory
+from hilum.ingestion.folders import read_folders
+from hilum.ingestion.masks import pair_masks
+from hilum.ingestion.source import Source
+from hilum.ingestion.tables import columns
+from hilum.ingestion.tables.grid import MAX_TABLE_BYTES, TABLE_SUFFIXES, Sheet, read_sheet
+from hilum.ingestion.tables.linking import Linker, patient_from_path
+from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.own import is_own_table, read_own_table
+from hilum.ingestion.tables.reading import LEFT_OUT, conditions, read_tables, satisfies
+
+_ROOT_TABLES = ("labels.csv", "labels.tsv", "labels.xlsx", "metadata.csv")
+
+
+def is_table(location: str) -> bool:
+    return location.lower().endswith(TABLE_SUFFIXES) and os.path.isfile(location)
+
+
+def root_of(location: str) -> Path:
+    """The folder or zip that paths are relative to."""
+    path = Path(location)
+    if not path.exists():
+        raise InputError(f"{location} does not exist")
+    if is_table(location):
+        return path.parent
+    if path.is_file() and path.suffix.lower() != ".zip":
+        raise InputError(f"{location} is not a folder, a zip or a label table; give the folder that holds the images")
+    return path
+
+
+def _table_contents(
+    dataset: Dataset, source: Source, inventory: Inventory, *, at_root: bool
+) -> list[tuple[str, bytes]]:
+    if at_root:
+        # A zip usually wraps everything in one folder.
+        paths = [p for p in [*inventory.images, *inventory.others] if not p.startswith(("__MACOSX", "."))]
+        tops = {path.partition("/")[0] for path in paths}
+        wrapper = tops.pop() if len(tops) == 1 else ""
+        by_name = {path.lower(): path for path in inventory.others}
+        found = [by_name.get(f"{wrapper}/{name}".lstrip("/").lower()) for name in _ROOT_TABLES]
+        return [(path.rpartition("/")[2], source.read(path, MAX_TABLE_BYTES + 1)) for path in found if path]
+    contents = []
+    for name in [dataset.location] * is_table(dataset.location) + list(dataset.options.labels):
+        if source.root.is_file() and Path(name).is_relative_to(source.root):  # inside the zip
+            member = Path(name).relative_to(source.root).as_posix()
+            if member in inventory.others:
+                contents.append((Path(name).name, source.read(member, MAX_TABLE_BYTES + 1)))
+                continue
+        try:
+            with open(name, "rb") as file:
+                contents.append((Path(name).name, file.read(MAX_TABLE_BYTES + 1)))
+        except OSError as error:
+            raise InputError(f"cannot read the label table {name}: {error.strerror}") from error
+    return contents
+
+
+def _sheets(contents: list[tuple[str, bytes]], index: FileIndex) -> list[Sheet]:
+    def is_file(cell: str) -> bool:
+        return bool(IMAGE_SUFFIX.search(cell)) or (not columns.is_heading(cell) and index.names_a_file(cell))
+
+    return [read_sheet(name, content, columns.is_heading, is_file) for name, content in contents]
+
+
+def _images_outside(sheets: list[Sheet], root: Path) -> list[str]:
+    """A table given as the dataset may point anywhere."""
+    cells = {cell.replace("\\", "/") for sheet in sheets for row in sheet.rows for cell in row.values()}
+    pointing_out = [cell for cell in cells if cell.startswith(("/", "../")) and IMAGE_SUFFIX.search(cell)]
+    return sorted(
+        p for p in pointing_out if os.path.isfile(root / p) and not (root / p).resolve().is_relative_to(root.resolve())
+    )
+
+
+def _add_original_attributes(
+    reading: Reading, sheets: list[Sheet], images: list[str], linker: Linker, options: DatasetOptions
+) -> None:
+    """`images.csv` holds no attributes, so they come from the tables that the first audit read."""
+    try:
+        original = read_tables(sheets, images, linker, options.model_copy(update={"where": ()}))
+    except InputError as error:
+        reading.understanding.append(f"No attributes were taken from {sheets[0].name}: {error}.")
+        return
+    attributes = {entry.path: entry.attributes for entry in original.entries}
+    for entry in reading.entries:
+        entry.attributes = attributes.get(entry.path, {})
+    reading.withheld = original.withheld
+    reading.understanding.append(f"Attributes come from {sheets[0].name}.")
+
+
+def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Reading:
+    options, images = dataset.options, inventory.images
+    linker = Linker(source, images, options)
+    named = _sheets(_table_contents(dataset, source, inventory, at_root=False), linker.index)
+    if is_table(dataset.location) and (outside := _images_outside(named, source.root)):
+        images = images + outside
+        linker = Linker(source, images, options)
+    if not images:
+        raise InputError(f"no images were found in {source.root}")
+    own = next(filter(is_own_table, named), None)
+    sheets = [sheet for sheet in named if sheet is not own]
+    sheets = sheets or _sheets(_table_contents(dataset, source, inventory, at_root=True), linker.index)
+    if options.cleaned and own is None:
+        raise InputError("--cleaned needs the images.csv of an earlier audit, given with --labels")
+    if own:
+        reading = read_own_table(own, images, dataset.name, cleaned=options.cleaned)
+        if sheets:
+            _add_original_attributes(reading, sheets, images, linker, options)
+    elif sheets:
+        reading = read_tables(sheets, images, linker, options)
+    else:
+        reading = read_folders(images)
+    reading.has_table = bool(own or sheets)
+    if own or not sheets:
+        _filter_by_label_or_split(reading, options)
+    if own:  # it already records what earlier conditions left out
+        reading.filtered_by = {columns.squash(condition.partition("=")[0]) for condition in options.where}
+    for entry in reading.entries if is_table(dataset.location) else ():
+        if entry.unlisted:  # the table is the dataset; its folder may hold anything
+            entry.status = "excluded"
+    return reading
+
+
+def _filter_by_label_or_split(reading: Reading, options: DatasetOptions) -> None:
+    accepted = conditions(options.where, ["label", "split", *{name for e in reading.entries for name in e.attributes}])
+    reading.filtered_by = set(map(columns.squash, accepted))
+    for entry in reading.entries if accepted else ():
+        if not satisfies(entry.attributes | {"label": "|".join(entry.findings), "split": entry.split or ""}, accepted):
+            entry.status, entry.reason = "excluded", LEFT_OUT
+
+
+def _apply_patient_pattern(reading: Reading, pattern: str) -> None:
+    usable = [entry for entry in reading.entries if entry.status == "usable"]
+    for entry in usable:
+        entry.patient = patient_from_path(pattern, entry.path)
+    matched = sum(bool(entry.patient) for entry in usable)
+    if usable and not matched:
+        raise InputError(f"--patient-pattern '{pattern}' matches no file's path")
+    reading.understanding.append(
+        f"Patients come from --patient-pattern, which matches {matched:,} of {count(len(usable), 'file')}."
+    )
+
+
+def _attach_masks(reading: Reading, inventory: Inventory, folder: str | None) -> None:
+    masks = inventory.masks
+    if folder:
+        source = Source(root_of(folder))
+        given = take_inventory(source)
+        source.close()
+        masks = given.images + given.masks
+    paired = pair_masks(inventory.images, masks)
+    if folder and not paired:
+        raise InputError(f"--masks: no file in {folder} has the name of an image")
+    for entry in reading.entries:
+        entry.masks = paired.get(entry.path, [])
+    if masks:
+        reading.understanding.append(
+            f"Lung masks were given for {len(paired):,} of {count(len(inventory.images), 'file')}."
+        )
+
+
+def _set_aside_mask_folder(inventory: Inventory, root: Path, folder: str | None) -> None:
+    if folder and Path(folder).resolve() != root.resolve() and Path(folder).resolve().is_relative_to(root.resolve()):
+        prefix = f"{Path(folder).resolve().relative_to(root.resolve()).as_posix()}/"
+        inventory.others |= {path: ("ignored", "a mask") for path in inventory.images if path.startswith(prefix)}
+        inventory.images = [path for path in inventory.images if not path.startswith(prefix)]
+
+
+def read_dataset(dataset: Dataset, source: Source) -> Reading:
+    inventory = take_inventory(source)
+    _set_aside_mask_folder(inventory, source.root, dataset.options.masks)
+    reading = _read_labels(dataset, source, inventory)
+    if dataset.configured_by:
+        reading.understanding.insert(0, f"Options were read from {' and '.join(dataset.configured_by)}.")
+    if dataset.options.patient_pattern:
+        _apply_patient_pattern(reading, dataset.options.patient_pattern)
+    _attach_masks(reading, inventory, dataset.options.masks)
+    # A listed file that is there but holds no image is unreadable, not missing.
+    others = dict(inventory.others)
+    for entry in reading.entries:
+        if entry.status == "missing" and others.get(entry.path) == ("ignored", "not an image"):
+            entry.status, entry.reason = "usable", None
+            del others[entry.path]
+    reading.entries += [Entry(path, *outcome) for path, outcome in others.items()]
+    return reading

@@ -1,0 +1,179 @@
+"""The ingestion service."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.manifest import USABLE, Manifest
+from hilum.domain.shard import IMAGES_PER_SHARD, digest
+from hilum.domain.steps import Table
+from hilum.ingestion import steps
+from hilum.ingestion.assembly import assemble, prevailing_modality
+from hilum.ingestion.attributes import derive_attributes
+from hilum.ingestion.decoding import FRAMES, ShardWriter
+from hilum.ingestion.duplicates import fingerprint, verify
+from hilum.ingestion.duplicates.groups import group_copies
+from hilum.ingestion.duplicates.pairs import VERIFIED, Pictures
+from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
+from hilum.ingestion.duplicates.shortlist import NEIGHBOURS, shortlist
+from hilum.ingestion.reading import root_of
+from hilum.ingestion.source import Source
+from hilum.ingestion.survey import list_images, survey
+from hilum.models.network import Network
+from hilum.runtime.cache import ContentCache, RecordCache
+from hilum.runtime.workspace import Workspace
+
+_MATCH = np.dtype([("is_copy", np.bool_), ("score", np.float32), ("differences", np.int32)])
+
+
+class Ingestion:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._network = Network(fingerprint.WEIGHTS.read_bytes())
+        self._known_files = ContentCache(workspace.store, "files")
+        self._fingerprints = RecordCache(
+            workspace.store, f"fingerprints-{self._network.digest}", fingerprint.FINGERPRINT
+        )
+        self._matches = RecordCache(workspace.store, f"matches-{self._network.digest}-{verify.VERSION}", _MATCH)
+        self._sources: dict[str, Source] = {}
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
+
+    def _source(self, location: str) -> Source:
+        with self._lock:
+            if location not in self._sources:
+                self._sources[location] = Source(root_of(location))
+            return self._sources[location]
+
+    def survey(self, request: steps.SurveyRequest) -> steps.Survey:
+        if request.read_labels:
+            listing, labelling, withheld = survey(request.datasets, self._source)
+        else:
+            listing, labelling, withheld = list_images(request.datasets, self._source)
+        files = (
+            listing.filter(USABLE)
+            .unique(["dataset", "path"], keep="first", maintain_order=True)
+            .select("dataset", "path", "masks")
+        )
+        locations = {dataset.name: dataset.location for dataset in request.datasets}
+        sizes = [
+            self._source(locations[name]).size(path)
+            for name, path, _ in files.gather_every(files.height // 100 + 1).rows()
+        ]
+        put = self._workspace.put_table
+        return steps.Survey(
+            listing=put(listing),
+            files=put(files),
+            typical_bytes=sum(sizes) // len(sizes),
+            labelling=labelling,
+            withheld=tuple(withheld),
+        )
+
+    def decode(self, request: steps.DecodeRequest) -> Table:
+        datasets = {dataset.name: dataset for dataset in request.datasets}
+        self._known_files.refresh()
+        writer = ShardWriter(self._workspace, self._known_files)
+        found = []
+        for name, path, masks in self._workspace.table(request.files).iter_rows():
+            dataset = datasets[name]
+            frames = writer.add_file(self._source(dataset.location), path)
+            if masks:
+                writer.add_masks(self._source(dataset.options.masks or dataset.location), masks, frames)
+            found += [facts | {"dataset": name, "path": path} for facts in frames]
+        writer.flush()
+        usable = [facts for facts in found if facts["status"] == "usable"]
+        looks_like_ct = self._from_fingerprints([facts["key"] for facts in usable], lambda records: records["is_ct"])
+        for facts, guess in zip(usable, looks_like_ct, strict=True):
+            facts["is_ct"] = bool(guess) if facts["is_ct"] is None else facts["is_ct"]
+        return self._workspace.put_table(pl.DataFrame(found, FRAMES))
+
+    def _from_fingerprints(self, keys: Sequence[str], extract: Callable[[Array], Array]) -> Array:
+        """A shard at a time, so that only the extract is ever held for all."""
+
+        def of_shard(shard: Sequence[str]) -> Array:
+            def compute(position: int) -> Array:
+                return fingerprint.fingerprint(self._network, self._workspace.pictures([shard[position]])[0])
+
+            return extract(self._fingerprints.get_or_compute(shard, compute)).copy()
+
+        return np.concatenate(
+            [of_shard(keys[at : at + IMAGES_PER_SHARD]) for at in range(0, len(keys) or 1, IMAGES_PER_SHARD)]
+        )
+
+    def assemble(self, request: steps.AssembleRequest) -> Manifest:
+        rows = assemble(self._workspace.table(request.survey.listing), self._workspace.tables(request.frames))
+        rows, attributes, identifying = derive_attributes(rows)
+        return Manifest(
+            table=self._workspace.put_table(rows),
+            names=request.names,
+            modality=request.modality or prevailing_modality(rows),
+            labelling=request.survey.labelling,
+            attributes=tuple(attributes),
+            withheld=(*request.survey.withheld, *identifying),
+        )
+
+    def _references(self, search: steps.Search) -> pl.DataFrame | None:
+        return None if search.references is None else self._workspace.table(search.references)
+
+    def _pictures(self, search: steps.Search) -> Pictures:
+        verified = self._workspace.tables(search.verified) if search.verified else pl.DataFrame(schema=VERIFIED)
+        return Pictures(self._workspace.table(search.images), self._references(search), verified)
+
+    def shortlist(self, search: steps.Search) -> Table:
+        """At first, every picture's neighbours. Later, those of groups so large that they hid what lies beyond."""
+        pictures = self._pictures(search)
+        members, sizes = np.unique(pictures.groups(), return_counts=True)
+        queries = np.flatnonzero(pictures.own[members] & (sizes > (NEIGHBOURS // 2 if search.verified else 0)))
+        pairs, likeness = np.empty((0, 2), np.int64), np.empty(0, np.float32)
+        if len(queries):
+            vectors = self._from_fingerprints(
+                pictures.rows["key"][members].to_list(), lambda records: records["vector"]
+            )
+            pairs, likeness = shortlist(vectors, queries)
+        return self._workspace.put_table(pictures.as_table(members[pairs], likeness))
+
+    def select_pairs(self, request: steps.SelectRequest) -> Table:
+        candidates = self._workspace.table(request.candidates)
+        return self._workspace.put_table(
+            self._pictures(request.search).undecided(candidates, spanning=request.spanning)
+        )
+
+    def verify_pairs(self, request: Table) -> Table:
+        table = self._workspace.table(request)
+        pairs = table.select("first", "second", "is_ct").rows()
+
+        def compare(position: int) -> Array:
+            *keys, is_ct = pairs[position]
+            orientations = fingerprint.likely_orientations(*self._fingerprints.get(keys))
+            first, second = self._workspace.pictures(keys)
+            match = verify.compare(first, second, orientations, is_ct=is_ct)
+            return np.array((match.is_copy, match.score, match.differences), _MATCH)
+
+        matches = self._matches.get_or_compute([digest(*map(str, pair)) for pair in pairs], compare)
+        outcomes = {name: matches[name].copy() for name in ("is_copy", "score", "differences")}
+        return self._workspace.put_table(table.select("first", "second").with_columns(**outcomes))
+
+    def group_copies(self, request: steps.GroupRequest) -> Manifest:
+        manifest, pictures = request.manifest, self._pictures(request.search)
+        outlines = self._from_fingerprints(
+            pictures.rows.filter("own")["key"].to_list(), lambda records: records["outline"]
+        )
+        images, references = self._workspace.table(manifest.table), self._references(request.search)
+        rows = group_copies(images, references, pictures, outlines, manifest.labelling.targets, request.seed)
+        return manifest.model_copy(update={"table": self._workspace.put_table(rows)})
+
+    def pixel_cosine(self, request: Table) -> steps.PixelCosines:
+        images = self._workspace.table(request).filter(USABLE)
+        distinct = images.group_by("pixel_digest", maintain_order=True).agg(pl.col("key").first(), repeats=pl.len())
+        keys = distinct["key"].to_list()
+        search = PixelCosine(len(keys), lambda rows: self._workspace.pictures([keys[row] for row in rows]))
+        histogram, threshold, groups = search.search(distinct["repeats"].to_numpy())
+        grouped = images.join(distinct.with_columns(pixel_group=groups), on="pixel_digest", maintain_order="left")
+        table = self._workspace.put_table(grouped.select("row", "pixel_group"))
+        return steps.PixelCosines(histogram=tuple(map(int, histogram)), threshold=threshold, groups=table)

@@ -1,0 +1,197 @@
+"""Lists and reads the files of a folder or zip. Zips inside it are read as folders."""
+
+import os
+import re
+import shutil
+import tempfile
+import threading
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from hilum.domain.errors import InputError, UnreadableImageError
+
+MAX_ENTRIES = 2_000_000
+MAX_FILE_BYTES = 2 * 2**30
+MAX_UNPACKED_BYTES = 2**40
+MAX_EXPANSION = 200
+"""How many times its own size a zip may unpack to, once that is over a gigabyte."""
+MAX_FOLDER_DEPTH = 40
+MAX_ZIP_DEPTH = 3
+
+_ZIP_UTF8_FLAG = 0x800
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
+
+
+def _as_text(name: str) -> str:
+    """Bytes of a name that are not UTF-8 are written as \\xNN."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _from_text(name: str) -> str:
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda escape: chr(0xDC00 + int(escape[1], 16)), name)
+
+
+def _member_name(entry: zipfile.ZipInfo) -> str:
+    name = entry.filename
+    if not entry.flag_bits & _ZIP_UTF8_FLAG:  # macOS and Linux write UTF-8 without saying so
+        name = name.encode("cp437").decode(errors="backslashreplace").replace("\\x", "%")
+    return "/".join(part for part in re.split(r"[\\/]", name) if part not in {"", "."})
+
+
+class Source:
+    """Paths are relative to the root and use forward slashes. Nothing is unpacked beside the input."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._archives: dict[str, tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]] = {}
+        self._lock = threading.RLock()
+        self._open_files = ExitStack()
+        self._unpacked_bytes = 0
+        self._is_zip = root.is_file()
+
+    def close(self) -> None:
+        self._open_files.close()
+
+    def paths(self) -> list[str]:
+        """Every file, sorted. A hidden folder or a repeated link counts as one entry, ending in a slash."""
+        found: list[str] = []
+        for path in self._members("", 1) if self._is_zip else self._walk():
+            found.append(path)
+            if len(found) > MAX_ENTRIES:
+                raise InputError(f"{self.root} holds more than the limit of {MAX_ENTRIES:,} files")
+            if path.count("/") > MAX_FOLDER_DEPTH:
+                raise InputError(f"{self.root} has folders nested past the limit of {MAX_FOLDER_DEPTH}")
+        return sorted(found)
+
+    def read(self, path: str, length: int = -1) -> bytes:
+        with self._open(path) as (file, size):
+            if length < 0 and size > MAX_FILE_BYTES:
+                raise UnreadableImageError(f"the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
+            return file.read(size if length < 0 else length)
+
+    def size(self, path: str) -> int:
+        """0 for a file that cannot be opened."""
+        try:
+            with self._open(path) as (_, size):
+                return size
+        except UnreadableImageError:
+            return 0
+
+    def _walk(self) -> Iterator[str]:
+        seen: set[str] = set()
+        # Real folders go first, so that a link is followed only to somewhere new.
+        folders = deque([""])
+        ancestors = {str(parent) for parent in self.root.resolve().parents}
+        while folders:
+            folder = folders.popleft()
+            real = os.path.realpath(self.root / folder)
+            if real in seen or real in ancestors:
+                yield _as_text(folder)
+                continue
+            seen.add(real)
+            try:
+                entries = {entry.name: entry for entry in os.scandir(self.root / folder)}
+            except OSError as error:
+                raise InputError(f"cannot list {self.root / folder}: {error.strerror}") from error
+            for name, entry in sorted(entries.items()):
+                if not os.path.isdir(entry):
+                    already_unpacked = name[:-4] in entries
+                    yield from (
+                        [_as_text(folder + name)] if already_unpacked else self._expand(_as_text(folder + name), 0)
+                    )
+                elif is_hidden(name) or folder.count("/") >= MAX_FOLDER_DEPTH:
+                    yield _as_text(f"{folder}{name}/")
+                else:
+                    (folders.append if entry.is_symlink() else folders.appendleft)(f"{folder}{name}/")
+
+    def _expand(self, path: str, depth: int) -> Iterator[str]:
+        if not path.lower().endswith(".zip") or any(map(is_hidden, path.split("/"))):
+            yield path
+            return
+        if depth >= MAX_ZIP_DEPTH:
+            raise InputError(f"{self.root} has zips nested past the limit of {MAX_ZIP_DEPTH}")
+        try:
+            yield from self._members(f"{path}/", depth + 1)
+        except UnreadableImageError:
+            yield path
+
+    def _members(self, prefix: str, depth: int) -> Iterator[str]:
+        for name in self._archive(prefix)[1]:
+            yield from self._expand(prefix + name, depth)
+
+    def _archive(self, prefix: str) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+        with self._lock:
+            if prefix not in self._archives:
+                where = self.root / prefix
+                try:
+                    archive = self._open_files.enter_context(zipfile.ZipFile(self._seekable(prefix)))
+                except (zipfile.BadZipFile, OSError) as error:
+                    raise UnreadableImageError(f"{where} is not a complete zip file") from error
+                entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+                self._check_limits(where, entries)
+                members = {_member_name(entry): entry for entry in entries}
+                if len(members) < len(entries):
+                    raise InputError(f"{where} holds several files under one name; unpack it and keep those you mean")
+                self._archives[prefix] = archive, members
+            return self._archives[prefix]
+
+    def _check_limits(self, where: Path, entries: list[zipfile.ZipInfo]) -> None:
+        unpacked = sum(entry.file_size for entry in entries)
+        self._unpacked_bytes += unpacked
+        if len(entries) > MAX_ENTRIES:
+            raise InputError(f"{where} holds more than the limit of {MAX_ENTRIES:,} files")
+        if self._unpacked_bytes > MAX_UNPACKED_BYTES:
+            raise InputError(f"{where} unpacks to more than the limit of 1 TiB")
+        if unpacked > max(2**30, MAX_EXPANSION * sum(entry.compress_size for entry in entries)):
+            raise InputError(f"{where} unpacks to more than the limit of {MAX_EXPANSION} times its size")
+        if any(entry.flag_bits & 1 for entry in entries):
+            raise InputError(f"{where} is protected by a password; unpack it first")
+
+    def _seekable(self, prefix: str) -> Path | IO[bytes]:
+        if self._holder(prefix[:-1]) is None or not prefix:
+            return self._on_disk(prefix)
+        # Seeking inside a compressed member would unpack it again for every read.
+        copy = self._open_files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with self._open(prefix[:-1]) as (member, _):
+            shutil.copyfileobj(member, copy)
+        return copy
+
+    def _on_disk(self, path: str) -> Path:
+        return self.root / (path if os.path.lexists(self.root / path) else _from_text(path))
+
+    def _holder(self, path: str) -> str | None:
+        """The prefix of the innermost zip that holds `path`."""
+        holder = "" if self._is_zip else None
+        for match in re.finditer(r"\.zip/", path, re.IGNORECASE):
+            inner = path[: match.end() - 1]
+            if self._on_disk(inner).is_file() if holder is None else inner[len(holder) :] in self._archive(holder)[1]:
+                holder = f"{inner}/"
+        return holder
+
+    @contextmanager
+    def _open(self, path: str) -> Iterator[tuple[IO[bytes], int]]:
+        holder = self._holder(path)
+        try:
+            if holder is None:
+                place = self._on_disk(path)
+                if not place.is_file():
+                    raise UnreadableImageError("a broken link, or not a regular file")
+                with place.open("rb") as file:
+                    yield file, place.stat().st_size
+            else:
+                archive, members = self._archive(holder)
+                entry = members[path[len(holder) :]]
+                with archive.open(entry) as member:
+                    yield member, entry.file_size
+        except OSError as error:
+            raise UnreadableImageError(f"the file cannot be opened: {error.strerror}") from error
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise UnreadableImageError("the zip entry is damaged, or uses an unknown compression") from error

@@ -1,0 +1,72 @@
+"""The ingestion service's steps."""
+
+from hilum.domain.manifest import Labelling, Manifest
+from hilum.domain.options import Dataset, Modality
+from hilum.domain.steps import Step, Table, Value
+
+
+class SurveyRequest(Value):
+    datasets: tuple[Dataset, ...]
+    read_labels: bool = True
+
+
+class Survey(Value):
+    listing: Table
+    files: Table
+    """The files to decode."""
+    typical_bytes: int
+    labelling: Labelling = Labelling()
+    withheld: tuple[str, ...] = ()
+
+
+class DecodeRequest(Value):
+    datasets: tuple[Dataset, ...]
+    files: Table
+
+
+class AssembleRequest(Value):
+    names: tuple[str, ...]
+    survey: Survey
+    frames: tuple[Table, ...]
+    modality: Modality | None
+
+
+class Search(Value):
+    """How far the search for copies has come."""
+
+    images: Table
+    references: Table | None = None
+    verified: tuple[Table, ...] = ()
+
+
+class SelectRequest(Value):
+    search: Search
+    candidates: Table
+    spanning: bool
+    """Only as few pairs as would connect the candidates if all were copies."""
+
+
+class GroupRequest(Value):
+    manifest: Manifest
+    search: Search
+    seed: int
+
+
+class PixelCosines(Value):
+    histogram: tuple[int, ...]
+    threshold: float
+    groups: Table
+    """`row` and `pixel_group`."""
+
+
+SURVEY = Step("ingestion", "survey", SurveyRequest, Survey, "Listing files", pure=False)
+DECODE = Step("ingestion", "decode", DecodeRequest, Table, "Reading images", pure=False)
+ASSEMBLE = Step("ingestion", "assemble", AssembleRequest, Manifest, "Reading images")
+SHORTLIST = Step("ingestion", "shortlist", Search, Table, "Searching for copies")
+SELECT_PAIRS = Step("ingestion", "select_pairs", SelectRequest, Table, "Searching for copies")
+VERIFY_PAIRS = Step("ingestion", "verify_pairs", Table, Table, "Searching for copies")
+GROUP_COPIES = Step("ingestion", "group_copies", GroupRequest, Manifest, "Searching for copies")
+"""Adds `duplicate_group`, `differences`, `match_score`, `elsewhere`, `elsewhere_key`, `label_conflict`, `keep`,
+`group`, `rank` and `suggested_split`."""
+
+PIXEL_COSINE = Step("ingestion", "pixel_cosine", Table, PixelCosines, "Comparing pixel cosines")

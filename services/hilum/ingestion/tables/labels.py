@@ -1,0 +1,121 @@
+"""Reads label cells, and merges the rows of one image."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hilum.domain.options import DatasetOptions
+from hilum.ingestion.entries import BLANK, UNCERTAIN
+from hilum.ingestion.tables import columns
+from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.tables.roles import CODES, Roles, is_coded
+from hilum.ingestion.vocabulary import fold, is_control, is_placeholder
+
+NO_FINDING = "No Finding"
+_UNCERTAIN_WORDS = {"uncertain", "indeterminate", "equivocal"}
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Label:
+    findings: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    conflict: bool = False
+
+
+def _list_items(text: str) -> list[str]:
+    if re.fullmatch(r"\[.*\]", text):  # PadChest writes a Python list
+        text = re.sub(r"""[\[\]'"]""", "", text)
+    return [item for item in map(str.strip, re.split(r"[|;]|,(?!\d)", text)) if item]
+
+
+def _lists_findings(values: set[str]) -> bool:
+    """A comma divides findings, and is not part of a class's name, when the pieces turn up elsewhere."""
+    lists = {tuple(sorted(map(fold, _list_items(value)))) for value in values}
+    pieces = Counter(piece for items in lists for piece in items)
+    return any("|" in value for value in values) or any(count > 1 for count in pieces.values())
+
+
+class LabelReader:
+    def __init__(self, sheet: Sheet, roles: Roles, options: DatasetOptions) -> None:
+        self._roles, self._options = roles, options
+        self.by_column = len(roles.labels) > 1
+        column = roles.labels[0] if roles.labels else ""
+        values = set(sheet.values(column))
+        self._coded = bool(column) and is_coded(sheet, column)
+        named_after_finding = sheet.headed and not columns.named(columns.LABEL, [column])
+        self.coded_finding = column if self._coded and named_after_finding and not self.by_column else None
+        folded = set(map(fold, values))
+        # Without a 0, -1 is the other class of a generic column, not CheXpert's "uncertain".
+        self._minus_one_is_uncertain = self._coded and (named_after_finding or "0" in folded)
+        self._lists = _lists_findings(values) or bool(options.positive)
+        diseases = {value for value in folded if value and not is_control(value)}
+        self._rows_add_up = len(diseases) > 1 and (
+            roles.has_boxes or "finding" in columns.squash(column) or any("|" in value for value in values)
+        )
+        self._cells = {value: self._cell(value) for value in values}
+
+    def _cell(self, text: str) -> tuple[str, ...]:
+        if not text:
+            return (BLANK,)
+        if fold(text) in _UNCERTAIN_WORDS or (self._minus_one_is_uncertain and fold(text) == "-1"):
+            return (UNCERTAIN,)
+        if self._coded and not is_placeholder(text):
+            return (CODES[fold(text)] if self.coded_finding else fold(text),)
+        whole = not self._lists or fold(text) in {
+            fold(self._options.positive or ""),
+            fold(self._options.negative or ""),
+        }
+        return tuple(item for item in ([text] if whole else _list_items(text)) if not is_placeholder(item))
+
+    def read(self, rows: Sequence[Row]) -> Label:
+        if not self._roles.labels:
+            return Label()
+        if self.by_column:
+            return self._read_columns(rows)
+        cells = [self._cells[row.get(self._roles.labels[0], "")] for row in rows]
+        stated = [(row, cell) for row, cell in zip(rows, cells, strict=True) if cell not in {(), (BLANK,)}]
+        if not stated:
+            return Label(max(cells))
+        if len({frozenset(map(fold, cell)) for _, cell in stated}) == 1:
+            return Label(stated[0][1])
+        if self._roles.reader:
+            return self._vote(stated, self._roles.reader)
+        union = {fold(name): name for _, cell in stated for name in cell}
+        if self._rows_add_up and not any(is_control(name) or name == UNCERTAIN for name in union.values()):
+            return Label(tuple(union.values()))
+        return Label(conflict=True)
+
+    @staticmethod
+    def _vote(stated: list[tuple[Row, tuple[str, ...]]], reader: str) -> Label:
+        supporters: defaultdict[str, set[str]] = defaultdict(set)
+        for row, cell in stated:
+            for name in cell:
+                supporters[fold(name)].add(row.get(reader, ""))
+        spelling = {fold(name): name for _, cell in stated for name in cell}
+        readers = len({row.get(reader, "") for row, _ in stated})
+        won = tuple(spelling[name] for name, votes in supporters.items() if 2 * len(votes) > readers)
+        tied = tuple(spelling[name] for name, votes in supporters.items() if 2 * len(votes) == readers)
+        return Label(won, tied) if won else Label(conflict=True)
+
+    def _code(self, text: str) -> str | None:
+        code = CODES.get(fold(text))
+        if code == "-1":
+            return {"positive": "1", "negative": "0"}.get(self._options.uncertain)
+        return "0" if not text and self._options.blank == "negative" else code
+
+    def _read_columns(self, rows: Sequence[Row]) -> Label:
+        present, unknown, conflict = [], [], False
+        for column in self._roles.labels:
+            votes = Counter(self._code(row.get(column, "")) for row in rows)
+            disputed = bool(votes["1"] and votes["0"]) and (not self._roles.reader or votes["1"] == votes["0"])
+            conflict |= disputed
+            if disputed or votes["1"] == votes["0"]:
+                unknown.append(column)
+            elif votes["1"] > votes["0"]:
+                present.append(column)
+        if len(unknown) == len(self._roles.labels):
+            return Label(conflict=conflict)
+        return Label(tuple(present) or (NO_FINDING,), tuple(unknown), conflict)

@@ -1,0 +1,76 @@
+"""Reads back the `images.csv` that an audit wrote."""
+
+from collections.abc import Sequence
+
+from hilum.domain.errors import InputError
+from hilum.domain.images_csv import FINDING_PREFIX, MARKS_OWN_TABLE, unguard
+from hilum.ingestion.entries import Entry, Reading
+from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.tables.labels import NO_FINDING, Row
+from hilum.ingestion.tables.roles import CODES
+from hilum.ingestion.vocabulary import fold
+
+
+def is_own_table(sheet: Sheet) -> bool:
+    return set(sheet.columns) >= MARKS_OWN_TABLE
+
+
+def _number(row: Row, column: str, where: str) -> float:
+    try:
+        value = float(row[column].replace(",", "."))
+    except ValueError:
+        value = -1
+    if not 0 <= value < float("inf"):
+        raise InputError(f"{where}: '{column}' must be a number, 0 or more")
+    return value
+
+
+def _entry(row: Row, findings: Sequence[str], where: str, *, cleaned: bool) -> Entry:
+    entry = Entry(
+        row["path"], patient=row["patient"] or None, split=row["suggested_split" if cleaned else "split"] or None
+    )
+    entry.frame = int(_number(row, "frame", where)) if row["frame"] else None
+    if row["label"] and findings:
+        marks = {column.removeprefix(FINDING_PREFIX): fold(row[column]) for column in findings}
+        entry.findings = tuple(name for name, mark in marks.items() if mark == "1") or (NO_FINDING,)
+        entry.unknown = tuple(name for name, mark in marks.items() if not mark)
+    elif row["label"]:
+        entry.findings = (row["label"],)
+    if row["status"] == "excluded":
+        entry.status, entry.reason = "excluded", row["reason"]
+    elif cleaned:
+        if row["keep"] and fold(row["keep"]) not in CODES:
+            raise InputError(f"{where}: 'keep' must be true or false")
+        if CODES.get(fold(row["keep"])) != "1":
+            entry.status, entry.reason = "excluded", "not kept"
+        elif row["weight"]:
+            entry.weight = _number(row, "weight", where)
+    return entry
+
+
+def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned: bool) -> Reading:
+    findings = [column for column in sheet.columns if column.startswith(FINDING_PREFIX)]
+    datasets = sorted({unguard(name) for name in sheet.values("dataset")})
+    if len(datasets) > 1 and dataset not in datasets:
+        raise InputError(f"{sheet.name} describes the datasets {', '.join(datasets)}, and not {dataset}")
+    present, entries = set(images), []
+    for line, cells in zip(sheet.lines, sheet.rows, strict=True):
+        row = {column: unguard(cells.get(column, "")) for column in [*sheet.columns, "dataset"]}
+        if len(datasets) > 1 and row["dataset"] != dataset:
+            continue
+        entry = _entry(row, findings, f"{sheet.name}, line {line}", cleaned=cleaned)
+        if entry.path in present:
+            entries.append(entry)
+        elif row["status"] == "usable" and entry.status == "usable":
+            entries.append(Entry(entry.path, "missing", "the table lists it, but there is no such file"))
+    if not any(entry.path in present for entry in entries):
+        raise InputError(f"{sheet.name} names no file of the dataset {dataset}")
+    status = "excluded" if cleaned else "usable"
+    unlisted = sorted(present - {entry.path for entry in entries})
+    entries += [Entry(path, status, "no row in the table", unlisted=True) for path in unlisted]
+    used = (
+        "only rows with 'keep', weighted by 'weight', in their 'suggested_split'"
+        if cleaned
+        else "labels, patients and splits"
+    )
+    return Reading(entries, [f"{sheet.name} is a table that Hilum wrote: {used}."], several_findings=bool(findings))

@@ -1,0 +1,101 @@
+"""Decides which columns hold the label, the patient, the split and the attributes."""
+
+from dataclasses import dataclass
+
+from hilum.domain.errors import InputError
+from hilum.domain.options import DatasetOptions
+from hilum.domain.wording import quoted
+from hilum.ingestion.tables import columns
+from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.vocabulary import fold, is_placeholder, split_name
+
+CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
+
+
+@dataclass(frozen=True)
+class Roles:
+    labels: list[str]
+    patient: str | None
+    split: str | None
+    reader: str | None
+    has_boxes: bool
+    attributes: list[str]
+    withheld: list[str]
+
+
+def is_coded(sheet: Sheet, column: str) -> bool:
+    """Holds only 1, 0 and -1, or yes and no."""
+    values = {fold(value) for value in set(sheet.values(column)) if value and not is_placeholder(value)}
+    return values <= CODES.keys()
+
+
+def _restate_each_other(sheet: Sheet, candidates: list[str]) -> bool:
+    """As class_name and class_id do."""
+    combinations = {tuple(fold(row.get(column, "")) for column in candidates) for row in sheet.rows}
+    return all(len(set(values)) == len(combinations) for values in zip(*combinations, strict=True))
+
+
+def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, own: list[str]) -> list[str]:
+    if options.label_column:
+        chosen = [columns.require(name, sheet.columns, "--label-column", sheet.name) for name in options.label_column]
+        if len(chosen) > 1 and not all(is_coded(sheet, column) for column in chosen):
+            raise InputError("--label-column can be repeated only for columns of 1, 0, -1 and blank")
+        return chosen
+    if not sheet.headed:
+        after = [column for column in sheet.columns[sheet.columns.index(key) + 1 :] if column in free]
+        covidx = sheet.columns.index(key) == 1
+        if len(free) <= 1 or (covidx and after):
+            return (after or free)[:1]
+        raise InputError(f"{sheet.name} has no header; choose the labels with --label-column, from {quoted(free)}")
+    is_box = len(columns.named(columns.BOX, free)) >= 2
+    candidates = [c for c in columns.named(columns.LABEL, free) if not (is_box and columns.squash(c) == "y")]
+    candidates = [column for column in candidates if column in own] or candidates
+    if len(candidates) > 1 and (options.positive or not _restate_each_other(sheet, candidates)):
+        raise InputError(
+            f"{sheet.name} has several label columns, {quoted(candidates)}; choose one with --label-column"
+        )
+    if candidates:
+        return [min(candidates, key=lambda column: is_coded(sheet, column))]
+    findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if is_coded(sheet, column)]
+    findings = [column for column in findings if columns.squash(column) != "nofinding"]
+    if options.positive and (column := columns.look_up(options.positive, findings)):
+        return [column]
+    others = [column for column in free if not columns.is_identifying(column)]
+    if findings or not others:
+        return findings
+    if (
+        len(sheet.columns) == 2
+        and columns.squash(others[0]) not in {"sex", "gender", "age", "view"}
+        and not columns.is_acquisition(others[0])
+    ):
+        return others
+    return []
+
+
+def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[str]) -> str | None:
+    if wanted:
+        return columns.require(wanted, sheet.columns, option, sheet.name)
+    if len(found) > 1 and not _restate_each_other(sheet, found):
+        raise InputError(f"{sheet.name} has the columns {quoted(found)}; choose one with {option}")
+    return next(iter(found), None)
+
+
+def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str]) -> Roles:
+    """`own` are the columns of the first table, whose labels outrank those of tables joined to it."""
+    splits = columns.named(columns.SPLIT, sheet.columns) or [
+        column for column in sheet.columns if all(split_name(value) for value in set(sheet.values(column)))
+    ]
+    split = _named_or_found(sheet, options.split_column, "--split-column", splits)
+    patients = [] if options.patient_pattern else columns.named(columns.PATIENT, sheet.columns)
+    patients = [column for column in patients if columns.squash(column) != "caseid"] or patients
+    if not sheet.headed and sheet.columns.index(key) == 1 and len(sheet.columns) > 2 and not options.patient_pattern:
+        patients = sheet.columns[:1]
+    patient = _named_or_found(sheet, options.patient_column, "--patient-column", patients)
+    free = [column for column in sheet.columns if column not in {key, patient, split}]
+    labels = _labels(sheet, free, key, options, own)
+    boxes = columns.named(columns.BOX, [column for column in free if column not in labels])
+    has_boxes = len(boxes) >= 4 or any("box" in column.lower() for column in boxes)
+    rest = [column for column in free if column not in labels and not (has_boxes and column in boxes)]
+    withheld = [column for column in rest if columns.is_identifying(column)]
+    reader = next(iter(columns.named(columns.READER, rest)), None)
+    return Roles(labels, patient, split, reader, has_boxes, [c for c in rest if c not in withheld], withheld)

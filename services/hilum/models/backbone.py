@@ -1,0 +1,96 @@
+"""The probe's frozen backbone: the first three stages of ResNet-18, on one grey channel.
+
+The ONNX graph is built straight from the published weights, so that an audit needs no torch.
+"""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hilum.domain.arrays import Array
+from hilum.imaging.filters import shrink
+from hilum.models import pretrained
+from hilum.models.network import Network
+
+INPUT_SIDE = 128
+NAME = f"{pretrained.BACKBONE}/{INPUT_SIDE}px/float32/1"
+FEATURE_LENGTH = 2 * (64 + 128 + 256)
+LAST_STAGE = slice(-2 * 256, None)
+"""The third stage's part of a feature vector: its channels' means, then their maxima."""
+
+_GREY_MEAN, _GREY_SPREAD = 0.449, 0.226
+
+
+class _GraphBuilder:
+    def __init__(self, weights: dict[str, Array]) -> None:
+        self._weights = weights
+        self.nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
+        self.constants: dict[str, Array] = {}
+
+    def add(self, operation: str, *inputs: str, **attributes: object) -> str:
+        self.nodes.append((operation, list(inputs), f"t{len(self.nodes)}", attributes))
+        return self.nodes[-1][2]
+
+    def conv(self, source: str, name: str, norm: str, stride: int = 1) -> str:
+        """A convolution with its batch norm folded in."""
+        gain, bias, mean, variance = (
+            self._weights[f"{norm}.{p}"] for p in ("weight", "bias", "running_mean", "running_var")
+        )
+        scale = gain / np.sqrt(variance + 1e-5)
+        kernel = self._weights[f"{name}.weight"] * scale[:, None, None, None]
+        self.constants[name] = kernel.sum(1, keepdims=True) if source == "pixels" else kernel
+        self.constants[norm] = bias - mean * scale
+        return self.add("Conv", source, name, norm, strides=[stride] * 2, pads=[kernel.shape[-1] // 2] * 4)
+
+    def block(self, source: str, name: str, stride: int) -> str:
+        inner = self.add("Relu", self.conv(source, f"{name}.conv1", f"{name}.bn1", stride))
+        bypass = source if stride == 1 else self.conv(source, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return self.add("Relu", self.add("Add", self.conv(inner, f"{name}.conv2", f"{name}.bn2"), bypass))
+
+
+def _build(weights: Path) -> bytes:
+    from onnx import TensorProto, helper, numpy_helper
+    from safetensors.numpy import load_file
+
+    graph = _GraphBuilder(load_file(weights))
+    stage = graph.add("Relu", graph.conv("pixels", "conv1", "bn1", 2))
+    stage = graph.add("MaxPool", stage, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    pooled = []
+    for number, stride in ((1, 1), (2, 2), (3, 2)):
+        stage = graph.block(graph.block(stage, f"layer{number}.0", stride), f"layer{number}.1", 1)
+        pooled += [graph.add("GlobalAveragePool", stage), graph.add("GlobalMaxPool", stage)]
+    features = graph.add("Flatten", graph.add("Concat", *pooled, axis=1))
+    proto = helper.make_graph(
+        [
+            helper.make_node(operation, inputs, [output], **attributes)
+            for operation, inputs, output, attributes in graph.nodes
+        ],
+        "backbone",
+        [helper.make_tensor_value_info("pixels", TensorProto.FLOAT, ["batch", 1, INPUT_SIDE, INPUT_SIDE])],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (features, stage)],
+        [numpy_helper.from_array(value.astype(np.float32), name) for name, value in graph.constants.items()],
+    )
+    model: bytes = helper.make_model(
+        proto, opset_imports=[helper.make_opsetid("", 17)], ir_version=8
+    ).SerializeToString()
+    return model
+
+
+class Backbone:
+    def __init__(self, models: Path) -> None:
+        self._models = models
+        self._network: Network | None = None
+        self._lock = threading.Lock()
+
+    def load(self) -> Network:
+        with self._lock:
+            self._network = self._network or Network(_build(pretrained.pull(self._models)))
+            return self._network
+
+    def run(self, picture: Array) -> tuple[Array, Array]:
+        """An 8-bit picture's pooled features, and the third stage's activations (channel, row, column)."""
+        scaled = (shrink(picture.astype(np.float32), INPUT_SIDE) / 255 - _GREY_MEAN) / _GREY_SPREAD
+        features, activations = self.load().run(scaled[None])
+        return features[0], activations[0]

@@ -1,0 +1,1 @@
+"""The audit plan, its checks, the policy and the report."""

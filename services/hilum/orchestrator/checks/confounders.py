@@ -1,0 +1,233 @@
+"""What causes the shortcut, and what removes it?"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.evidence import Gallery, Grid, Strip
+from hilum.domain.manifest import RARE, Target
+from hilum.domain.report import Finding
+from hilum.domain.wording import count, percent, quoted
+from hilum.imaging.regions import EQUALISED
+from hilum.orchestrator import pictures
+from hilum.orchestrator.analysis.causes import Cause, rank_causes
+from hilum.orchestrator.analysis.detectors import outside_detectors
+from hilum.orchestrator.analysis.remedies import RemedyTrial, recommend
+from hilum.orchestrator.analysis.sources import find_sources
+from hilum.orchestrator.checks import remedy_report
+from hilum.orchestrator.checks.check import Check, Use
+from hilum.orchestrator.cohort import COUNTED, accepted_columns, levels_of
+from hilum.orchestrator.context import Context, Sample
+from hilum.orchestrator.policy import judge_shortcut, significance
+from hilum.orchestrator.steps import OutsideFit
+
+SOURCE = "apparent source"
+_EXPLAINS = 0.5
+"""A cause explains the shortcut when no more than this share of it remains within its levels."""
+_CAUSES_TRIED = 2
+_LISTED = 12
+
+
+def _shares(context: Context, target: Target, levels: Array) -> pl.DataFrame:
+    """Each level's share of the cases and of the controls, the most lopsided towards cases first."""
+    answer = pl.col(target.column)
+    rows = context.rows.with_columns(level=levels).filter(COUNTED, answer.is_not_null(), pl.col("level") != "")
+    sums = rows.group_by("level").agg(
+        images=pl.len(), cases=(pl.col("weight") * answer).sum(), controls=(pl.col("weight") * (1 - answer)).sum()
+    )
+    shares = sums.with_columns(pl.col(side) / pl.col(side).sum() for side in ("cases", "controls"))
+    return shares.sort((pl.col("controls") - pl.col("cases")).round(9), "level")
+
+
+def _shares_table(title: str, shares: pl.DataFrame, target: Target) -> Grid:
+    largest = shares.filter(pl.col("images").rank("ordinal", descending=True) <= _LISTED)
+    return Grid(
+        title=title,
+        columns=["Level", "Images", f"Share of {target.positive}", f"Share of {target.negative}"],
+        rows=[[level, images, percent(cases), percent(controls)] for level, images, cases, controls in largest.rows()],
+    )
+
+
+def _lopsidedness(name: str, shares: pl.DataFrame, target: Target) -> str:
+    telling = shares.filter(pl.col("level") != RARE) if shares["level"][0] == RARE and shares.height > 2 else shares
+    first, last = telling.row(0), telling.row(-1)
+    level, _, cases, controls = first if first[2] - first[3] >= 0.5 * (last[3] - last[2]) else last
+    return (
+        f"{name[:1].upper()}{name[1:]} '{level}' has {percent(cases)} of {target.positive} and "
+        f"{percent(controls)} of {target.negative}"
+    )
+
+
+def _remains(name: str, before: float, within: float | None) -> str:
+    if within is None:
+        return ""
+    return (
+        f"; within one {name} the AUC outside the lungs {'falls' if within < before - 0.02 else 'goes'} from "
+        f"{before:.2f} to {within:.2f}"
+    )
+
+
+def _ranking(causes: list[Cause]) -> list[dict[str, Any]]:
+    return [
+        {
+            "attribute": c.attribute.name,
+            "label_auc": c.label_auc,
+            "pixel_auc": c.pixel_auc,
+            "auc_within": c.auc_within,
+            "role": c.role,
+            "source": c.attribute.source,
+        }
+        for c in causes
+    ]
+
+
+def _ranking_table(causes: list[Cause]) -> Grid:
+    return Grid(
+        title="Attributes, likeliest cause first",
+        caption="A cause must predict the label and show in the pixels within each class. All figures are AUCs; 0.5 "
+        "is chance.",
+        columns=["Attribute", "Predicts the label", "Shows in the pixels", "Shortcut left within it", "Reading"],
+        rows=[[c.attribute.name, c.label_auc, c.pixel_auc, c.auc_within, c.role] for c in causes[:_LISTED]],
+    )
+
+
+def _add_sources(finding: Finding, context: Context, sample: Sample, fit: OutsideFit) -> tuple[Array, str]:
+    """Each manifest row's apparent source, and a sentence about them."""
+    letters, distances = find_sources(context, sample, fit)
+    levels = np.full(context.rows.height, "", letters.dtype)
+    levels[context.scored["row"]] = letters
+    shares, strips = _shares(context, fit.target, levels), []
+    typical = (
+        context.scored.with_columns(source=letters, distance=distances)
+        .sort("distance")
+        .unique("group", keep="first", maintain_order=True)
+    )
+    for source, images, cases, controls in shares.rows():
+        members = typical.filter(source=source).head(3).iter_rows(named=True)
+        tiles = [
+            pictures.tile(context.workspace, pictures.original(context.workspace, row), row["label"] or "", row)
+            for row in members
+        ]
+        caption = (
+            f"Source {source}, {count(images, 'image')}: {percent(cases)} of {fit.target.positive}, "
+            f"{percent(controls)} of {fit.target.negative}."
+        )
+        strips.append(Strip(tiles=tiles, caption=caption))
+    finding.evidence += [
+        Gallery(
+            title="Apparent sources",
+            caption="Typical members of each cluster of backgrounds. Clusters use the measures that differ most "
+            "between the classes, so they show what differs, not why.",
+            strips=strips,
+        ),
+        _shares_table("Classes by apparent source", shares, fit.target),
+    ]
+    finding.metrics["apparent_sources"] = shares.height
+    within = sample.design.auc_within(sample.scores(fit), levels[sample.rows["row"]])
+    return levels, f"{_lopsidedness(SOURCE, shares, fit.target)}{_remains('source', fit.estimate.auc, within)}"
+
+
+def _name_cause(finding: Finding, context: Context, cause: Cause, fit: OutsideFit) -> None:
+    name = cause.attribute.name
+    shares = _shares(context, fit.target, levels_of(context.rows, [cause.attribute.column]))
+    finding.metrics |= {"cause": name, "auc_within_cause": cause.auc_within}
+    finding.evidence.append(_shares_table(f"Classes by {name}", shares, fit.target))
+    lopsided = _lopsidedness(name, shares, fit.target)
+    if cause.role == "inseparable":
+        finding.status, finding.summary = (
+            "fail",
+            f"Class and {name} coincide, so nothing can tell the disease from the {name}. {lopsided}.",
+        )
+        finding.advice = [
+            "No remedy exists: weighting, cropping and normalising cannot part what never varies apart. "
+            f"{remedy_report.COLLECT}"
+        ]
+    else:
+        finding.status, finding.summary = "warn", f"{lopsided}{_remains(name, fit.estimate.auc, cause.auc_within)}."
+
+
+def _try_remedies(finding: Finding, context: Context, sample: Sample, fit: OutsideFit, likely: list[Cause]) -> None:
+    levels = {
+        cause.attribute.name: levels_of(context.rows, [cause.attribute.column]) for cause in likely[:_CAUSES_TRIED]
+    }
+    shortcut = judge_shortcut(context.policy, fit.estimate, len(context.fits)) in {"warn", "fail"}
+    explained = any(
+        c.auc_within is not None and c.auc_within - 0.5 <= _EXPLAINS * (fit.estimate.auc - 0.5) for c in likely
+    )
+    if shortcut and not explained:
+        levels[SOURCE], sentence = _add_sources(finding, context, sample, fit)
+        unexplained = (
+            f"{finding.summary} No recorded attribute explains the rest."
+            if likely
+            else f"No recorded attribute explains the shortcut. {sentence}."
+        )
+        finding.status, finding.summary = "warn", unexplained
+    remedies = RemedyTrial(context, fit).try_all(levels)
+    best = recommend(remedies)
+    finding.advice = remedy_report.advice(remedies, best)
+    finding.evidence.append(remedy_report.as_table(remedies, best))
+    finding.metrics |= {
+        "remedy": best.kind if best else None,
+        "effective_images": best.effective_images if best else None,
+    }
+    setattr(finding, "remedies", remedy_report.as_records(remedies, best))  # noqa: B010
+    context.columns = remedy_report.apply(context.rows, best)
+    if SOURCE in levels:
+        finding.advice.append(
+            "Record each image's hospital and device in the label table, so that the cause can be named."
+        )
+        context.columns = context.columns.with_columns(apparent_source=pl.Series(levels[SOURCE]).replace("", None))
+
+
+def measure(context: Context) -> Finding:
+    fit = context.fits[0]
+    sample = context.fitted(fit.target)
+    causes = rank_causes(
+        {attribute: levels_of(sample.rows, [attribute.column]) for attribute in context.manifest.attributes},
+        sample.design,
+        outside_detectors(sample.outside, context.outside_cells),
+        sample.scores(fit),
+        significance=significance(context.policy, "confounders", len(context.fits)),
+        accepted=accepted_columns(context.manifest, context.options),
+    )
+    lists: dict[str, Any] = {"ranking": _ranking(causes), "identifying_columns": list(context.manifest.withheld)}
+    summary = (
+        "No attribute both predicts the label and shows in the pixels."
+        if causes
+        else "No attribute varies, and there is no shortcut to explain."
+    )
+    finding = Finding(
+        status="pass" if causes else "not_assessed", summary=summary, metrics={"attributes": len(causes)}, **lists
+    )
+    finding.evidence += [_ranking_table(causes)] * bool(causes)
+    if restating := [cause.attribute.name for cause in causes if cause.role == "restates the label"]:
+        finding.notes.append(
+            f"Taken to restate the label: {quoted(restating)}. If one of them names a site or a device, class "
+            "and source coincide."
+        )
+    if context.manifest.withheld:
+        finding.notes.append(f"Left out because they identify a row or a person: {quoted(context.manifest.withheld)}.")
+
+    likely = [cause for cause in causes if cause.role in {"inseparable", "likely cause"}]
+    if likely:
+        _name_cause(finding, context, likely[0], fit)
+    if finding.status != "fail" and (
+        likely or judge_shortcut(context.policy, fit.estimate, len(context.fits)) in {"warn", "fail"}
+    ):
+        _try_remedies(finding, context, sample, fit, likely)
+    return finding
+
+
+CHECK = Check(
+    "confounders",
+    "What causes it, and what removes it?",
+    "the classes were collected differently",
+    measure,
+    ("cause", "remedy"),
+    lists=("ranking", "remedies", "identifying_columns"),
+    needs=("shortcuts",),
+    uses=Use.PROBES | Use.EQUALISED,
+    views=(EQUALISED,),
+)

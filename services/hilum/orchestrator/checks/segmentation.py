@@ -1,0 +1,101 @@
+"""Were the lungs found, and equally often in every class?"""
+
+import polars as pl
+from scipy.stats import fisher_exact
+
+from hilum.domain.evidence import Gallery, Grid, Strip
+from hilum.domain.manifest import Target
+from hilum.domain.report import Finding
+from hilum.domain.wording import count, percent
+from hilum.orchestrator import pictures
+from hilum.orchestrator.checks.check import Check, Use
+from hilum.orchestrator.context import Context
+from hilum.orchestrator.policy import significance
+
+_SHOWN = 12
+_WORTH_SAYING = 0.05
+_EXCLUDED = pl.col("mask_problem").is_not_null()
+
+
+def _imbalance(context: Context, target: Target) -> str | None:
+    """Exclusions that favour a class are a bias of their own. One image speaks for each patient."""
+    rows = context.usable.drop_nulls(target.column).sort("rank").unique("group", keep="first")
+    sides = [rows.filter(pl.col(target.column) == answer).select(_EXCLUDED).to_series() for answer in (1, 0)]
+    table = [(int(side.sum()), int((~side).sum())) for side in sides]
+    shares = [excluded / max(excluded + used, 1) for excluded, used in table]
+    threshold = significance(context.policy, "segmentation", len(context.manifest.labelling.targets))
+    if abs(shares[0] - shares[1]) < _WORTH_SAYING or fisher_exact(table).pvalue >= threshold:
+        return None
+    return f"{percent(shares[0])} of {target.positive} but {percent(shares[1])} of {target.negative}"
+
+
+def _overlays(context: Context, title: str, rows: pl.DataFrame) -> Gallery:
+    strips = []
+    for row in rows.iter_rows(named=True):
+        mask, colour = (
+            context.workspace.masks([row["mask_key"]])[0],
+            pictures.RED if row["mask_problem"] else pictures.TEAL,
+        )
+        drawn = pictures.outlined(pictures.original(context.workspace, row), mask, colour)
+        strips.append(
+            Strip(tiles=[pictures.tile(context.workspace, drawn, row["mask_problem"] or row["label"] or "", row)])
+        )
+    return Gallery(title=title, strips=strips)
+
+
+def measure(context: Context) -> Finding:
+    rows = context.usable.sort("rank", "row")
+    excluded, valid = rows.filter(_EXCLUDED), rows.filter(~_EXCLUDED)
+    share = valid.height / rows.height
+    # A CT volume runs past the lungs at both ends, which is no fault.
+    expected = (
+        excluded.filter(pl.col("mask_problem").str.starts_with("no lung")).height
+        if context.manifest.modality == "ct"
+        else 0
+    )
+    too_few = valid.height < context.policy.valid_masks_warn * max(rows.height - expected, 1)
+    imbalance = next(filter(None, (_imbalance(context, target) for target in context.manifest.labelling.targets)), None)
+    summary = f"{percent(share)} of the images have a valid lung mask"
+    if excluded.height:
+        summary += f"; {count(excluded.height, 'is', 'are')} left out of the lung checks" + (
+            f", unevenly: {imbalance}" if imbalance else ""
+        )
+    finding = Finding(
+        status="warn" if too_few or imbalance else "pass",
+        summary=f"{summary}.",
+        metrics={"valid_share": share, "excluded": excluded.height, "masks_given": int(rows["mask_given"].sum())},
+        advice=["Look at the excluded images. Remove other views with --where, or give your own masks with --masks."]
+        * bool(too_few or imbalance),
+    )
+    if valid.height:
+        in_turn = valid.sort(pl.int_range(pl.len()).over("label"), maintain_order=True)
+        finding.evidence.append(_overlays(context, "A random sample of masks", in_turn.head(_SHOWN)))
+    if excluded.height:
+        in_turn = excluded.sort(pl.int_range(pl.len()).over("mask_problem"), maintain_order=True)
+        by_class = (
+            rows.group_by(pl.col("label").fill_null("no label"))
+            .agg(pl.len(), _EXCLUDED.sum())
+            .sort("len", "label", descending=True)
+        )
+        reasons = excluded.group_by("mask_problem").len().sort("len", "mask_problem", descending=True)
+        finding.evidence += [
+            _overlays(context, "Images left out", in_turn.head(_SHOWN // 2)),
+            Grid(
+                title="Left out, by class",
+                columns=["Class", "Images", "Left out", "Share"],
+                rows=[[*row, percent(row[2] / row[1])] for row in by_class.head(_SHOWN).rows()],
+            ),
+            Grid(title="Left out, by reason", columns=["Reason", "Images"], rows=list(map(list, reasons.rows()))),
+        ]
+    return finding
+
+
+CHECK = Check(
+    "segmentation",
+    "Were the lungs found?",
+    "many images have no usable lung mask",
+    measure,
+    ("valid_share",),
+    needs=("duplicates",),
+    uses=Use.MASKS,
+)

@@ -1,0 +1,123 @@
+"""Chooses the images of the lung checks. Samples follow a seeded hash of content."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.errors import InputError
+from hilum.domain.manifest import USABLE, Manifest, Target
+from hilum.domain.options import AuditOptions
+from hilum.domain.shard import CELLS
+from hilum.domain.wording import count, percent, quoted
+from hilum.imaging.regions import never_lung
+from hilum.orchestrator.policy import lies_in_lungs
+from hilum.orchestrator.steps import Cohort, CohortRequest
+from hilum.runtime.workspace import Workspace
+from hilum.stats.balance import overlap_weights
+from hilum.stats.design import Design
+
+VIEW_SAMPLE = 600
+FIT_SAMPLE = 3000
+MIN_GROUPS = 10
+"""Patients, or unrelated images, that each class needs."""
+NOT_RECORDED = "not recorded"
+
+HAS_LUNGS = USABLE & pl.col("mask_problem").is_null()
+COUNTED = pl.col("keep") & (pl.col("weight") > 0)
+_REGION_SAMPLE = 1000
+_MIN_OUTSIDE = 0.02
+
+
+def draw(rows: pl.DataFrame, target: Target, size: int) -> pl.DataFrame:
+    """Up to `size` rows, as balanced as can be, with as many different patients as can be."""
+    answer = pl.col(target.column)
+    known = rows.filter(COUNTED, answer.is_not_null())
+    by_patient = known.sort(pl.col("rank").rank("ordinal").over("group", answer), "rank")
+    return by_patient.sort(pl.int_range(pl.len()).over(answer), answer).head(size).sort("row")
+
+
+def levels_of(rows: pl.DataFrame, columns: Sequence[str]) -> Array:
+    """Each row's combination of values in those attribute columns."""
+    return (
+        rows.select(pl.concat_str([pl.col(c).fill_null(NOT_RECORDED) for c in columns], separator=" / "))
+        .to_series()
+        .to_numpy()
+        .astype(str)
+    )
+
+
+def accepted_columns(manifest: Manifest, options: AuditOptions) -> list[str]:
+    columns = {attribute.name.casefold(): attribute.column for attribute in manifest.attributes}
+    for name in options.policy.accepted_confounders:
+        if name.casefold() not in columns:
+            raise InputError(
+                f"the accepted confounder '{name}' is no attribute; there are "
+                f"{quoted(a.name for a in manifest.attributes)}"
+            )
+    return [columns[name.casefold()] for name in options.policy.accepted_confounders]
+
+
+def design_for(
+    rows: pl.DataFrame, target: Target, manifest: Manifest, options: AuditOptions, *, waive: bool = True
+) -> Design:
+    """With accepted confounders balanced out, unless `waive` is off."""
+    positive = rows[target.column].to_numpy() == 1
+    weights, groups, ranks = (rows[column].to_numpy() for column in ("weight", "group", "rank"))
+    design = Design.build(positive, weights, groups, ranks, options.seed, per_patient=manifest.modality == "ct")
+    accepted = accepted_columns(manifest, options) if waive else []
+    return design.weighted(overlap_weights(levels_of(rows, accepted), positive, design.weights)) if accepted else design
+
+
+def _obstacle(rows: pl.DataFrame, target: Target, manifest: Manifest, options: AuditOptions) -> str | None:
+    if not lies_in_lungs(options.policy, target.positive):
+        return f"'{target.positive}' lies outside the lungs, so a signal there is expected"
+    drawn = draw(rows, target, VIEW_SAMPLE)
+    unit = "patient" if drawn["patient"].count() else "image"
+    for answer, name in ((1, target.positive), (0, target.negative)):
+        if (size := drawn.filter(pl.col(target.column) == answer)["group"].n_unique()) < MIN_GROUPS:
+            return f"'{name}' has {count(size, unit)} with a valid lung mask, and at least {MIN_GROUPS} are needed"
+    if options.policy.accepted_confounders and design_for(drawn, target, manifest, options).smaller_class < MIN_GROUPS:
+        return f"the accepted confounders leave under {MIN_GROUPS} comparable {unit}s in a class"
+    return None
+
+
+def choose_cohort(workspace: Workspace, request: CohortRequest) -> Cohort:
+    manifest, options = request.manifest, request.options
+    accepted_columns(manifest, options)
+    masks = workspace.tables(request.masks)
+    rows = (
+        workspace.table(manifest.table)
+        .drop("mask_key", "mask_problem")
+        .join(masks, on="row", how="left", maintain_order="left")
+    )
+    valid = rows.filter(HAS_LUNGS)
+    # The blanked region depends on neither labels nor the seed, and hardly on added images.
+    drawn = valid.unique("key", keep="first", maintain_order=True).head(_REGION_SAMPLE)["mask_key"]
+    outside = never_lung(workspace.masks(drawn)) if len(drawn) else np.ones((CELLS, CELLS), bool)
+    cramped = (
+        f"the lungs reach into all but {percent(outside.mean())} of the frame"
+        if outside.mean() < _MIN_OUTSIDE
+        else None
+    )
+    obstacles = {
+        target: cramped or _obstacle(valid, target, manifest, options) for target in manifest.labelling.targets
+    }
+    targets = tuple(target for target, obstacle in obstacles.items() if obstacle is None)
+
+    def in_sample(size: int) -> pl.Expr:
+        return pl.col("row").is_in([row for target in targets for row in draw(valid, target, size)["row"]])
+
+    fitted = valid.filter(in_sample(FIT_SAMPLE))
+    scored = pl.concat([fitted, valid.join(fitted, on="row", how="anti", maintain_order="left")])
+    columns = ["row", "key", "mask_key"]
+    return Cohort(
+        manifest=manifest.model_copy(update={"table": workspace.put_table(rows)}),
+        scored=workspace.put_table(scored.select(columns)),
+        fitted=fitted.height,
+        sample=workspace.put_table(valid.filter(in_sample(VIEW_SAMPLE)).select(columns)),
+        outside=workspace.put_arrays({"cells": outside}),
+        targets=targets,
+        skipped={target.positive: obstacle for target, obstacle in obstacles.items() if obstacle},
+    )

@@ -1,0 +1,26 @@
+"""How long an audit should take."""
+
+from collections.abc import Sequence
+
+from hilum.ingestion.steps import Survey
+from hilum.orchestrator.checks.check import MOST_FOR_EMBEDDINGS, Check, Use
+from hilum.orchestrator.cohort import VIEW_SAMPLE
+
+# Seconds on one core of the machine in docs/benchmarks.md.
+_PER_BYTE = 1e-7
+_PER_IMAGE = {Use.COPIES: 0.012, Use.MASKS: 0.008, Use.PROBES: 0.022}
+_PER_VIEW = 0.012
+_PER_TARGET = 20
+
+
+def expected_seconds(survey: Survey, checks: Sequence[Check]) -> float:
+    """On one core, with an empty store."""
+    images, targets = len(survey.files), len(survey.labelling.targets)
+    uses = {use for check in checks for use in check.uses if targets or use != Use.PROBES}
+    seconds = images * (survey.typical_bytes * _PER_BYTE + sum(_PER_IMAGE.get(use, 0) for use in uses))
+    if Use.EMBEDDINGS in uses and images <= MOST_FOR_EMBEDDINGS:
+        seconds += images * _PER_VIEW
+    if Use.PROBES in uses:
+        views = {view for check in checks for view in check.views}
+        seconds += min(images, targets * VIEW_SAMPLE) * len(views) * _PER_VIEW + targets * _PER_TARGET
+    return seconds

@@ -1,0 +1,1 @@
+"""The three files that an audit writes."""

@@ -1,0 +1,63 @@
+"""The store as services see it: tables, arrays and the shards that they all read."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.shard import MASK, NATIVE, PICTURE, digest, unpack_masks
+from hilum.domain.steps import Blob, Table
+from hilum.runtime.cache import ContentCache, RecordCache
+from hilum.runtime.store import Store
+
+
+class Workspace:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.picture_shards = RecordCache(store, "pictures", PICTURE)
+        self.native_shards = RecordCache(store, "native", NATIVE)
+        self.mask_shards = RecordCache(store, "masks", MASK)
+        self.colour_previews = ContentCache(store, "colour-previews")
+        """A 256 px JPEG of each picture that has coloured marks."""
+        self._whole_table = lru_cache(maxsize=3)(self._read_table)
+
+    def pictures(self, keys: Iterable[str]) -> Array:
+        return self.picture_shards.get(keys)["pixels"]
+
+    def masks(self, keys: Iterable[str]) -> Array:
+        return unpack_masks(self.mask_shards.get(keys))
+
+    def put_blob(self, content: bytes) -> Blob:
+        blob = Blob(digest=digest(content))
+        if not self.store.exists(f"cache/blobs/{blob.digest}"):
+            self.store.put(f"cache/blobs/{blob.digest}", content)
+        return blob
+
+    def blob(self, blob: Blob) -> bytes:
+        return self.store.get(f"cache/blobs/{blob.digest}")
+
+    def put_table(self, table: pl.DataFrame) -> Table:
+        buffer = io.BytesIO()
+        table.rechunk().write_parquet(buffer)
+        return Table(digest=self.put_blob(buffer.getvalue()).digest, stop=table.height)
+
+    def table(self, table: Table) -> pl.DataFrame:
+        return self._whole_table(table.digest).slice(table.start, len(table))
+
+    def tables(self, parts: Sequence[Table]) -> pl.DataFrame:
+        return pl.concat([self.table(part) for part in parts], rechunk=True)
+
+    def put_arrays(self, arrays: Mapping[str, Array]) -> Blob:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **arrays)
+        return self.put_blob(buffer.getvalue())
+
+    def arrays(self, blob: Blob) -> dict[str, Array]:
+        with np.load(io.BytesIO(self.blob(blob))) as archive:
+            return dict(archive)
+
+    def _read_table(self, name: str) -> pl.DataFrame:
+        return pl.read_parquet(self.blob(Blob(digest=name)))

@@ -1,0 +1,1 @@
+"""Lung masks and their quality."""

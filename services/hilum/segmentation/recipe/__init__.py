@@ -1,0 +1,1 @@
+"""The recipe that trained the shipped lung segmenters; see docs/segmentation.md."""

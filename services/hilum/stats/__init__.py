@@ -1,0 +1,1 @@
+"""Grouped folds, probes and intervals."""

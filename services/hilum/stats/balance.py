@@ -1,0 +1,35 @@
+"""Weights and subsets under which a stratum no longer predicts the class."""
+
+import numpy as np
+
+from hilum.domain.arrays import Array
+
+
+def _crosstab(strata: Array, classes: Array, weights: Array) -> tuple[Array, Array, Array]:
+    rows, columns = (np.unique(values, return_inverse=True)[1] for values in (strata, classes))
+    table = np.zeros((rows.max() + 1, columns.max() + 1))
+    np.add.at(table, (rows, columns), weights)
+    return table, rows, columns
+
+
+def overlap_weights(strata: Array, classes: Array, weights: Array) -> Array:
+    """Factors that make all classes weigh the same in every stratum; 0 where a stratum lacks a class.
+
+    With two classes, an item counts by the share of the other class in its stratum. Such overlap
+    weights are bounded, and cost fewer effective images than inverse probabilities do.
+    """
+    table, rows, columns = _crosstab(strata, classes, weights)
+    inverse = 1 / np.maximum(table, 1e-12)
+    factors: Array = (inverse / inverse.sum(1, keepdims=True) * table.all(1, keepdims=True))[rows, columns]
+    return factors
+
+
+def matched(strata: Array, classes: Array, ranks: Array) -> Array:
+    """A subset with equally many of each class in every stratum."""
+    table, rows, columns = _crosstab(strata, classes, np.ones(len(strata)))
+    cells = rows * table.shape[1] + columns
+    order = np.lexsort((ranks, cells))
+    place = np.empty(len(order), np.int64)
+    place[order] = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    kept: Array = place < table.min(1)[rows]
+    return kept
