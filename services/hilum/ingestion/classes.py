@@ -153,8 +153,8 @@ def resolve_classes(readings: Sequence[Reading], options: Sequence[DatasetOption
     sizes = names_in(readings)
     by_size = sorted(sizes, key=lambda name: (-sizes[name], name))
     if any(r.several_findings or any(len(entry.findings) > 1 for entry in _usable(r)) for r in readings):
-        return tuple(Target(positive=name, negative=f"no {name}") for name in by_size if not is_control(name)), True
+        return tuple(Target(positive=name, negative="other") for name in by_size if not is_control(name)), True
     if len(by_size) == 2:
         control, case = sorted(by_size, key=lambda name: (name in positives, not is_control(name) and name != "-1"))
         return (Target(positive=case, negative=control),), False
-    return tuple(Target(positive=name, negative="the other classes") for name in by_size if len(by_size) > 2), False
+    return tuple(Target(positive=name, negative="other") for name in by_size if len(by_size) > 2), False

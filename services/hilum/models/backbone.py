@@ -14,7 +14,7 @@ from hilum.imaging.filters import shrink
 from hilum.models import pretrained
 from hilum.models.network import Network
 
-INPUT_SIDE = 128
+INPUT_SIDE = 96
 NAME = f"{pretrained.BACKBONE}/{INPUT_SIDE}px/float32/1"
 FEATURE_LENGTH = 2 * (64 + 128 + 256)
 LAST_STAGE = slice(-2 * 256, None)

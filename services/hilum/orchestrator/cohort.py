@@ -74,10 +74,13 @@ def _obstacle(rows: pl.DataFrame, target: Target, manifest: Manifest, options: A
     if not lies_in_lungs(options.policy, target.positive):
         return f"'{target.positive}' lies outside the lungs, so a signal there is expected"
     drawn = draw(rows, target, VIEW_SAMPLE)
-    unit = "patient" if drawn["patient"].count() else "image"
+    unit = "patient" if drawn["patient"].count() else "distinct image"
     for answer, name in ((1, target.positive), (0, target.negative)):
         if (size := drawn.filter(pl.col(target.column) == answer)["group"].n_unique()) < MIN_GROUPS:
-            return f"'{name}' has {count(size, unit)} with a valid lung mask, and at least {MIN_GROUPS} are needed"
+            return (
+                f"the {name} images with a valid lung mask come to {count(size, unit)}, and at least {MIN_GROUPS} "
+                "are needed"
+            )
     if options.policy.accepted_confounders and design_for(drawn, target, manifest, options).smaller_class < MIN_GROUPS:
         return f"the accepted confounders leave under {MIN_GROUPS} comparable {unit}s in a class"
     return None

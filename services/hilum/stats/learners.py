@@ -1,6 +1,7 @@
-"""Linear learners that fit many label columns, and any choice of folds, from sums made once."""
+"""Linear learners that fit many label columns at once, on any choice of folds."""
 
-from collections.abc import Sequence
+from collections.abc import Set
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -37,45 +38,63 @@ class Standardiser:
 
 
 class Learner(Protocol):
+    features: Array
+    """The transformed rows that it was built on."""
+
     def transform(self, raw: Array) -> Array: ...
 
-    def solve(self, training_folds: Sequence[int], covariances: Array) -> Array:
-        """Coefficients, from each feature's products with each label column, summed over those folds."""
+    def solve(self, left_out: Set[int]) -> Array:
+        """Coefficients for each column of targets, from all folds but those."""
         ...
+
+
+def _sums_by_fold(left: Array, right: Array, folds: Array) -> list[Array]:
+    return [left[folds == fold].T @ right[folds == fold] for fold in range(folds.max() + 1)]
+
+
+def _total_without(sums: list[Array], left_out: Set[int]) -> Array:
+    return reduce(np.add, (part for fold, part in enumerate(sums) if fold not in left_out))
 
 
 class Ridge:
     """For a signal spread over many features. `penalty` is per feature."""
 
-    def __init__(self, raw: Array, folds: Array, penalty: float) -> None:
+    def __init__(self, raw: Array, targets: Array, folds: Array, penalty: float) -> None:
         self.transform = Standardiser(raw)
-        features = self.transform(raw)
-        self._grams = [(part := features[folds == fold]).T @ part for fold in range(folds.max() + 1)]
-        self._penalty = penalty * features.shape[1]
+        self.features = features = self.transform(raw)
+        self._targets, self._folds, self._penalty = targets, folds, penalty * features.shape[1]
+        self._by_rows = 0.8 * len(features) < features.shape[1]  # the same answer from the smaller system
+        self._grams = [features @ features.T] if self._by_rows else _sums_by_fold(features, features, folds)
+        self._covariances = [] if self._by_rows else _sums_by_fold(features, targets, folds)
 
-    def solve(self, training_folds: Sequence[int], covariances: Array) -> Array:
-        gram = sum(self._grams[fold] for fold in training_folds) + self._penalty * np.eye(
-            len(covariances), dtype=np.float32
-        )
-        coefficients: Array = cho_solve(cho_factor(gram, check_finite=False), covariances, check_finite=False)
-        return coefficients
+    def _divide(self, gram: Array, values: Array) -> Array:
+        penalised = gram + np.diag(np.full(len(gram), self._penalty, np.float32))
+        return cho_solve(cho_factor(penalised.T, overwrite_a=True, check_finite=False), values, check_finite=False)
+
+    def solve(self, left_out: Set[int]) -> Array:
+        if not self._by_rows:
+            return self._divide(_total_without(self._grams, left_out), _total_without(self._covariances, left_out))
+        training = ~np.isin(self._folds, list(left_out))
+        return self.features[training].T @ self._divide(self._grams[0][training][:, training], self._targets[training])
 
 
 class Stumps:
     """For a signal in a few features: a vote of the thresholds that best divide the classes."""
 
-    def __init__(self, raw: Array) -> None:
-        self._cuts = np.quantile(raw.astype(np.float32), _CUTS, axis=0)
-        self._scale = Standardiser(self._above(raw))
-
-    def _above(self, raw: Array) -> Array:
-        above: Array = (raw[:, None] > self._cuts).reshape(len(raw), -1)
-        return above
+    def __init__(self, raw: Array, targets: Array, folds: Array) -> None:
+        self._cuts = np.sort(raw, axis=0)[(np.array(_CUTS) * (len(raw) - 1)).astype(int)]
+        shares = (raw[:, None] > self._cuts).mean(0)
+        # Tied values give the same cut twice.
+        self._distinct = (np.diff(shares, axis=0, prepend=1) < 0) & (shares > 0)
+        self._shares = shares[self._distinct].astype(np.float32)
+        self._spreads = np.sqrt(np.maximum(self._shares * (1 - self._shares), 1 / _CLIP**2))
+        self.features = self.transform(raw)
+        self._covariances = _sums_by_fold(self.features, targets, folds)
 
     def transform(self, raw: Array) -> Array:
-        return self._scale(self._above(raw))
+        return ((raw[:, None] > self._cuts)[:, self._distinct] - self._shares) / self._spreads
 
-    def solve(self, training_folds: Sequence[int], covariances: Array) -> Array:  # noqa: ARG002
-        strength = np.abs(covariances)
-        coefficients: Array = np.sign(covariances) * np.maximum(strength - 0.75 * strength.max(0), 0)
-        return coefficients
+    def solve(self, left_out: Set[int]) -> Array:
+        covariances = _total_without(self._covariances, left_out)
+        floor = 0.75 * np.abs(covariances).max(0, initial=0)
+        return covariances - covariances.clip(-floor, floor)

@@ -11,7 +11,7 @@ from hilum.stats.auc import Estimate
 from hilum.stats.design import Design
 from hilum.stats.learners import Learner, Ridge, Stumps
 
-_SWEEPS = 25
+_SWEEPS = 12
 
 
 @dataclass(frozen=True)
@@ -53,29 +53,27 @@ class Probe:
         self._learners: list[tuple[str, Learner]] = []
         for name, detector in detectors.items():
             if (detector.features.astype(np.float32).std(0) > 1e-5).any():
-                self._learners += [(name, Ridge(detector.features, folds, penalty)) for penalty in detector.penalties]
-                self._learners += [(name, Stumps(detector.features))] if detector.stumps else []
+                self._learners += [
+                    (name, Ridge(detector.features, targets, folds, penalty)) for penalty in detector.penalties
+                ]
+                self._learners += [(name, Stumps(detector.features, targets, folds))] if detector.stumps else []
         self.scores = np.zeros(targets.shape, np.float32)
         """Out of fold, with a spread of 1."""
         self.detector_scores = {name: np.zeros(len(folds), np.float32) for name, _ in self._learners}
         """What each detector would have scored alone."""
         self._coefficients: list[list[Array]] = [[] for _ in self._rows]
         if self._learners:
-            self._fit(detectors, targets)
+            self._fit(targets)
 
-    def _fit(self, detectors: Mapping[str, Detector], targets: Array) -> None:
+    def _fit(self, targets: Array) -> None:
         folds = range(len(self._rows))
         shape = (targets.shape[1], len(targets), len(self._learners))
         # held_out[k] has fold k's scores from all other folds, and every other fold's from the rest but k.
         held_out = np.zeros((len(folds), *shape), np.float32)
-        for index, (name, learner) in enumerate(self._learners):
-            parts = [learner.transform(detectors[name].features[rows]) for rows in self._rows]
-            sums = [part.T @ targets[rows] for part, rows in zip(parts, self._rows, strict=True)]
-            total = np.sum(sums, axis=0)
+        for index, (_, learner) in enumerate(self._learners):
+            parts = [learner.features[rows] for rows in self._rows]
             for one, other in [*zip(folds, folds, strict=True), *(combinations(folds, 2) if shape[2] > 1 else ())]:
-                left_out = {one, other}
-                training = [fold for fold in folds if fold not in left_out]
-                coefficients = learner.solve(training, total - sum(sums[fold] for fold in left_out))
+                coefficients = learner.solve({one, other})
                 for outer, scored in {(one, other), (other, one)}:
                     scores = parts[scored] @ coefficients
                     held_out[outer, :, self._rows[scored], index] = scores * _unit_scale(scores)

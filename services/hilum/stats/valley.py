@@ -5,7 +5,7 @@ import numpy as np
 from hilum.domain.arrays import Array
 
 EDGES = np.linspace(0.95, 1, 51)
-_CLOSE_TO_LOWEST = 0.05
+_CLOSE_TO_LOWEST = 0.2
 """Silva's epsilon, as a share of the tallest bin left of the last."""
 
 

@@ -128,7 +128,9 @@ def group_copies(
     reframed = (differences & int(Difference.CROPPED | Difference.TURNED)) > 0
     rows = rows.with_columns(
         duplicate_group=pl.when(has_copies).then("copy_of").rank("dense"),
-        differences=differences | (resized & ~reframed).cast(pl.Int32) * int(Difference.RESIZED),
+        differences=pl.when(resized & ~reframed)
+        .then(differences & int(~Difference.REENCODED) | int(Difference.RESIZED))
+        .otherwise(differences),
         match_score=pl.when(has_copies).then(pl.col("match_score").fill_null(1)),
     )
     rows = _suggest_split(_choose_copies(_find_elsewhere(rows, references), targets), targets, seed)

@@ -1,7 +1,7 @@
 """Decides whether two pictures are one exposure: after alignment, their detail must agree nearly everywhere.
 
 Two films of one patient, or two neighbouring slices, agree in places. So the score is not the mean
-correlation but that of the worst quarter of tiles, which also forgives an arrow or a caption.
+correlation but that of the worse tiles, which also forgives an arrow or a caption.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,8 @@ from hilum.ingestion.duplicates.align import align
 VERSION = "1"
 """Raise it when a pair could get another answer."""
 
-MIN_SCORE = {"cxr": 0.72, "ct": 0.91}
+_FILM_RULE, _SLICE_RULE = (0.25, 0.76), (0.15, 0.88)
+"""Which quantile of the tiles is the score, and the score of a copy."""
 _UNTOUCHED = 0.985
 """When half of a film agrees this well, the rest may be painted over. Not so on CT, where much never changes."""
 _SAME_LEVEL = 2
@@ -45,9 +46,10 @@ def _trimmed(picture: Array) -> tuple[Array, Array]:
     return cv2.resize(picture[rows, columns], (SIDE, SIDE)), back
 
 
-def _overlays(first: Array, second: Array) -> Iterator[tuple[Array, Array, Array, Difference]]:
+def _overlays(first: Array, second: Array, *, is_ct: bool) -> Iterator[tuple[Array, Array, Array, Difference]]:
     """Ways to lay the pictures over each other: both pictures, where both have pixels, and what that took."""
-    if np.median(cv2.absdiff(first, second)[::4, ::4]) <= _SAME_LEVEL:
+    # Untrimmed, a slice is mostly air and table, which its neighbours share.
+    if not is_ct and np.median(cv2.absdiff(first, second)[::4, ::4]) <= _SAME_LEVEL:
         yield first, second, np.ones(first.shape, bool), Difference(0)
     (ours, our_frame), (theirs, their_frame) = _trimmed(first), _trimmed(second)
     if (alignment := align(ours, theirs)) is None:
@@ -104,14 +106,16 @@ def _turning(orientation: int) -> Difference:
 
 
 def compare(first: Array, second: Array, likely_orientations: Sequence[int], *, is_ct: bool) -> Match:
-    best = 0.0
+    best, (quantile, enough) = 0.0, _SLICE_RULE if is_ct else _FILM_RULE
     for orientation in likely_orientations:
-        for ours, moved, covered, moves in _overlays(first, np.ascontiguousarray(orientations(second)[orientation])):
+        for ours, moved, covered, moves in _overlays(
+            first, np.ascontiguousarray(orientations(second)[orientation]), is_ct=is_ct
+        ):
             matched = _in_tone_of(moved, ours, covered)
             if len(tiles := _tile_correlations(ours, matched, covered)) < _MIN_TILES:
                 continue
-            score, median = map(float, np.quantile(tiles, [0.25, 0.5]))
-            if score >= MIN_SCORE["ct" if is_ct else "cxr"] or (median >= _UNTOUCHED and not is_ct):
+            score, median = map(float, np.quantile(tiles, [quantile, 0.5]))
+            if score >= enough or (median >= _UNTOUCHED and not is_ct):
                 differences = _turning(orientation) | moves | _retouching(ours, moved, matched, covered)
                 return Match(is_copy=True, score=score, differences=int(differences or Difference.REENCODED))
             best = max(best, score)

@@ -55,8 +55,8 @@ def _lopsidedness(name: str, shares: pl.DataFrame, target: Target) -> str:
     first, last = telling.row(0), telling.row(-1)
     level, _, cases, controls = first if first[2] - first[3] >= 0.5 * (last[3] - last[2]) else last
     return (
-        f"{name[:1].upper()}{name[1:]} '{level}' has {percent(cases)} of {target.positive} and "
-        f"{percent(controls)} of {target.negative}"
+        f"{name[:1].upper()}{name[1:]} '{level}' took {percent(cases)} of the {target.positive} images and "
+        f"{percent(controls)} of the {target.negative} images"
     )
 
 

@@ -75,7 +75,7 @@ def measure(context: Context) -> Finding:
     return Finding(
         status="warn" if telling else "pass",
         summary=f"The background's grey levels {'alone tell' if telling else 'do not tell'} {target.positive} from "
-        f"{target.negative}: AUC {with_interval(background)}.",
+        f"{target.negative} images: AUC {with_interval(background)}.",
         metrics={f"auc_{region}": estimate.auc for region, estimate in worst.aucs.items()},
         advice=["Ask whether the classes were exposed, processed or exported differently."] * telling,
         evidence=[

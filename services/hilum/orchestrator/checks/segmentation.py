@@ -26,7 +26,9 @@ def _imbalance(context: Context, target: Target) -> str | None:
     threshold = significance(context.policy, "segmentation", len(context.manifest.labelling.targets))
     if abs(shares[0] - shares[1]) < _WORTH_SAYING or fisher_exact(table).pvalue >= threshold:
         return None
-    return f"{percent(shares[0])} of {target.positive} but {percent(shares[1])} of {target.negative}"
+    return (
+        f"{percent(shares[0])} of the {target.positive} images but {percent(shares[1])} of the {target.negative} images"
+    )
 
 
 def _overlays(context: Context, title: str, rows: pl.DataFrame) -> Gallery:

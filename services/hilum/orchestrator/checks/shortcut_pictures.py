@@ -23,7 +23,7 @@ def where_it_shows(context: Context, sample: Sample, location: Location) -> Gall
     workspace, shown = context.workspace, cells_to_pixels(context.outside_cells)
     images, positive = workspace.pictures(sample.rows["key"]), sample.design.positive
     drawn = [
-        (pictures.in_colour(images[side].mean(0)), f"Average of {name}")
+        (pictures.in_colour(images[side].mean(0)), f"The average {name} image")
         for side, name in ((positive, sample.target.positive), (~positive, sample.target.negative))
     ]
     average, excess = pictures.veiled(pictures.in_colour(images.mean(0)), shown), location.aucs - 0.5
@@ -104,6 +104,7 @@ def marks_and_lettering(context: Context, sample: Sample) -> list[Evidence]:
             rows=[
                 [kind, percent(found[positive].mean()), percent(found[~positive].mean())]
                 for kind, found in kinds.items()
+                if found.any()
             ],
         ),
     ]

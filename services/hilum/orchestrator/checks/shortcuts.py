@@ -33,10 +33,12 @@ _TRACE_SHOWS = 0.3
 def _strength(context: Context, sample: Sample, fit: OutsideFit) -> tuple[Estimate, float | None]:
     """What all detectors achieve on the whole image, and the outside's share of it on the same images."""
     design, cells = sample.design, context.outside_cells
-    everything, outside = (
-        design.estimate(Probe(detectors, design.targets(permuted=False), design.folds).scores[:, 0], fit.chance)
-        for detectors in (all_detectors(sample, cells), outside_detectors(sample.outside, cells))
-    )
+
+    def refit(detectors: dict[str, Detector]) -> Estimate:
+        return design.estimate(Probe(detectors, design.targets(permuted=False), design.folds).scores[:, 0], fit.chance)
+
+    everything = refit(all_detectors(sample, cells))
+    outside = fit.estimate if fit.images == sample.rows.height else refit(outside_detectors(sample.outside, cells))
     best = max(everything.auc, outside.auc)
     return everything, max(outside.auc - 0.5, 0) / (best - 0.5) if best > 0.5 and max(
         everything.low, outside.low
@@ -44,7 +46,7 @@ def _strength(context: Context, sample: Sample, fit: OutsideFit) -> tuple[Estima
 
 
 def _summary(context: Context, fit: OutsideFit, status: Status, share: float | None) -> str:
-    classes, outside = f"{fit.target.positive} from {fit.target.negative}", with_interval(fit.estimate)
+    classes, outside = f"{fit.target.positive} from {fit.target.negative} images", with_interval(fit.estimate)
     waiver = f"Within each {listing(context.policy.accepted_confounders)}, with" if fit.unadjusted else "With"
     if status == "pass":
         return f"{waiver} the lungs blanked out, nothing tells {classes}: AUC {outside}."
@@ -190,8 +192,9 @@ def measure(context: Context) -> Finding:
         *[_findings_table(findings)] * (len(findings) > 1),
         Bars(
             title="How strong",
-            caption=f"0.5 is chance. The first row uses {count(fit.images, 'image')} and the others "
-            f"{sample.rows.height:,}; the last four use network features alone.",
+            caption=f"AUC with its 95% interval, on {count(fit.images, 'image')}"
+            + f" ({sample.rows.height:,} below the first row)" * (fit.images != sample.rows.height)
+            + ". The last four use network features alone.",
             bars=[
                 bar("Outside the lungs", fit.estimate, "bad" if found else "good" if status == "pass" else "main"),
                 bar("Everything, all detectors", everything),

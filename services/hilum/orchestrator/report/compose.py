@@ -33,8 +33,8 @@ def _dataset(context: Context) -> DatasetSummary:
     manifest, rows = context.manifest, context.rows.filter(USABLE)
     classes = class_sizes(rows, multi_label=manifest.labelling.multi_label)
     understanding = [*manifest.labelling.understanding, describe_classes(rows, manifest.labelling)]
-    if manifest.attributes:
-        understanding.append(f"Attributes: {listing((attribute.name for attribute in manifest.attributes), most=30)}.")
+    if varying := [attribute.name for attribute in manifest.attributes if rows[attribute.column].n_unique() > 1]:
+        understanding.append(f"Attributes that vary: {listing(varying, most=30)}.")
     return DatasetSummary(
         names=list(manifest.names),
         modality=manifest.modality,

@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import hilum
+from hilum.demo import draw_dataset
+from hilum.models.pretrained import pull
+from hilum.runtime.settings import load_settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HILUM_STORE", str(tmp_path_factory.mktemp("store")))
+        patch.delenv("HILUM_DEBUG", raising=False)
+        yield
+
+
+@pytest.fixture
+def store(tmp_path_factory, monkeypatch):
+    """An empty store of the test's own."""
+    folder = tmp_path_factory.mktemp("own-store")
+    monkeypatch.setenv("HILUM_STORE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def weights():
+    try:
+        return pull(load_settings().models)
+    except hilum.HilumError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("HILUM_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        unavailable("HILUM_TEST_DATA does not name the folder of real images")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, weights):
+    """The demo's dataset, the folder of its full audit, and the report."""
+    dataset, out = tmp_path_factory.mktemp("demo"), tmp_path_factory.mktemp("demo-out")
+    draw_dataset(dataset)
+    return dataset, out, hilum.audit(dataset, out=out)
+
+
+@pytest.fixture(scope="session")
+def honest(tmp_path_factory, weights):
+    """Disease in the lungs and no shortcut."""
+    dataset = tmp_path_factory.mktemp("honest")
+    draw_dataset(dataset, patients=360, seed=1, faults=False)
+    return dataset

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+from builders import film
+from safetensors.torch import load_file
+from torch.nn import functional
+
+from hilum.attribution.grad_cam import grad_cam_of_pooled_head
+from hilum.imaging.filters import shrink
+from hilum.imaging.phantom import draw_film
+from hilum.imaging.regions import Views, never_lung
+from hilum.ingestion.duplicates import fingerprint
+from hilum.ingestion.duplicates import recipe as fingerprint_recipe
+from hilum.models import backbone
+from hilum.models.network import Network
+from hilum.orchestrator.checks.attention import false_discovery_rates
+from hilum.segmentation.recipe.train import train
+from hilum.segmentation.segmenter import Segmenter
+
+
+def resnet_stages(weights, pixels):
+    """ResNet-18 as published: three channels, and batch norm apart."""
+
+    def conv(features, name, norm, stride=1):
+        kernel = weights[f"{name}.weight"]
+        features = functional.conv2d(features, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+        return functional.batch_norm(
+            features, *(weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
+        )
+
+    features = functional.max_pool2d(conv(pixels.expand(1, 3, -1, -1), "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for stage in (1, 2, 3):
+        for block in (f"layer{stage}.0", f"layer{stage}.1"):
+            shrinks = f"{block}.downsample.0.weight" in weights
+            inner = conv(
+                conv(features, f"{block}.conv1", f"{block}.bn1", 1 + shrinks).relu(), f"{block}.conv2", f"{block}.bn2"
+            )
+            features = (
+                inner + (conv(features, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else features)
+            ).relu()
+        yield features[0]
+
+
+def test_the_folded_backbone_equals_the_published_network(weights):
+    pixels = torch.from_numpy((shrink(film().astype(np.float32), backbone.INPUT_SIDE) / 255 - 0.449) / 0.226)
+    expected = torch.cat(
+        [
+            pooled
+            for stage in resnet_stages(load_file(weights), pixels)
+            for pooled in (stage.mean((1, 2)), stage.amax((1, 2)))
+        ]
+    )
+    assert backbone.Backbone(weights.parent).run(film())[0] == pytest.approx(expected.numpy(), abs=1e-3)
+
+
+def test_grad_cam_equals_autograds():
+    generator = torch.Generator().manual_seed(0)
+    activations, head = (
+        torch.rand(8, 6, 6, generator=generator, requires_grad=True),
+        torch.randn(16, generator=generator),
+    )
+    (torch.cat([activations.mean((1, 2)), activations.amax((1, 2))]) @ head).backward()
+    expected = (activations.grad.mean((1, 2), keepdim=True) * activations).sum(0).relu().detach().numpy()
+    assert expected.any()
+    assert grad_cam_of_pooled_head(activations.detach().numpy(), head.numpy()) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_false_discovery_rate_counts_hot_pixels_outside():
+    heat, lungs = np.array([[[1, 0.95, 0.92, 0.5]]]), np.array([[[True, False, False, False]]])
+    assert [false_discovery_rates(heat, lungs, threshold)[0] for threshold in (0.96, 0.9, 0.4)] == [0, 2 / 3, 3 / 4]
+
+
+def test_views_dilate_and_erode_by_the_stated_margins():
+    lungs = np.zeros((256, 256), bool)
+    lungs[60:200, 100:160] = True
+    views = Views(np.full((256, 256), 9, np.uint8), lungs)
+    shown = {
+        view: int((views.render(view)[128] > 0).sum())
+        for view in ("expand:0", "expand:30", "exclude:0", "exclude:10", "exclude:100", "box")
+    }
+    assert shown == {
+        "expand:0": 60,
+        "expand:30": 120,
+        "exclude:0": 196,
+        "exclude:10": 216,
+        "exclude:100": 256,
+        "box": 196,
+    }
+
+
+def test_the_outside_region_hides_nearly_every_lung():
+    masks = np.stack([draw_film(np.random.default_rng(seed)).lungs for seed in range(40)])
+    outside = never_lung(masks).repeat(8, 0).repeat(8, 1)
+    assert 0.3 < outside.mean() < 0.7
+    assert (masks & outside).sum() < 0.001 * masks.sum()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_recipes_run_and_their_networks_load(real_data, tmp_path):
+    for modality, outlines in (("cxr", 2), ("ct", 1)):
+        train(modality, real_data, tmp_path, steps=5)
+        assert Segmenter(modality, tmp_path / f"{modality}.onnx").segment(film()).logits.shape == (outlines, 128, 128)
+    fingerprint_recipe.train(real_data, tmp_path, steps=1)
+    network = Network((tmp_path / "fingerprint.onnx").read_bytes())
+    upright, turned = (
+        fingerprint.fingerprint(network, picture)["vector"] for picture in (film(), np.rot90(255 - film()))
+    )
+    assert upright @ turned == pytest.approx(1, abs=0.01)

@@ -1,0 +1,328 @@
+import csv
+import io
+
+import openpyxl
+import pytest
+from builders import audit, column, dicom, film, put
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hilum
+from hilum.domain.images_csv import guard, unguard
+
+FILES = {f"images/{number:03d}.png": number for number in range(1, 5)}
+CLEAN = [
+    ["path", "label", "patient"],
+    *([path, "normal" if n < 3 else "pneumonia", ["07", "7", "8", "8"][n - 1]] for path, n in FILES.items()),
+]
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    return put(tmp_path_factory.mktemp("images"), FILES)
+
+
+@pytest.fixture(scope="module")
+def read(images, tmp_path_factory):
+    def read_tables(*tables, **options):
+        folder = put(
+            tmp_path_factory.mktemp("tables"), {f"table{number}.csv": table for number, table in enumerate(tables)}
+        )
+        return audit(images, labels=sorted(folder.iterdir()), **options)
+
+    return read_tables
+
+
+def labels_of(result):
+    return list(column(result[1], "label").values())
+
+
+@st.composite
+def as_people_save_it(draw):
+    header = draw(
+        st.sampled_from([CLEAN[0], ["File Name", "LABEL", "Patient ID"], ["image_id", "Class", "subject_id"]])
+    )
+    spell_path = draw(
+        st.sampled_from(
+            [
+                str,
+                str.upper,
+                lambda p: p.replace("/", "\\"),
+                lambda p: f"C:/old/{p}",
+                lambda p: p[7:],
+                lambda p: p[7:-4],
+                lambda p: f"moved/{p[7:]}",
+            ]
+        )
+    )
+    body = [
+        [spell_path(path), draw(st.sampled_from([label, label.upper(), f" {label.title()} "])), patient]
+        for path, label, patient in CLEAN[1:]
+    ]
+    order = draw(st.permutations(range(3)))
+    rows = [[row[i] for i in order] for row in [header, *draw(st.permutations(body))]]
+    rows.insert(draw(st.integers(0, len(rows))), draw(st.sampled_from([[], ["", "", ""]])))
+    rows = draw(st.sampled_from([[], [["Délivery 7"], []], [["Exported", "2024-01-02", ""]]])) + rows
+    if draw(st.integers(0, 4)) == 0:
+        workbook, buffer = openpyxl.Workbook(), io.BytesIO()
+        for row in rows:
+            workbook.active.append(row)
+        workbook.save(buffer)
+        return buffer.getvalue()
+    text, quoting = io.StringIO(), draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    csv.writer(
+        text,
+        delimiter=draw(st.sampled_from(",;\t")),
+        lineterminator=draw(st.sampled_from(["\n", "\r\n", "\r"])),
+        quoting=quoting,
+    ).writerows(rows)
+    return text.getvalue().encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+
+
+@given(table=as_people_save_it())
+def test_a_table_reads_the_same_however_it_was_saved(read, table):
+    result = read(table)
+    assert [label.lower() for label in labels_of(result)] == ["normal", "normal", "pneumonia", "pneumonia"]
+    assert (
+        sorted(result[0].dataset.classes.values()),
+        result[0].dataset.patients,
+        result[0].checks["files"].status,
+    ) == ([2, 2], 3, "pass")
+
+
+def table(header, *values):
+    return "\n".join([f"path,{header}", *(f"{number:03d}.png,{value}" for number, value in enumerate(values, 1))])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "labels"),
+    [
+        (table("finding", "A|B", '"B, C"', "A", "No Finding"), {"positive": "b"}, ["B", "B", "not B", "not B"]),
+        (
+            table("finding", "A|B", "C", "A", "No Finding"),
+            {"positive": "B", "negative": "no finding"},
+            ["B", "", "", "No Finding"],
+        ),
+        (table("finding", "A|B", "B|A", "A", "No Finding"), {}, ["A|B", "A|B", "A", "No Finding"]),
+        (
+            table("finding", "Viral/COVID-19", "Viral/SARS", "COVID-19", "x"),
+            {"positive": "covid 19"},
+            ["COVID-19", "not COVID-19", "COVID-19", "not COVID-19"],
+        ),
+        (
+            table("label", '"pneumonia, viral"', "normal", "normal", "normal"),
+            {},
+            ["pneumonia, viral", "normal", "normal", "normal"],
+        ),
+        (table("label", "todo", "?", "N/A", "sick"), {"positive": "sick", "blank": "negative"}, ["", "", "", "sick"]),
+        (table("label", "", "normal", "sick", "sick"), {"blank": "negative"}, ["normal", "normal", "sick", "sick"]),
+        (table("Edema", "1.0", "0.0", "-1.0", ""), {}, ["Edema", "not Edema", "", ""]),
+        (
+            table("Edema", "1", "0", "-1", ""),
+            {"blank": "negative", "uncertain": "positive"},
+            ["Edema", "not Edema", "Edema", "not Edema"],
+        ),
+        (table("Edema", "1", "0", "-1", "1"), {"positive": 1, "uncertain": "negative"}, ["1", "0", "0", "1"]),
+        (table("label", "1", "-1", "-1", "1"), {}, ["1", "-1", "-1", "1"]),
+        (table("Edema,Mass", "1,1", "0,1", "0,0", ","), {}, ["Edema|Mass", "Mass", "No Finding", ""]),
+        (
+            table("Edema,Mass", "1,1", "0,1", "0,0", ",1"),
+            {"positive": "edema"},
+            ["Edema", "not Edema", "not Edema", ""],
+        ),
+        (
+            table("class_name,label", "sick,1", "sick,1", "normal,0", "normal,0"),
+            {},
+            ["sick", "sick", "normal", "normal"],
+        ),
+        (
+            table("label", "viral", "bacterial", "normal", "x"),
+            {"class_map": {"Viral": "sick", "bacterial": "sick", "x": None}},
+            ["sick", "sick", "normal", ""],
+        ),
+        (
+            "COVID 1 001.png sick north\n2 002.png normal south\n2 003.png normal south\n3 004.png sick north",
+            {},
+            ["sick", "normal", "normal", "sick"],
+        ),
+        ("001.png,sick\n002.png,normal\n003.png,normal\n004.png,sick", {}, ["sick", "normal", "normal", "sick"]),
+        (
+            "image_id,age,label\n1,4,sick\n2,3,normal\n3,2,normal\n4,1,normal",
+            {},
+            ["sick", "normal", "normal", "normal"],
+        ),
+    ],
+)
+def test_values_become_the_right_classes(read, text, options, labels):
+    assert labels_of(read(text, **options)) == labels
+
+
+def test_boxes_add_up(read):
+    rows = [
+        "001,Mass,1,2,3,4",
+        "001,Edema,5,6,7,8",
+        "002,Mass,1,2,3,4",
+        "002,Mass,2,3,4,5",
+        "003,No finding,,,,",
+        "004,Edema,1,2,3,4",
+    ]
+    assert labels_of(read("\n".join(["image_id,class_name,x_min,y_min,x_max,y_max", *rows]))) == [
+        "Edema|Mass",
+        "Mass",
+        "No finding",
+        "Edema",
+    ]
+
+
+def test_readers_vote(read):
+    votes = {
+        "001": ["Mass", "Mass", "No finding"],
+        "002": ["Mass", "No finding", "No finding"],
+        "003": ["Mass", "No finding"],
+        "004": ["Mass"],
+    }
+    rows = [f"{image},{name},R{reader}" for image, names in votes.items() for reader, name in enumerate(names)]
+    result = read("\n".join(["image_id,class_name,rad_id", *rows]))
+    assert labels_of(result) == ["Mass", "No finding", "", "Mass"]
+    assert result[0].checks["files"].metrics["conflicting_rows"] == 1
+
+
+def test_conflicts_missing_files_and_unlisted_files_are_listed(read):
+    report, rows = read("path,label\n001.png,sick\n001.png,normal\n002.png,sick\n003.png,normal\n009.png,normal")
+    metrics = report.checks["files"].metrics
+    assert (metrics["conflicting_rows"], metrics["missing"], metrics["unlisted"], report.dataset.usable) == (1, 1, 1, 4)
+    assert (rows["images/001.png"]["label"], rows["009.png"]["status"]) == ("", "missing")
+    assert "disagree" in rows["images/001.png"]["reason"]
+
+
+def test_dropping_most_rows_warns(read):
+    files = read(table("Edema", "1", "", "", "-1"))[0].checks["files"]
+    assert files.status == "warn"
+    assert "75% of the images ended up with no label" in files.summary
+
+
+def test_where_keeps_any_of_a_columns_values_and_all_columns(read):
+    _, rows = read(
+        table("label,View,sex", "a,PA,F", "b,ap,F", "a,L,F", "b,PA,M"), where=["view=PA", "view=AP", "sex=f"]
+    )
+    assert [row["status"] for row in rows.values()] == ["usable", "usable", "excluded", "excluded"]
+
+
+def test_a_second_table_is_joined_by_a_shared_key(read):
+    result = read(table("study_id", "s1", "s1", "s2", "s3"), "study_id,label,site\ns1,sick,east\ns2,normal,west")
+    assert labels_of(result) == ["sick", "sick", "normal", ""]
+    assert "site" in result[0].dataset.understanding[-1]
+
+
+def test_train_and_test_tables_are_stacked(images, tmp_path):
+    put(
+        tmp_path,
+        {"train.csv": "path,label\n001.png,a\n002.png,b\n003.png,a", "test.csv": "path,label\n003.png,a\n004.png,b"},
+    )
+    report, rows = audit(images, labels=sorted(tmp_path.iterdir()), checks="leakage")
+    assert list(column(rows, "split").values()) == ["train", "train", "test|train", "test"]
+    assert report.checks["leakage"].metrics["images_across_splits"] == 1
+
+
+def test_a_table_keyed_by_accession_number_is_joined_and_never_printed(tmp_path):
+    files = {f"IM{n}": dicom(film(n), AccessionNumber=f"SECRET{n}") for n in range(2)}
+    report, rows = audit(
+        put(tmp_path, files | {"labels.csv": "Accession Number,label\nSECRET1,sick\nSECRET0,normal\nSECRET9,sick"})
+    )
+    assert column(rows, "label") == {"IM0": "normal", "IM1": "sick"}
+    assert report.checks["files"].metrics["missing"] == 1
+    assert "SECRET" not in report.model_dump_json() + str(rows)
+
+
+def test_a_row_may_name_a_patients_folder(tmp_path):
+    _, rows = audit(
+        put(
+            tmp_path,
+            {"p1/s/1.png": 0, "p1/s/2.png": 1, "p2/s/1.png": 2, "labels.csv": "patient_id,label\np1,sick\np2,normal"},
+        )
+    )
+    assert column(rows, "label") == {"p1/s/1.png": "sick", "p1/s/2.png": "sick", "p2/s/1.png": "normal"}
+
+
+def test_a_missing_file_does_not_take_its_namesake(tmp_path):
+    _, rows = audit(put(tmp_path, {"a/1.png": 0, "labels.csv": "path,label\nb/1.png,sick\na/1.png,normal"}))
+    assert (rows["a/1.png"]["label"], rows["b/1.png"]["status"]) == ("normal", "missing")
+
+
+def test_a_table_as_the_dataset_decides_what_is_in_it(tmp_path):
+    put(
+        tmp_path,
+        {"t/a.png": 0, "t/other.png": 1, "images/b.png": 2, "t/list.csv": "path,label\na.png,x\n../images/b.png,y"},
+    )
+    _, rows = audit(tmp_path / "t/list.csv")
+    assert column(rows, "label") == {"a.png": "x", "../images/b.png": "y"}
+
+
+def test_a_name_that_fits_two_files_is_refused(tmp_path):
+    with pytest.raises(hilum.InputError, match=r"'1.png' in labels.csv fits both a/1.png and b/1.png"):
+        audit(put(tmp_path, {"a/1.png": 0, "b/1.png": 1, "labels.csv": "path,label\n1.png,sick"}))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (table("label,diagnosis", "a,x", "a,y", "b,y"), {}, "'label' and 'diagnosis'; choose one with --label-column"),
+        (table("grade,stage", "a,x"), {}, "choose one with --label-column, from 'grade' and 'stage'"),
+        (table("label", "a"), {"label_column": "nope"}, "no column 'nope'; it has 'path' and 'label'"),
+        (table("label", "a", "b"), {"positive": "c"}, "no image is labelled 'c'"),
+        (table("label", "a"), {"where": "view=PA"}, "no column 'view'"),
+        (table("label", "a"), {"where": "label=b"}, "--where leaves no image"),
+        (table("label", "a"), {"patient_pattern": "zzz"}, "matches no file"),
+        (table("label", "a"), {"cleaned": True}, "--cleaned needs the images.csv"),
+        (table("label", "a", "b,c"), {}, "line 3 of table0.csv has more cells"),
+        (table("label", '"a', "b", "b"), {}, "quotation mark on line 2"),
+        ("path,label\nother.png,a", {}, "no column of table0.csv names a file"),
+        ("path,label\n", {}, "no rows"),
+        ("", {}, "is empty"),
+    ],
+)
+def test_an_unusable_table_gets_a_message_that_names_the_cause(read, text, options, message):
+    with pytest.raises(hilum.InputError, match=message):
+        read(text, **options)
+
+
+@given(st.text("'=+-@\t1a", max_size=5))
+def test_cells_are_guarded_against_spreadsheets_and_come_back(text):
+    assert unguard(guard(text)) == text
+    assert not guard(text).startswith(("=", "+", "@", "\t", "-a"))
+
+
+def test_flags_outrank_config_which_outranks_a_datasets_own_file(tmp_path):
+    put(
+        tmp_path,
+        {"set/001.png": 0, "set/labels.csv": table("a,b,c", "1st,2nd,3rd"), "set/hilum.yaml": "label-column: a"},
+    )
+    config = put(tmp_path, {"c.yaml": "label_column: a\ndatasets:\n  set:\n    label_column: b"}) / "c.yaml"
+    chosen = [
+        labels_of(audit(tmp_path / "set", **options))
+        for options in ({}, {"config": config}, {"config": config, "label_column": "c"})
+    ]
+    assert chosen == [["1st"], ["2nd"], ["3rd"]]
+
+
+def test_yaml_keeps_labels_as_typed(tmp_path):
+    put(
+        tmp_path,
+        {"001.png": 0, "002.png": 1, "labels.csv": table("label", "no", "yes"), "hilum.yaml": "positive: yes\nseed: 3"},
+    )
+    report, _ = audit(tmp_path)
+    assert (report.dataset.classes, report.seed) == ({"no": 1, "yes": 1}, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lable_column: x", "no option 'lable_column'"),
+        ("policy: {shortcut_fail: 2}", "policy.shortcut_fail"),
+        ("a: [", "not valid YAML"),
+        ("version: 2", "newer"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, message):
+    with pytest.raises(hilum.InputError, match=message):
+        audit(put(tmp_path, {"a.png": 0, "hilum.yaml": text}))
