@@ -150,6 +150,14 @@ def test_with_three_classes_the_worst_is_named(demo, tmp_path):
     assert (shortcuts.metrics["finding"], len(shortcuts.findings)) == ("stamped", 3)
 
 
+def test_a_class_outside_the_lungs_does_not_set_the_rest_apart(demo, tmp_path):
+    table = relabelled(
+        demo[0], tmp_path, lambda n, row: {"label": "hernia" if row["scanner"] == "B" else f"plain{n // 2 % 2}"}
+    )
+    shortcuts = audit(demo[0], labels=table, checks="shortcuts")[0].checks["shortcuts"]
+    assert {finding["status"] for finding in shortcuts.findings} <= {"pass", "not_assessed"}
+
+
 def test_disease_inside_the_lungs_passes(honest):
     report, _ = audit(honest, checks="confounders,histograms,attention,leakage")
     assert {name: finding.status for name, finding in report.checks.items() if finding.status != "pass"} == {}

@@ -45,6 +45,19 @@ def with_voi_table():
     return as_bytes(dicom_dataset(FILM.astype(np.uint16) + 1000, VOILUTSequence=[table], WindowCenter=9, WindowWidth=9))
 
 
+def with_eight_bit_voi_table():
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    table.add_new("LUTData", "OW", (np.arange(4096) // 16).astype("<u2").tobytes())
+    return dicom(FILM, VOILUTSequence=[table])
+
+
+def with_white_mark():
+    marked = twelve_bit(FILM)
+    marked[:5, :5] = 65535
+    return encoded(marked)
+
+
 def without_preamble_or_meta():
     dataset, buffer = dicom_dataset(twelve_bit(FILM)), io.BytesIO()
     del dataset.file_meta
@@ -82,6 +95,10 @@ SAME = {
         )
     ),
     "VOI table before window": with_voi_table,
+    "VOI table of eight bits": with_eight_bit_voi_table,
+    "12 bits with a 16-bit mark": with_white_mark,
+    "decimal commas": lambda: dicom(FILM, WindowCenter="2048.0", WindowWidth="4096.0").replace(b"2048.0", b"2048,0"),
+    "a film as NIfTI": lambda: nibabel.Nifti1Image(FILM[::-1, ::-1].T[:, None], np.eye(4)).to_bytes(),
     "RGB DICOM": lambda: as_bytes(dicom_dataset(np.dstack([FILM] * 3), "RGB", 8)),
     "RLE": lambda: compressed(uid.RLELossless),
     "JPEG-LS": lambda: compressed(uid.JPEGLSLossless),

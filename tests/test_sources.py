@@ -28,6 +28,11 @@ def zipped(files):
         ("export/covid/images/a.png", "export/normal/images/b.png", ["covid", "normal"], ["", ""]),
         ("covid/patient1/a.png", "normal/patient2/b.png", ["covid", "normal"], ["", ""]),
         ("east/covid/a.png", "west/normal/b.png", ["covid", "normal"], ["", ""]),
+        ("x/train/normal/a.png", "x/x/eval/normal/b.png", ["normal", "normal"], ["train", "val"]),
+        ("covid/0/a.png", "tb/1/b.png", ["covid", "tb"], ["", ""]),
+        ("Lung Segmentation/covid/a.png", "Lung Segmentation/tb/b.png", ["covid", "tb"], ["", ""]),
+        ("Viral Pneumonia/a.png", "Lung Opacity/b.png", ["Viral Pneumonia", "Lung Opacity"], ["", ""]),
+        ("John Smith/a.png", "Jane Doe/b.png", ["", ""], ["", ""]),
         ("patient001/a.png", "patient002/b.png", ["", ""], ["", ""]),
         ("normal/a.png", "unknown/b.png", ["normal", ""], ["", ""]),
     ],
@@ -70,7 +75,7 @@ def test_a_zip_reads_as_its_folder_would(tmp_path):
         "d/images/é.png": 0,
         "d/images/b.png": 1,
         "d/t.csv": "path,label\né.png,x\nb.png,y\n",
-        "d/hilum.yaml": "labels: t.csv",
+        "./d/hilum.yaml": "labels: t.csv",
     }
     _, rows = audit(put(tmp_path, {"d.zip": zipped(files | {"__MACOSX/d/._t.csv": "x"})}) / "d.zip")
     assert column(rows, "label") == {"d/images/é.png": "x", "d/images/b.png": "y"}
@@ -122,6 +127,8 @@ def half(side, value, size=64):
         {"covid/a_mask.png": half(0, 1) + half(1, 1)},
         {"covid/masks/a.png": half(0, 255, 512) + half(1, 255, 512)},
         {"masks/a.png": half(0, 1) + half(1, 2)},
+        {"masks/a.png": np.dstack([half(0, 0)] * 3 + [half(0, 255) + half(1, 255)])},
+        {"covid/lung masks/a.png": half(0, 1) + half(1, 1), "covid/infection masks/a.png": 255 - half(0, 255)},
         {"masks/covid/a.jpg": encoded(half(0, 255) + half(1, 255), ".jpg")},
         {"ManualMask/leftMask/a.png": half(0, 255), "ManualMask/rightMask/a.png": half(1, 255)},
     ],
@@ -157,6 +164,12 @@ def test_an_empty_or_broken_mask_excludes_its_image(tmp_path):
 def test_a_mask_that_fits_two_images_is_refused(tmp_path):
     with pytest.raises(hilum.InputError, match="fits both"):
         audit(put(tmp_path, {"covid/a.png": 0, "normal/a.png": 1, "masks/a.png": half(0, 1)}))
+
+
+def test_datasets_named_for_splits_merge_as_splits(tmp_path):
+    put(tmp_path, {"train/a.png": 0, "test/b.png": 0})
+    report, _ = audit(tmp_path / "train", tmp_path / "test", checks="leakage")
+    assert (report.dataset.classes, report.checks["leakage"].metrics["images_across_splits"]) == ({}, 2)
 
 
 def test_unlabelled_folders_merge_as_classes_with_their_own_patients(tmp_path):

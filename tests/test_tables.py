@@ -145,6 +145,18 @@ def table(header, *values):
             {},
             ["sick", "normal", "normal", "sick"],
         ),
+        (table("label", "+", "-", "-", "+"), {}, ["positive", "negative", "negative", "positive"]),
+        (table("label", "1", "0", "True", "no"), {}, ["1", "0", "1", "0"]),
+        (table("covid", "yes", "no", "Y", "N"), {"positive": "yes", "negative": "no"}, ["yes", "no", "yes", "no"]),
+        (
+            table("Normal,Pneumonia,Viral", "1,0,0", "0,1,0", "0,0,1", "1,0,0"),
+            {},
+            ["Normal", "Pneumonia", "Viral", "Normal"],
+        ),
+        ("id,filename,label\n1,004.png,d\n2,003.png,c\n3,002.png,b\n4,001.png,a", {}, ["a", "b", "c", "d"]),
+        ("index,image_id,label\n1,4,d\n2,3,c\n3,2,b\n4,1,a", {}, ["a", "b", "c", "d"]),
+        ("001.png,A|B|C\n002.png,A|B|D\n003.png,A|C|D\n004.png,B|C|D", {}, ["A|B|C", "A|B|D", "A|C|D", "B|C|D"]),
+        ("gone,a\n001,a\n002,b\n003,a\n004,b", {}, ["a", "b", "a", "b"]),
         ("001.png,sick\n002.png,normal\n003.png,normal\n004.png,sick", {}, ["sick", "normal", "normal", "sick"]),
         (
             "image_id,age,label\n1,4,sick\n2,3,normal\n3,2,normal\n4,1,normal",
@@ -217,7 +229,10 @@ def test_a_second_table_is_joined_by_a_shared_key(read):
 def test_train_and_test_tables_are_stacked(images, tmp_path):
     put(
         tmp_path,
-        {"train.csv": "path,label\n001.png,a\n002.png,b\n003.png,a", "test.csv": "path,label\n003.png,a\n004.png,b"},
+        {
+            "train.csv": "path,label\n001.png,a\n002.png,b\n003.png,a",
+            "test.csv": "Path,Label,age\n003.png,a,1\n004.png,b,2",
+        },
     )
     report, rows = audit(images, labels=sorted(tmp_path.iterdir()), checks="leakage")
     assert list(column(rows, "split").values()) == ["train", "train", "test|train", "test"]
@@ -242,6 +257,74 @@ def test_a_row_may_name_a_patients_folder(tmp_path):
         )
     )
     assert column(rows, "label") == {"p1/s/1.png": "sick", "p1/s/2.png": "sick", "p2/s/1.png": "normal"}
+
+
+def test_numbered_patients_mean_their_folders_not_numbered_files(tmp_path):
+    _, rows = audit(
+        put(tmp_path, {"1/1.png": 0, "1/2.png": 1, "2/3.png": 2, "labels.csv": "patient_id,label\n1,a\n2,b"})
+    )
+    assert column(rows, "label") == {"1/1.png": "a", "1/2.png": "a", "2/3.png": "b"}
+
+
+@pytest.mark.parametrize("key", ["PatientName", "id", "patient_id"])
+def test_the_key_of_a_row_without_files_is_not_printed(tmp_path, key):
+    report, rows = audit(put(tmp_path, {"Roe Ann/1.png": 0, "labels.csv": f"{key},label\nRoe Ann,a\nSECRET,b"}))
+    assert rows["labels.csv, line 3"]["status"] == "missing"
+    assert "SECRET" not in report.model_dump_json()
+
+
+def test_class_folders_outrank_a_table_that_has_no_label_column(tmp_path):
+    files = {"normal/a.png": 0, "sick/b.png": 1}
+    for text in ("file,quality\na.png,good\nb.png,good", "key,value\nlicence,open"):
+        assert audit(put(tmp_path, files | {"metadata.csv": text}))[0].dataset.classes == {"normal": 1, "sick": 1}
+
+
+def test_a_table_in_a_subfolder_speaks_of_that_folder(tmp_path):
+    put(
+        tmp_path,
+        {"train/1.png": 0, "test/1.png": 1, "train/l.csv": "file,label\n1.png,a", "test/l.csv": "file,label\n1.png,b"},
+    )
+    assert column(audit(tmp_path, labels=list(tmp_path.glob("*/l.csv")))[1], "label") == {
+        "train/1.png": "a",
+        "test/1.png": "b",
+    }
+
+
+def test_a_row_that_points_into_another_class_folder_is_missing(tmp_path):
+    _, rows = audit(
+        put(
+            tmp_path, {"normal/1.png": 0, "sick/2.png": 1, "labels.csv": "path,label\nsick/1.png,sick\nsick/2.png,sick"}
+        )
+    )
+    assert (rows["normal/1.png"]["label"], rows["sick/1.png"]["status"]) == ("", "missing")
+
+
+def test_a_header_ties_a_blank_patient_to_a_named_one(tmp_path):
+    files = {name: dicom(film(n), PatientID="X1") for n, name in enumerate(["a.dcm", "b.dcm"])}
+    assert (
+        audit(put(tmp_path, files | {"labels.csv": "path,label,patient\na.dcm,x,7\nb.dcm,x,"}))[0].dataset.patients == 1
+    )
+
+
+def test_cleaning_does_not_map_or_filter_a_second_time(tmp_path):
+    files = {f"train/{n % 2}/{n}.png": n for n in range(12)}
+    dataset = put(
+        tmp_path / "set", files | {"test/0/x.png": 20, "hilum.yaml": "class_map: {0: 1, 1: 0}\nwhere: {split: train}"}
+    )
+    hilum.audit(dataset, checks="duplicates", out=tmp_path / "out")
+    _, rows = audit(dataset, labels=tmp_path / "out/images.csv", cleaned=True)
+    assert column(rows, "label") == {path: str(1 - n % 2) for path, n in files.items()}
+
+
+def test_attributes_are_told_from_dates_and_identifiers(tmp_path):
+    columns = "path,label,site,scanner,taken,hospital_number,D.O.B.,Body Mass Index"
+    rows = [
+        f"{n}.png,{n % 2},Site {n % 2},Definium "
+        f"{2000 + 6000 * (n % 2)},{2019 + n % 2}-03-{n + 10},H{n % 2},x{n % 2},2{n % 2}"
+        for n in range(12)
+    ]
+    report, _ = audit(put(tmp_path, {f"{n}.png": n for n in range(12)} | {"labels.csv": "\n".join([columns, *rows])}))
+    assert report.dataset.understanding[-1] == "Attributes that vary: Body Mass Index, scanner, site and taken."
 
 
 def test_a_missing_file_does_not_take_its_namesake(tmp_path):
@@ -277,6 +360,9 @@ def test_a_name_that_fits_two_files_is_refused(tmp_path):
         (table("label", "a", "b,c"), {}, "line 3 of table0.csv has more cells"),
         (table("label", '"a', "b", "b"), {}, "quotation mark on line 2"),
         ("path,label\nother.png,a", {}, "no column of table0.csv names a file"),
+        ("frontal,lateral,label\n001.png,002.png,a\n003.png,004.png,b", {}, "choose one with --path-column"),
+        ("ACC1,Smith John,sick\nACC2,Doe Jane,normal", {}, "it has 3 columns with no familiar name"),
+        (table("who", "Ann Roe", "Bo Li", "Cy Fox", "Di May"), {}, "no column is clearly the label"),
         ("path,label\n", {}, "no rows"),
         ("", {}, "is empty"),
     ],

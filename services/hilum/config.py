@@ -102,6 +102,10 @@ class _Config:
         }
         _checked(self.options, str(path))
 
+    def check_sections(self, names: Sequence[str]) -> None:
+        if strays := sorted(self.sections.keys() - set(names)):
+            raise InputError(f"{self.name} has a section for '{strays[0]}', but the datasets are {listing(names)}")
+
     def for_dataset(self, name: str) -> Options:
         return self.options | self.sections.get(name, {})
 
@@ -119,10 +123,11 @@ def _own_config(location: str) -> _Config | None:
     if not zipfile.is_zipfile(root):
         return _read_config(root / CONFIG_NAME) if os.path.isfile(root / CONFIG_NAME) else None
     with zipfile.ZipFile(root) as archive:
-        members = [PurePosixPath(name) for name in archive.namelist()]
-        for member in sorted(m for m in members if m.name == CONFIG_NAME and len(m.parts) <= 2):
-            with archive.open(str(member)) as file:
-                return _Config(root / member, file.read(_MAX_CONFIG_BYTES + 1))
+        members = [(PurePosixPath(entry.filename), entry) for entry in archive.infolist()]
+        for path, entry in members:
+            if path.name == CONFIG_NAME and len(path.parts) <= 2:
+                with archive.open(entry) as file:
+                    return _Config(root / path, file.read(_MAX_CONFIG_BYTES + 1))
     return None
 
 
@@ -148,13 +153,15 @@ def build_request(
     given = _read_config(Path(config).absolute()) if config else None
     locations = [_absolute(dataset, Path()) for dataset in datasets]
     names = _names(locations)
-    if given and (strays := sorted(given.sections.keys() - set(names))):
-        raise InputError(f"{config} has a section for '{strays[0]}', but the datasets are {listing(names)}")
+    if given:
+        given.check_sections(names)
 
     read: list[Dataset] = []
     shared: Options = {}
     for name, location in zip(names, locations, strict=True):
         own = _own_config(location)
+        if own:
+            own.check_sections(names)
         configs = [found for found in (own, given) if found]
         merged = {option: value for found in configs for option, value in found.for_dataset(name).items()}
         if flags.keys() & {"patient_column", "patient_pattern"}:  # a flag for one replaces a file's choice of the other

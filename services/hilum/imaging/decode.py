@@ -60,14 +60,17 @@ def decode_mask(content: bytes) -> list[Array]:
             from hilum.imaging.nifti import read_slices
 
             return list(read_slices(content)[0] > 0)
-        if format in RASTER_FORMATS and (image := open_raster(content, format)).mode == "P":
+        image = open_raster(content, format) if format in RASTER_FORMATS else None
+        if image and image.mode == "P":
             labels = np.asarray(image)
             # Palettes may be shuffled, or all black; the background is the first of the darkest entries.
             brightness = np.asarray(image.convert("L"))
             return [labels != labels[brightness == brightness.min()].min()]
+        if image and "A" in image.mode and np.ptp(alpha := np.asarray(image.getchannel("A"))):
+            return [alpha > alpha.max() / 2]
     frames = [p.levels if p.chroma is None else np.maximum(p.levels, p.chroma) for p in decode(content)]
-    # Many values mean compression noise or soft edges, not labels.
-    return [f > (0 if len(np.unique(f)) <= _MOST_MASK_LABELS else f.max() / 2) for f in frames]
+    # Many values up to white mean compression noise or soft edges, not labels.
+    return [f > (0 if len(np.unique(f)) <= _MOST_MASK_LABELS or f.max() < 64 else f.max() / 2) for f in frames]
 
 
 def is_constant(picture: Picture) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, iter_pixels
+from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
-from hilum.imaging.dicom_header import attributes, first, identifier, read_dataset
+from hilum.imaging.dicom_header import attributes, first, identifier, number, read_dataset
 from hilum.imaging.picture import LUNG_WINDOW, Picture, check_size, display_range, split_colour, stretch
 
 _AIR = -1000.0
@@ -83,7 +83,7 @@ def _grey(stored: Array, dataset: pydicom.Dataset, frame: int, *, is_ct: bool) -
 def _modality_values(stored: Array, holder: pydicom.Dataset) -> Array:
     if first(holder, "ModalityLUTSequence"):
         return apply_modality_lut(stored, holder)
-    slope, intercept = float(first(holder, "RescaleSlope") or 1), float(first(holder, "RescaleIntercept") or 0)
+    slope, intercept = number(holder, "RescaleSlope") or 1, number(holder, "RescaleIntercept") or 0
     return stored if (slope, intercept) == (1, 0) else stored.astype(np.float32) * slope + intercept
 
 
@@ -97,14 +97,21 @@ def _padding(stored: Array, dataset: pydicom.Dataset) -> Array:
     return padded
 
 
+def _look_up(values: Array, table: pydicom.Dataset) -> Array:
+    """pydicom's own look-up wraps round at 256 when the table's entries have eight bits."""
+    length, first_value, bits = map(int, table.LUTDescriptor)
+    data = table.LUTData
+    entries = np.frombuffer(data, "u1" if len(data) == length else "<u2") if isinstance(data, bytes) else np.array(data)
+    shown = entries[np.clip(np.rint(values).astype(np.int32) - first_value, 0, len(entries) - 1)]
+    return stretch(shown, *display_range(shown, bits))
+
+
 def _apply_voi(values: Array, holder: pydicom.Dataset) -> Array | None:
     if table := first(holder, "VOILUTSequence"):
-        shown = apply_voi(np.rint(values).astype(np.int32), holder)
-        return stretch(shown, *display_range(shown, int(table.LUTDescriptor[2])))
-    centre, width = first(holder, "WindowCenter"), first(holder, "WindowWidth")
-    if centre is None or not width or float(width) <= 1 < float(np.ptp(values)):
+        return _look_up(values, table)
+    centre, width = number(holder, "WindowCenter"), number(holder, "WindowWidth")
+    if centre is None or not width or width <= 1 < float(np.ptp(values)):
         return None
-    centre, width = float(centre), float(width)
     function = first(holder, "VOILUTFunction")
     if function == "SIGMOID":
         sigmoid: Array = 0.5 + 0.5 * np.tanh(2 * (values.astype(np.float32) - centre) / width)

@@ -48,6 +48,12 @@ def first(dataset: pydicom.Dataset, keyword: str) -> Any:
     return None if value == "" else value
 
 
+def number(dataset: pydicom.Dataset, keyword: str) -> float | None:
+    """Some devices write a decimal comma."""
+    value = first(dataset, keyword)
+    return None if value is None else float(str(value).replace(",", "."))
+
+
 def identifier(dataset: pydicom.Dataset, keyword: str) -> str | None:
     """None for what anonymisers leave behind, which would make everyone one patient."""
     text = str(first(dataset, keyword) or "").strip()

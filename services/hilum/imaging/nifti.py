@@ -28,7 +28,10 @@ def read_slices(content: bytes) -> tuple[Any, float, float]:
     right_front_head = axes.apply_orientation(
         volume.dataobj.get_unscaled().reshape(shape), axes.io_orientation(volume.affine)
     )
-    return right_front_head[::-1, ::-1].T, float(volume.dataobj.slope), float(volume.dataobj.inter)
+    slices = right_front_head[::-1, ::-1].T
+    if 1 in slices.shape[1:]:  # one upright film, seen from the front
+        slices = slices[::-1].reshape(1, len(slices), -1)
+    return slices, float(volume.dataobj.slope), float(volume.dataobj.inter)
 
 
 def decode_nifti(content: bytes) -> Iterator[Picture]:

@@ -83,6 +83,9 @@ def display_range(values: Array, declared_bits: int | None = None) -> tuple[floa
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     if values.dtype.kind == "f":
         return (0, 1) if low >= 0 and 0.25 < high <= 1 else (low, high)
+    # A white mark or a hot pixel must not turn 12-bit data black.
+    usual = float(np.quantile(values.ravel()[::17], 0.99)) if values.size else 0
+    high = usual if 255 < usual < high / 8 else high
     white = 2 ** max(int(high).bit_length(), 8) - 1
     if declared_bits and 2**declared_bits / 4 < high < 2**declared_bits:
         white = 2**declared_bits - 1

@@ -21,8 +21,11 @@ def _with_frames(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
 
 def _number_patients(rows: pl.DataFrame) -> pl.DataFrame:
     """Serial numbers in order of content. An identifier means one person only within its dataset."""
-    ct_series = pl.when(pl.col("is_ct")).then("series")
-    person = pl.when(USABLE).then(pl.col("dataset") + "/" + pl.coalesce("patient", "header_patient", ct_series))
+    # Where a table leaves a patient blank, the header may tie the image to one that it names.
+    named_elsewhere = pl.when(pl.col("header_patient").is_not_null()).then(
+        pl.col("patient").min().over("dataset", "header_patient")
+    )
+    person = pl.when(USABLE).then(pl.col("dataset") + "/" + pl.coalesce("patient", named_elsewhere, "header_patient"))
     rows = rows.with_columns(patient=person).drop("header_patient")
     serials = {
         name: str(serial) for serial, name in enumerate(rows["patient"].drop_nulls().unique(maintain_order=True), 1)

@@ -9,14 +9,17 @@ import numpy as np
 import polars as pl
 
 from hilum.domain.manifest import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
-from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic
+from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic, is_numbering
 from hilum.ingestion.vocabulary import fold
 
 MAX_LEVELS = 30
 _MAX_NUMBERS_AS_LEVELS = 8
 _NUMBER_BINS = 5
 _DESCRIBES_THE_PATIENT = {"age", "sex", "view"}
-_DATE = r"\d[-/.]\d+[-/.]\d|[A-Za-z]{3,}\.? \d|^(19|20)\d\d((0\d|1[0-2])[0-3]\d)?$"
+_DATE = (
+    r"\b\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}(\b|T)|^(19|20)\d\d((0\d|1[0-2])[0-3]\d)?$"
+    r"|(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\b(19|20)\d\d\b"
+)
 
 Source = Literal["origin", "table", "header", "file"]
 
@@ -116,7 +119,8 @@ def derive_attributes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[Attribute]
             if not values.count():
                 continue
             levels = values if source == "origin" else _levels(values, people, source)
-            if levels is None:
+            # A few values of "hospital ID" are sites; many are people.
+            if levels is None or (source == "table" and is_numbering(name) and values.n_unique() > MAX_LEVELS):
                 identifying.append(name)
                 continue
             acquisition = is_acquisition(name) if source == "table" else name not in _DESCRIBES_THE_PATIENT

@@ -9,6 +9,7 @@ from hilum.domain.options import DatasetOptions
 from hilum.domain.wording import count, listing, percent, quoted
 from hilum.ingestion.entries import BLANK, UNCERTAIN, Entry, Reading
 from hilum.ingestion.tables.labels import NO_FINDING
+from hilum.ingestion.tables.roles import CODES
 from hilum.ingestion.vocabulary import fold, is_control
 
 MAX_CLASSES = 250
@@ -131,14 +132,16 @@ def _check_names(names: Counter[str], options: Sequence[DatasetOptions]) -> None
 def _name_coded_classes(reading: Reading, options: DatasetOptions) -> None:
     """A column 'Edema' of 1 and 0 gives the classes 'Edema' and 'not Edema', unless the options speak of 1 and 0."""
     finding = reading.coded_finding
-    if finding and not {fold(options.positive or ""), fold(options.negative or "")} & {"0", "1"}:
-        _rename(reading, {"1": finding, "0": f"not {finding}"})
+    spoken = {CODES[fold(word)]: word for word in (options.positive, options.negative) if word and fold(word) in CODES}
+    if finding:
+        _rename(reading, dict(spoken) or {"1": finding, "0": f"not {finding}"})
 
 
 def resolve_classes(readings: Sequence[Reading], options: Sequence[DatasetOptions]) -> tuple[tuple[Target, ...], bool]:
     """Rewrites each entry's findings as its class or classes. Answers with the targets, and whether they overlap."""
     for reading, option in zip(readings, options, strict=True):
-        _rename(reading, {fold(old): new for old, new in option.class_map.items()})
+        if not reading.is_own_table:
+            _rename(reading, {fold(old): new for old, new in option.class_map.items()})
         _name_coded_classes(reading, option)
     _unify_spellings(readings)
     names = names_in(readings)

@@ -35,6 +35,8 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
     has_table: bool = False
+    is_own_table: bool = False
+    """Hilum wrote the table, so its labels are already mapped."""
     several_findings: bool = False
     """The table has a column for each finding."""
     coded_finding: str | None = None

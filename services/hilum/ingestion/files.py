@@ -11,9 +11,10 @@ IMAGE_SUFFIX = re.compile(
     r"\.(png|jpe?g|jfif|jp2|j2k|tiff?|bmp|webp|gif|dcm|dicom|dic|ima|nii|nii\.gz|nrrd|mh[ad]|hei[cf]|avif)$",
     re.IGNORECASE,
 )
-MASK_FOLDER = re.compile(r"((lungs?|manual|left|right|seg)[ _-]?)?(masks?|segmentations?)", re.IGNORECASE)
+MASK_FOLDER = re.compile(r".*masks?|(lungs?[ _-]?)?segmentations?", re.IGNORECASE)
 MASK_SUFFIX = re.compile(r"[ _.-](lungs?[ _-]?)?mask$", re.IGNORECASE)
 
+_OF_SOMETHING_ELSE = re.compile(r"infection|lesion|heart|clavicle|nodule|tumou?r|opacity", re.IGNORECASE)
 _ARCHIVE_SUFFIX = re.compile(r"\.(tar|tgz|tar\.\w+|7z|rar)$", re.IGNORECASE)
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "dicomdir"}
 
@@ -38,9 +39,22 @@ def _holds_image(source: Source, path: str) -> bool:
         return False
 
 
-def _is_mask(path: str) -> bool:
+def _mask_name(path: str, wrappers: set[str]) -> str | None:
+    """The folder or file name that marks a mask, if any does."""
     *folders, name = without_suffix(path).split("/")
-    return bool(MASK_SUFFIX.search(name)) or any(MASK_FOLDER.fullmatch(folder) for folder in folders)
+    marked = [folder for folder in folders if MASK_FOLDER.fullmatch(folder) and folder not in wrappers]
+    return name if MASK_SUFFIX.search(name) else next(reversed(marked), None)
+
+
+def _set_masks_apart(inventory: Inventory) -> None:
+    # A folder that holds every image, such as "Lung Segmentation", is the dataset and not its masks.
+    wrappers = (
+        set.intersection(*(set(path.split("/")[:-1]) for path in inventory.images)) if inventory.images else set()
+    )
+    names = {path: _mask_name(path, wrappers) for path in inventory.images}
+    inventory.images = [path for path, name in names.items() if name is None]
+    inventory.masks = [path for path, name in names.items() if name and not _OF_SOMETHING_ELSE.search(name)]
+    inventory.others |= {path: ("ignored", "a mask") for path, name in names.items() if name}
 
 
 def take_inventory(source: Source) -> Inventory:
@@ -62,9 +76,7 @@ def take_inventory(source: Source) -> Inventory:
             inventory.others[path] = "unreadable", "an archive other than zip; unpack it first"
         elif not _holds_image(source, path):
             inventory.others[path] = "ignored", "not an image"
-        elif _is_mask(path):
-            inventory.masks.append(path)
-            inventory.others[path] = "ignored", "a mask"
         else:
             inventory.images.append(path)
+    _set_masks_apart(inventory)
     return inventory

@@ -1,7 +1,7 @@
 """Reads one dataset's files and labels, without decoding a picture."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from hilum.domain.errors import InputError
 from hilum.domain.options import Dataset, DatasetOptions
@@ -37,37 +37,41 @@ def root_of(location: str) -> Path:
     return path
 
 
-def _table_contents(
-    dataset: Dataset, source: Source, inventory: Inventory, *, at_root: bool
-) -> list[tuple[str, bytes]]:
-    if at_root:
-        # A zip usually wraps everything in one folder.
-        paths = [p for p in [*inventory.images, *inventory.others] if not p.startswith(("__MACOSX", "."))]
-        tops = {path.partition("/")[0] for path in paths}
-        wrapper = tops.pop() if len(tops) == 1 else ""
-        by_name = {path.lower(): path for path in inventory.others}
-        found = [by_name.get(f"{wrapper}/{name}".lstrip("/").lower()) for name in _ROOT_TABLES]
-        return [(path.rpartition("/")[2], source.read(path, MAX_TABLE_BYTES + 1)) for path in found if path]
-    contents = []
-    for name in [dataset.location] * is_table(dataset.location) + list(dataset.options.labels):
-        if source.root.is_file() and Path(name).is_relative_to(source.root):  # inside the zip
-            member = Path(name).relative_to(source.root).as_posix()
-            if member in inventory.others:
-                contents.append((Path(name).name, source.read(member, MAX_TABLE_BYTES + 1)))
-                continue
-        try:
-            with open(name, "rb") as file:
-                contents.append((Path(name).name, file.read(MAX_TABLE_BYTES + 1)))
-        except OSError as error:
-            raise InputError(f"cannot read the label table {name}: {error.strerror}") from error
-    return contents
+def _root_tables(source: Source, inventory: Inventory, index: FileIndex) -> list[Sheet]:
+    # A zip usually wraps everything in one folder.
+    tops = {path.partition("/")[0].lower() for path in inventory.images}
+    by_name = {path.lower(): path for path in inventory.others}
+    for folder in ("", f"{tops.pop()}/" if len(tops) == 1 else ""):
+        if paths := [by_name[folder + name] for name in _ROOT_TABLES if folder + name in by_name]:
+            return [_sheet(path.rpartition("/")[2], source.read(path, MAX_TABLE_BYTES + 1), index) for path in paths]
+    return []
 
 
-def _sheets(contents: list[tuple[str, bytes]], index: FileIndex) -> list[Sheet]:
+def _named_table(location: str, source: Source, inventory: Inventory, index: FileIndex) -> Sheet:
+    path = Path(location)
+    inner = PurePosixPath(path.relative_to(source.root).as_posix()) if path.is_relative_to(source.root) else None
+    if inner and str(inner) in inventory.others:  # possibly inside a zip
+        sheet = _sheet(str(inner), source.read(str(inner), MAX_TABLE_BYTES + 1), index)
+        _prefer_own_folder(sheet, inner.parent, set(inventory.images))
+        return sheet
+    try:
+        with path.open("rb") as file:
+            return _sheet(path.name, file.read(MAX_TABLE_BYTES + 1), index)
+    except OSError as error:
+        raise InputError(f"cannot read the label table {location}: {error.strerror}") from error
+
+
+def _prefer_own_folder(sheet: Sheet, folder: PurePosixPath, images: set[str]) -> None:
+    """`1.png` in train/labels.csv means train/1.png, even if test/ has one too."""
+    for row in sheet.rows if folder.parts else ():
+        row.update({column: f"{folder}/{cell}" for column, cell in row.items() if f"{folder}/{cell}" in images})
+
+
+def _sheet(name: str, content: bytes, index: FileIndex) -> Sheet:
     def is_file(cell: str) -> bool:
         return bool(IMAGE_SUFFIX.search(cell)) or (not columns.is_heading(cell) and index.names_a_file(cell))
 
-    return [read_sheet(name, content, columns.is_heading, is_file) for name, content in contents]
+    return read_sheet(name, content, columns.is_heading, is_file)
 
 
 def _images_outside(sheets: list[Sheet], root: Path) -> list[str]:
@@ -95,10 +99,24 @@ def _add_original_attributes(
     reading.understanding.append(f"Attributes come from {sheets[0].name}.")
 
 
+def _without_stray_metadata(sheets: list[Sheet], images: list[str], linker: Linker) -> tuple[list[Sheet], list[str]]:
+    """A metadata.csv about something else does not stop a dataset that has other labels."""
+    if not sheets or sheets[-1].name.lower() != "metadata.csv" or linker.link(sheets[-1]):
+        return sheets, []
+    *others, metadata = sheets
+    joinable = any(
+        columns.look_up(c, sheet.columns) for sheet in others for c in metadata.columns if columns.is_identifying(c)
+    )
+    if joinable or not (others or any(entry.findings for entry in read_folders(images).entries)):
+        return sheets, []
+    return others, [f"{metadata.name} names none of the images, and was not used."]
+
+
 def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Reading:
     options, images = dataset.options, inventory.images
     linker = Linker(source, images, options)
-    named = _sheets(_table_contents(dataset, source, inventory, at_root=False), linker.index)
+    locations = [dataset.location] * is_table(dataset.location) + list(options.labels)
+    named = [_named_table(location, source, inventory, linker.index) for location in locations]
     if is_table(dataset.location) and (outside := _images_outside(named, source.root)):
         images = images + outside
         linker = Linker(source, images, options)
@@ -106,7 +124,11 @@ def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Read
         raise InputError(f"no images were found in {source.root}")
     own = next(filter(is_own_table, named), None)
     sheets = [sheet for sheet in named if sheet is not own]
-    sheets = sheets or _sheets(_table_contents(dataset, source, inventory, at_root=True), linker.index)
+    sheets, skipped = (
+        (sheets, [])
+        if sheets
+        else _without_stray_metadata(_root_tables(source, inventory, linker.index), images, linker)
+    )
     if options.cleaned and own is None:
         raise InputError("--cleaned needs the images.csv of an earlier audit, given with --labels")
     if own:
@@ -118,7 +140,8 @@ def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Read
     else:
         reading = read_folders(images)
     reading.has_table = bool(own or sheets)
-    if own or not sheets:
+    reading.understanding += skipped
+    if not reading.has_table or (own and not options.cleaned):
         _filter_by_label_or_split(reading, options)
     if own:  # it already records what earlier conditions left out
         reading.filtered_by = {columns.squash(condition.partition("=")[0]) for condition in options.where}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from hilum.ingestion.files import take_inventory
 from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
+from hilum.ingestion.vocabulary import split_name
 
 _SCHEMA = pl.Schema(
     {
@@ -43,6 +45,17 @@ def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Rea
     for dataset, reading in zip(datasets, readings, strict=True):
         if not any(entry.status == "usable" for entry in reading.entries):
             raise InputError(f"{'--where' if dataset.options.where else 'the table'} leaves no image of {dataset.name}")
+
+
+def _name_splits_after_datasets(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> bool:
+    """`hilum audit train/ test/` merges two splits."""
+    splits = [split_name(PurePath(dataset.location).stem) for dataset in datasets]
+    if len(datasets) < 2 or not all(splits):
+        return False
+    for reading, split in zip(readings, splits, strict=True):
+        for entry in reading.entries:
+            entry.split = entry.split or (split if entry.status == "usable" else None)
+    return True
 
 
 def _name_classes_after_datasets(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
@@ -77,7 +90,8 @@ def survey(
     """The listing, how its labels were read, and the columns that were withheld."""
     readings = [read_dataset(dataset, source_of(dataset.location)) for dataset in datasets]
     _check_options_were_used(datasets, readings)
-    _name_classes_after_datasets(datasets, readings)
+    if not _name_splits_after_datasets(datasets, readings):
+        _name_classes_after_datasets(datasets, readings)
     targets, multi_label = resolve_classes(readings, [dataset.options for dataset in datasets])
     pairs = list(zip(datasets, readings, strict=True))
     prefixes = {dataset.name: f"{dataset.name}: " if len(datasets) > 1 else "" for dataset in datasets}

@@ -5,7 +5,7 @@ import unicodedata
 
 _CONTROL = re.compile(
     r"(ct )?(normals?|controls?|healthy|negatives?|neg|no findings?|nofinding|none|no|false|0|benign"
-    r"|non(covid|tb|pneumonia|cancer)|(non|not|no) .+)"
+    r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no) .+)"
 )
 _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"
@@ -13,7 +13,7 @@ _PLACEHOLDER = re.compile(
 )
 _SPLITS = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "validate": "val",
-    "dev": "val", "test": "test", "testing": "test", "holdout": "test",
+    "dev": "val", "eval": "val", "test": "test", "testing": "test", "holdout": "test",
 }  # fmt: skip
 
 
@@ -30,7 +30,7 @@ def is_control(name: str) -> bool:
 
 
 def is_placeholder(text: str) -> bool:
-    return bool(_PLACEHOLDER.fullmatch(fold(text))) and text != "+"
+    return bool(_PLACEHOLDER.fullmatch(fold(text)))
 
 
 def split_name(text: str) -> str | None:

@@ -71,8 +71,9 @@ def design_for(
 
 
 def _obstacle(rows: pl.DataFrame, target: Target, manifest: Manifest, options: AuditOptions) -> str | None:
-    if not lies_in_lungs(options.policy, target.positive):
-        return f"'{target.positive}' lies outside the lungs, so a signal there is expected"
+    for name in (target.positive, target.negative):
+        if not lies_in_lungs(options.policy, name):
+            return f"'{name}' lies outside the lungs, so a signal there is expected"
     drawn = draw(rows, target, VIEW_SAMPLE)
     unit = "patient" if drawn["patient"].count() else "distinct image"
     for answer, name in ((1, target.positive), (0, target.negative)):
@@ -95,6 +96,11 @@ def choose_cohort(workspace: Workspace, request: CohortRequest) -> Cohort:
         .drop("mask_key", "mask_problem")
         .join(masks, on="row", how="left", maintain_order="left")
     )
+    if not manifest.labelling.multi_label:  # such a class would also set "the rest" apart
+        elsewhere = [name for name in rows["label"].drop_nulls().unique() if not lies_in_lungs(options.policy, name)]
+        rows = rows.with_columns(
+            pl.when(~pl.col("label").is_in(elsewhere)).then(pl.col(t.column)) for t in manifest.labelling.targets
+        )
     valid = rows.filter(HAS_LUNGS)
     # The blanked region depends on neither labels nor the seed, and hardly on added images.
     drawn = valid.unique("key", keep="first", maintain_order=True).head(_REGION_SAMPLE)["mask_key"]

@@ -89,7 +89,7 @@ def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFram
 
 
 def _suggest_split(rows: pl.DataFrame, targets: Sequence[Target], seed: int) -> pl.DataFrame:
-    links = [pairs_sharing(rows[column].to_list()) for column in ("copy_of", "patient")]
+    links = [pairs_sharing(rows[column].to_list()) for column in ("copy_of", "patient", "series")]
     groups = components(rows.height, np.concatenate(links))
     ranks = seeded_ranks(rows["key"], seed)
     classes = [pl.col(target.column).fill_null(0) == 1 for target in targets]

@@ -10,6 +10,8 @@ from hilum.domain.wording import quoted
 PATH = re.compile(
     r"(image|img|file|dicom|xray|scan)?(file)?(path|name|filename|file|id|index)s?|image|img|datei(name)?|fichier"
 )
+ROW_NUMBER = re.compile(r"ids?|index|names?")
+"""Path columns whose names could as well number the rows."""
 LABEL = re.compile(
     r"(class|finding|image)?(label|class|classname|finding|diagnosis|target|category|groundtruth|disease|pathology)(e?s)?"
     r"|y|dx|diagnose|befund"
@@ -22,7 +24,7 @@ RECORD_KEY = re.compile(r"accession\w*|\w*uid")
 KNOWN_FINDINGS = re.compile(
     r"nofinding|atelectasis|cardiomegaly|consolidation|o?edema|(pleural)?effusion|emphysema|(pulmonary)?fibrosis|hernia"
     r"|infiltration|mass|nodule(mass)?|pleural(thickening|other)|pneumonia|pneumothorax|fracture|lung(lesion|opacity)"
-    r"|enlargedcardiomediastinum|supportdevices|tuberculosis|tb|covid(19)?|aorticenlargement|calcification|ild"
+    r"|enlargedcardiomediastinum|supportdevices|tuberculosis|tb|covid(19)?|aorticenlargement|calcification|ild|(viral|bacterial)pneumonia"
 )
 
 _IDENTIFYING_WORDS = re.compile(
@@ -30,6 +32,7 @@ _IDENTIFYING_WORDS = re.compile(
     r"|ids?|uids?|uuid|identifier|acc|index|e?mail|phone|tel|address|street|zip|post(al)? ?code|notes?|comments?|report"
     r"|impression|text|url|doi|path|physician|doctor|insurance|record|no|nr|number)\b|birth|accession|patient ?id|uid\b"
 )
+_PERSONAL = re.compile(r"birth|^dob|^geb(urt|dat)|^pat\w*(name|id)$|^(person|patientin)$|^hospital(no|nr|number)$")
 _NAMES_EQUIPMENT = re.compile(
     r"\b(origin|source|dataset|site|hospital|clinic|institution|cent(er|re)|location|country|scanner|device|machine|station"
     r"|manufacturer|vendor|model|detector|batch|protocol|kernel|folder)s?\b"
@@ -60,14 +63,24 @@ def is_diagnostic(column: str) -> bool:
     return bool(named(LABEL, [column]) or named(KNOWN_FINDINGS, [column]))
 
 
+def is_numbering(column: str) -> bool:
+    return bool(re.search(r"\b(id|no|nr|number|code)\b", _words(column)))
+
+
 def is_identifying(column: str) -> bool:
-    if PATIENT.fullmatch(squash(column)) or READER.fullmatch(squash(column)):
+    name = squash(column)
+    if PATIENT.fullmatch(name) or READER.fullmatch(name) or _PERSONAL.search(name):
         return True
-    if KNOWN_FINDINGS.fullmatch(squash(column)) or (
-        is_acquisition(column) and "patient" not in squash(column) and "birth" not in squash(column)
-    ):
+    if KNOWN_FINDINGS.fullmatch(name) or is_acquisition(column) or name == "bodymassindex":
         return False
     return bool(_IDENTIFYING_WORDS.search(_words(column)))
+
+
+def describe(columns: Sequence[str]) -> str:
+    """A first row with no familiar name may be a patient's row, so it is not quoted."""
+    return (
+        quoted(columns, most=40) if any(map(is_heading, columns)) else f"{len(columns)} columns with no familiar name"
+    )
 
 
 def look_up(wanted: str, columns: Sequence[str]) -> str | None:
@@ -78,5 +91,5 @@ def look_up(wanted: str, columns: Sequence[str]) -> str | None:
 def require(wanted: str, columns: Sequence[str], option: str, table: str) -> str:
     column = look_up(wanted, columns)
     if column is None:
-        raise InputError(f"{option}: {table} has no column '{wanted}'; it has {quoted(columns, most=40)}")
+        raise InputError(f"{option}: {table} has no column '{wanted}'; it has {describe(columns)}")
     return column

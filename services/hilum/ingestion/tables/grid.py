@@ -76,9 +76,10 @@ def _swallowed(cell: str, delimiter: str) -> list[str]:
     return [part for row in cell.splitlines()[1:] if delimiter in row for part in row.split(delimiter)]
 
 
-def _regularity(text: str, delimiter: str) -> tuple[int, int]:
+def _regularity(text: str, delimiter: str) -> tuple[int, bool, int]:
+    """A pipe also divides findings, so it loses a tie."""
     widths = Counter(len(cells) for _, cells in islice(_delimited(text, delimiter), 200) if len(cells) > 1)
-    return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+    return max(((rows, delimiter != "|", width) for width, rows in widths.items()), default=(0, False, 0))
 
 
 def _space_separated(lines: list[Line]) -> list[Line]:
@@ -128,7 +129,12 @@ def _header_index(
     wide = [index for index, cells in enumerate(above) if sum(map(bool, cells)) >= min(usual_width, 2)]
     if not wide:
         return first_data or 0, first_data is None
-    return max(wide, key=lambda index: (sum(map(is_heading, top[index])), sum(map(bool, top[index])), -index)), True
+    best = max(wide, key=lambda index: (sum(map(is_heading, top[index])), sum(map(bool, top[index])), -index))
+    # A first row whose file is missing is still a row: its label turns up again below it.
+    repeated = any(
+        cell and cell == below for cells in top[best + 1 :] for cell, below in zip(top[best], cells, strict=False)
+    )
+    return best, any(map(is_heading, top[best])) or not repeated
 
 
 def _column_names(header: list[str]) -> list[str]:

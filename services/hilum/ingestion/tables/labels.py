@@ -9,10 +9,11 @@ from hilum.domain.options import DatasetOptions
 from hilum.ingestion.entries import BLANK, UNCERTAIN
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
-from hilum.ingestion.tables.roles import CODES, Roles, is_coded
+from hilum.ingestion.tables.roles import CODES, Roles, is_coded, is_one_hot
 from hilum.ingestion.vocabulary import fold, is_control, is_placeholder
 
 NO_FINDING = "No Finding"
+_SIGNS = {"+": "positive", "-": "negative"}
 _UNCERTAIN_WORDS = {"uncertain", "indeterminate", "equivocal"}
 
 Row = dict[str, str]
@@ -42,6 +43,7 @@ class LabelReader:
     def __init__(self, sheet: Sheet, roles: Roles, options: DatasetOptions) -> None:
         self._roles, self._options = roles, options
         self.by_column = len(roles.labels) > 1
+        self.several_findings = self.by_column and not is_one_hot(sheet, roles.labels)
         column = roles.labels[0] if roles.labels else ""
         values = set(sheet.values(column))
         self._coded = bool(column) and is_coded(sheet, column)
@@ -50,6 +52,8 @@ class LabelReader:
         folded = set(map(fold, values))
         # Without a 0, -1 is the other class of a generic column, not CheXpert's "uncertain".
         self._minus_one_is_uncertain = self._coded and (named_after_finding or "0" in folded)
+        self._signs = values - {""} == set(_SIGNS)
+        self._mixed_codes = self._coded and len(folded & CODES.keys() - {"-1"}) > 2
         self._lists = _lists_findings(values) or bool(options.positive)
         diseases = {value for value in folded if value and not is_control(value)}
         self._rows_add_up = len(diseases) > 1 and (
@@ -60,10 +64,12 @@ class LabelReader:
     def _cell(self, text: str) -> tuple[str, ...]:
         if not text:
             return (BLANK,)
+        if self._signs:
+            return (_SIGNS[text],)
         if fold(text) in _UNCERTAIN_WORDS or (self._minus_one_is_uncertain and fold(text) == "-1"):
             return (UNCERTAIN,)
         if self._coded and not is_placeholder(text):
-            return (CODES[fold(text)] if self.coded_finding else fold(text),)
+            return (CODES[fold(text)] if self.coded_finding or self._mixed_codes else fold(text),)
         whole = not self._lists or fold(text) in {
             fold(self._options.positive or ""),
             fold(self._options.negative or ""),
@@ -116,6 +122,8 @@ class LabelReader:
                 unknown.append(column)
             elif votes["1"] > votes["0"]:
                 present.append(column)
+        if present and not self.several_findings:
+            return Label(tuple(present), conflict=conflict)
         if len(unknown) == len(self._roles.labels):
             return Label(conflict=conflict)
         return Label(tuple(present) or (NO_FINDING,), tuple(unknown), conflict)

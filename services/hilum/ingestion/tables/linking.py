@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.options import DatasetOptions
-from hilum.domain.wording import quoted
 from hilum.imaging.sniff import HEAD_BYTES, image_format
+from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
@@ -33,6 +34,15 @@ class Link:
     by: str = "path"
 
 
+class _Fit(NamedTuple):
+    """How well a column names the files; the greater, the better."""
+
+    with_suffix: bool
+    specific: bool
+    hits: int
+    folders: bool
+
+
 class Linker:
     def __init__(self, source: Source, images: Sequence[str], options: DatasetOptions) -> None:
         self._source, self._images, self._options = source, images, options
@@ -40,36 +50,52 @@ class Linker:
 
     def link(self, sheet: Sheet) -> Link | None:
         chosen = self._options.path_column and columns.look_up(self._options.path_column, sheet.columns)
-        candidates = [chosen] if chosen else sheet.columns
-        named_paths = [chosen] if chosen else columns.named(columns.PATH, candidates)
-        identifiers = columns.named(columns.PATIENT, candidates) + columns.named(columns.RECORD_KEY, candidates)
-        samples = {column: self._sample(sheet, column) for column in candidates}
-        not_labels = [
-            c
-            for c in candidates
-            if c not in columns.named(columns.LABEL, candidates) + columns.named(columns.SPLIT, candidates)
+        taken = columns.named(columns.LABEL, sheet.columns) + columns.named(columns.SPLIT, sheet.columns)
+        samples = {
+            c: self._sample(sheet, c) for c in ([chosen] if chosen else sheet.columns) if chosen or c not in taken
+        }
+        fits = {c: self._fit(c, cells, trusted=bool(chosen) or not sheet.headed) for c, cells in samples.items()}
+        ranked = sorted(
+            ((fit, column) for column, fit in fits.items() if fit.hits), key=lambda item: item[0], reverse=True
+        )
+        if not ranked:
+            return self._link_by_identifier(sheet, samples)
+        (best, column), rivals = ranked[0], [c for fit, c in ranked[1:] if fit == ranked[0][0]]
+        link, *others = (self._link_by_path(sheet, name, folders=best.folders) for name in [column, *rivals])
+        for other in others:
+            if [link.files.get(cell) for cell in sheet.values(column)] != [
+                other.files.get(cell) for cell in sheet.values(other.column)
+            ]:
+                raise InputError(
+                    f"both '{column}' and '{other.column}' in {sheet.name} name files; choose one with --path-column"
+                )
+        return link
+
+    def _link_by_path(self, sheet: Sheet, column: str, *, folders: bool) -> Link:
+        cells = sheet.values(column)
+        return (
+            Link(column, self.index.match_folders(cells), "folder")
+            if folders
+            else Link(column, self.index.match(cells, sheet.name))
+        )
+
+    def _fit(self, column: str, cells: list[str], *, trusted: bool) -> _Fit:
+        """Ages and row numbers can match numbered files by chance, so a column's name and its suffixes count first."""
+        is_path = bool(columns.named(columns.PATH, [column]))
+        is_patient = bool(columns.named(columns.PATIENT, [column]))
+        is_key = trusted or is_path or is_patient or bool(columns.named(columns.RECORD_KEY, [column]))
+        files = [
+            cell
+            for cell in cells
+            if self.index.names_a_file(cell) or (is_key and cell.isdigit() and self.index.names_a_number(cell))
         ]
-        for names, among in (
-            (self.index.names_a_file, not_labels),
-            (self.index.names_a_number, named_paths + identifiers),
-            (self.index.names_a_folder, [c for c in not_labels if c in named_paths or columns.is_identifying(c)]),
-        ):
-            hits = {column: sum(map(names, samples[column])) for column in among}
-            # Ages and row numbers can match numbered files by chance, so a column's name counts first.
-            trusted = [
-                c
-                for c in among
-                if hits[c] and (c in named_paths or any(not v.isdigit() and names(v) for v in samples[c]))
-            ]
-            likely = trusted or [
-                c
-                for c in among
-                if hits[c] and hits[c] >= len(samples[c]) / 2 and (c in identifiers or not sheet.headed)
-            ]
-            if likely:
-                column = max(likely, key=lambda column: (hits[column], column in named_paths))
-                return Link(column, self.index.match(sheet.values(column), sheet.name))
-        return self._link_by_identifier(sheet, samples)
+        if not is_key and all(cell.isdigit() for cell in files):
+            files = []
+        folders = sum(map(self.index.names_a_folder, cells)) if is_key or columns.is_identifying(column) else 0
+        with_suffix = any(IMAGE_SUFFIX.search(cell) for cell in files)
+        by_folder = not with_suffix and folders > 0 and (folders > len(files) or (is_patient and folders == len(files)))
+        specific = is_path and not columns.named(columns.ROW_NUMBER, [column])
+        return _Fit(with_suffix, specific, folders if by_folder else len(files), by_folder)
 
     @staticmethod
     def _sample(sheet: Sheet, column: str) -> list[str]:
@@ -77,7 +103,9 @@ class Linker:
         return distinct if columns.is_heading(column) else distinct[:: len(distinct) // _SAMPLE + 1]
 
     def _link_by_identifier(self, sheet: Sheet, samples: dict[str, list[str]]) -> Link | None:
-        keyed = [column for column in samples if columns.is_identifying(column) or len(samples) == 1]
+        keyed = [
+            column for column in samples if columns.is_identifying(column) or len(samples) == 1 or not sheet.headed
+        ]
         links = [
             Link(column, {cell: files[cell] for cell in set(sheet.values(column)) if cell in files}, by)
             for column in keyed
@@ -107,22 +135,36 @@ class Linker:
         return {}
 
 
+def _kind(sheet: Sheet) -> frozenset[str]:
+    paths, labels = (columns.named(pattern, sheet.columns) for pattern in (columns.PATH, columns.LABEL))
+    return frozenset(map(columns.squash, paths + labels if paths and labels else sheet.columns))
+
+
 def stack(sheets: Sequence[Sheet]) -> list[Sheet]:
-    """Tables with the same columns are parts of one, such as train.csv and test.csv."""
-    by_columns: defaultdict[frozenset[str], list[Sheet]] = defaultdict(list)
+    """Tables with the same file and label columns are parts of one, such as train.csv and test.csv."""
+    by_kind: defaultdict[frozenset[str], list[Sheet]] = defaultdict(list)
     for sheet in sheets:
-        by_columns[frozenset(sheet.columns)].append(sheet)
-    stacked = []
-    for parts in by_columns.values():
-        names = parts[0].columns
-        splits = [next(filter(None, map(split_name, re.split(r"[\W_]+", part.name))), None) for part in parts]
-        if len(parts) > 1 and all(splits) and not columns.named(columns.SPLIT, names):
-            names = [*names, "split"]
-            for part, split in zip(parts, splits, strict=True):
-                part.rows = [row | {"split": str(split)} for row in part.rows]
-        rows, lines = [row for part in parts for row in part.rows], [line for part in parts for line in part.lines]
-        stacked.append(Sheet(" + ".join(part.name for part in parts), names, rows, lines, parts[0].headed))
-    return stacked
+        by_kind[_kind(sheet)].append(sheet)
+    return [parts[0] if len(parts) == 1 else _stacked(parts) for parts in by_kind.values()]
+
+
+def _stacked(parts: list[Sheet]) -> Sheet:
+    spelling: dict[str, str] = {}
+    splits = [next(filter(None, map(split_name, re.split(r"[\W_]+", part.name))), None) for part in parts]
+    split_by_name = all(splits) and not any(columns.named(columns.SPLIT, part.columns) for part in parts)
+    rows = []
+    for part, split in zip(parts, splits, strict=True):
+        names = {column: spelling.setdefault(columns.squash(column), column) for column in part.columns}
+        extra = {"split": str(split)} if split_by_name else {}
+        rows += [{name: row.get(column, "") for column, name in names.items()} | extra for row in part.rows]
+    lines = [line for part in parts for line in part.lines]
+    return Sheet(
+        " + ".join(part.name for part in parts),
+        [*spelling.values(), *["split"] * split_by_name],
+        rows,
+        lines,
+        parts[0].headed,
+    )
 
 
 def join(main: Sheet, link: Link, other: Sheet, other_link: Link | None) -> str:
@@ -140,12 +182,15 @@ def join(main: Sheet, link: Link, other: Sheet, other_link: Link | None) -> str:
         shared = [c for c in other.columns if c not in added and (columns.is_identifying(c) or c == other.columns[0])]
         if not shared:
             raise InputError(
-                f"{other.name} names no image and shares no key with {main.name}; it has {quoted(other.columns)}"
+                f"{other.name} names no image and shares no key with {main.name}; it has "
+                f"{columns.describe(other.columns)}"
             )
         key = max(shared, key=lambda column: len(set(other.values(column))))
         for row in other.rows:
             extras[row.get(key, "")].append(row)
         own_keys = main.values(known[columns.squash(key)])
+    if not any(own and own in extras for own in own_keys):
+        raise InputError(f"no row of {other.name} matches a row of {main.name} by '{key}'")
     added = [column for column in added if column != key]
     joined = [
         (line, row | {column: extra.get(column, "") for column in added})

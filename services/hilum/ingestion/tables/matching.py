@@ -90,24 +90,35 @@ class FileIndex:
         return bool(self._numbered.nested(_any_zeros(cell)))
 
     def match(self, cells: Iterable[str], table: str) -> dict[str, list[str]]:
-        """The files of each cell that has any: one, or all those of a folder."""
+        """The file of each cell that has one."""
         wanted = [cell for cell in dict.fromkeys(cells) if cell]
         matched = {cell: [cell] for cell in wanted if cell in self._exact}
         claims: dict[str, Parts] = {cell: _any_suffix(cell) for cell in matched}
         if len(matched) == len(wanted):
             return matched
         searches = [(tails, tails.nested) for tails in self._spellings]
-        searches += [(self._spellings[-1], self._spellings[-1].overlapping)]
+        searches += [(self._spellings[-1], self._moved)]
         for tails, search in searches:
             self._claim(
                 {cell: search(tails.spell(cell)) for cell in wanted if cell not in matched}, matched, claims, table
             )
         if numbers := [cell for cell in wanted if cell not in matched and cell.isdigit()]:
             self._claim({cell: self._numbered.nested(_any_zeros(cell)) for cell in numbers}, matched, claims, table)
-        for cell in wanted:
-            if cell not in matched and without_suffix(cell) == cell and self.names_a_folder(cell):
-                (matched[cell],) = self._folders[_any_case(cell)].values()
         return matched
+
+    def match_folders(self, cells: Iterable[str]) -> dict[str, list[str]]:
+        """All files below the one folder that each cell names."""
+        return {
+            cell: next(iter(self._folders[_any_case(cell)].values()))
+            for cell in set(cells)
+            if self.names_a_folder(cell)
+        }
+
+    def _moved(self, parts: Parts) -> list[str]:
+        """A cell that names a folder of the dataset means that folder, even if the file is in another."""
+        tails = self._spellings[-1]
+        absent = parts[-2:-1] in self._folders and parts[-2:] not in tails.ending
+        return [] if absent else tails.overlapping(parts)
 
     @staticmethod
     def _claim(fits: dict[str, list[str]], matched: dict[str, list[str]], claims: dict[str, Parts], table: str) -> None:

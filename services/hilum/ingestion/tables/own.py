@@ -53,6 +53,10 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
     datasets = sorted({unguard(name) for name in sheet.values("dataset")})
     if len(datasets) > 1 and dataset not in datasets:
         raise InputError(f"{sheet.name} describes the datasets {', '.join(datasets)}, and not {dataset}")
+    if cleaned and not any(sheet.values("suggested_split")):
+        raise InputError(
+            f"--cleaned: the audit that wrote {sheet.name} did not search for copies; run it with the duplicates check"
+        )
     present, entries = set(images), []
     for line, cells in zip(sheet.lines, sheet.rows, strict=True):
         row = {column: unguard(cells.get(column, "")) for column in [*sheet.columns, "dataset"]}
@@ -73,4 +77,9 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         if cleaned
         else "labels, patients and splits"
     )
-    return Reading(entries, [f"{sheet.name} is a table that Hilum wrote: {used}."], several_findings=bool(findings))
+    return Reading(
+        entries,
+        [f"{sheet.name} is a table that Hilum wrote: {used}."],
+        is_own_table=True,
+        several_findings=bool(findings),
+    )

@@ -50,7 +50,8 @@ def link_tables(
     linked = [(sheet, link) for sheet, link in zip(stacked, links, strict=True) if link]
     if not linked:
         raise InputError(
-            f"no column of {stacked[0].name} names a file of the dataset; it has {quoted(stacked[0].columns)}. "
+            f"no column of {stacked[0].name} names a file of the dataset; it has "
+            f"{columns.describe(stacked[0].columns)}. "
             "Check that the table belongs to these images, or choose the column with --path-column"
         )
     # A table with a row for each patient must not decide the rows of one with a row for each file.
@@ -97,21 +98,22 @@ def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
 
 def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, options: DatasetOptions) -> Reading:
     sheet, link, own, joins = link_tables(sheets, linker, options)
-    roles = assign_roles(sheet, link.column, options, own)
+    folders = read_folders(images)
+    has_class_folders = len({entry.findings for entry in folders.entries} - {()}) > 1
+    roles = assign_roles(sheet, link.column, options, own, has_class_folders=has_class_folders)
     labels = LabelReader(sheet, roles, options)
     accepted = conditions(options.where, sheet.columns)
     rows_of: defaultdict[str, list[Row]] = defaultdict(list)
     missing: dict[str, Entry] = {}
-    private_key = (
-        link.by != "path" or link.column == roles.patient or bool(columns.named(columns.RECORD_KEY, [link.column]))
-    )
+    # Any other key may be a name or a record number.
+    names_images = link.by == "path" and bool(re.match("image|img|file|path", columns.squash(link.column)))
     for line, row in zip(sheet.lines, sheet.rows, strict=True):
         cell = row.get(link.column, "")
         for path in link.files.get(cell, []):
             rows_of[path].append(row)
         is_footer = sum(map(bool, row.values())) == 1 and not IMAGE_SUFFIX.search(cell)
         if cell not in link.files and satisfies(row, accepted) and not is_footer:
-            name = f"{sheet.name}, line {line}" if private_key or not cell else cell
+            name = f"{sheet.name}, line {line}" if not cell or not (names_images or IMAGE_SUFFIX.search(cell)) else cell
             missing.setdefault(cell or name, Entry(name, "missing", "the table lists it, but there is no such file"))
 
     entries = []
@@ -125,7 +127,7 @@ def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, 
         entries + list(missing.values()),
         [_describe(sheet, link, roles), *joins],
         withheld=roles.withheld,
-        several_findings=labels.by_column,
+        several_findings=labels.several_findings,
         coded_finding=labels.coded_finding,
         filtered_by=set(map(columns.squash, accepted)),
     )
@@ -133,12 +135,11 @@ def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, 
         how = f"by the majority of '{roles.reader}'" if roles.reader else "where they agree or add findings"
         reading.understanding.append(f"{count(merged, 'image has', 'images have')} several rows, merged {how}.")
     if not roles.labels:
-        _label_from_folders(reading, images, roles)
+        _label_from_folders(reading, folders, roles)
     return reading
 
 
-def _label_from_folders(reading: Reading, images: Sequence[str], roles: Roles) -> None:
-    folders = read_folders(images)
+def _label_from_folders(reading: Reading, folders: Reading, roles: Roles) -> None:
     for entry, from_folder in zip(reading.entries, folders.entries, strict=False):
         entry.findings = from_folder.findings
     if any(entry.findings for entry in folders.entries):

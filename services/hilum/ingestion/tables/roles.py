@@ -1,5 +1,6 @@
 """Decides which columns hold the label, the patient, the split and the attributes."""
 
+import re
 from dataclasses import dataclass
 
 from hilum.domain.errors import InputError
@@ -29,6 +30,12 @@ def is_coded(sheet: Sheet, column: str) -> bool:
     return values <= CODES.keys()
 
 
+def is_one_hot(sheet: Sheet, coded: list[str]) -> bool:
+    """A column for each class, and exactly one 1 in every row."""
+    ones = {sum(CODES.get(fold(row.get(column, ""))) == "1" for column in coded) for row in sheet.rows}
+    return len(coded) > 1 and ones == {1}
+
+
 def _restate_each_other(sheet: Sheet, candidates: list[str]) -> bool:
     """As class_name and class_id do."""
     combinations = {tuple(fold(row.get(column, "")) for column in candidates) for row in sheet.rows}
@@ -56,20 +63,27 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         )
     if candidates:
         return [min(candidates, key=lambda column: is_coded(sheet, column))]
+    coded = [column for column in free if is_coded(sheet, column) and not columns.is_acquisition(column)]
+    if is_one_hot(sheet, coded):
+        return coded
     findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if is_coded(sheet, column)]
     findings = [column for column in findings if columns.squash(column) != "nofinding"]
     if options.positive and (column := columns.look_up(options.positive, findings)):
         return [column]
-    others = [column for column in free if not columns.is_identifying(column)]
-    if findings or not others:
-        return findings
-    if (
-        len(sheet.columns) == 2
-        and columns.squash(others[0]) not in {"sex", "gender", "age", "view"}
-        and not columns.is_acquisition(others[0])
-    ):
-        return others
-    return []
+    return findings
+
+
+def _only_other_column(sheet: Sheet, free: list[str]) -> list[str]:
+    """The second of two columns is the label, whatever its name, unless it is plainly something else."""
+    if len(sheet.columns) != 2 or not free:
+        return []
+    column = free[0]
+    describes = (
+        columns.is_identifying(column)
+        or columns.is_acquisition(column)
+        or re.search("sex|gender|^age|view", columns.squash(column))
+    )
+    return [] if describes or len(set(map(fold, sheet.values(column)))) > max(len(sheet.rows) / 2, 2) else [column]
 
 
 def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[str]) -> str | None:
@@ -80,7 +94,7 @@ def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[s
     return next(iter(found), None)
 
 
-def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str]) -> Roles:
+def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str], *, has_class_folders: bool) -> Roles:
     """`own` are the columns of the first table, whose labels outrank those of tables joined to it."""
     splits = columns.named(columns.SPLIT, sheet.columns) or [
         column for column in sheet.columns if all(split_name(value) for value in set(sheet.values(column)))
@@ -92,7 +106,7 @@ def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str]
         patients = sheet.columns[:1]
     patient = _named_or_found(sheet, options.patient_column, "--patient-column", patients)
     free = [column for column in sheet.columns if column not in {key, patient, split}]
-    labels = _labels(sheet, free, key, options, own)
+    labels = _labels(sheet, free, key, options, own) or ([] if has_class_folders else _only_other_column(sheet, free))
     boxes = columns.named(columns.BOX, [column for column in free if column not in labels])
     has_boxes = len(boxes) >= 4 or any("box" in column.lower() for column in boxes)
     rest = [column for column in free if column not in labels and not (has_boxes and column in boxes)]

@@ -10,6 +10,9 @@ from hilum.orchestrator.steps import OutsideFit
 from hilum.stats.design import FOLDS, centre_within
 from hilum.stats.probe import Probe, probe_auc
 
+TRACE_SHOWS = 0.3
+"""The within-class correlation above which the lungs are said to carry the outside trace."""
+
 
 def _score_everyone(context: Context, sample: Sample, probe: Probe) -> Array:
     """An image is scored by the fit that left out its patient and its copies."""

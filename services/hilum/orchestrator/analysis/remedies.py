@@ -1,7 +1,7 @@
 """Tries each remedy: chosen on two folds of the sample, and measured on the other three."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from hilum.domain.arrays import Array
 from hilum.imaging.regions import EQUALISED
 from hilum.orchestrator.analysis.detectors import all_detectors, inside_detectors, outside_detectors
-from hilum.orchestrator.analysis.outside import trace_in_lungs
+from hilum.orchestrator.analysis.outside import TRACE_SHOWS, trace_in_lungs
 from hilum.orchestrator.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, accepted_columns, levels_of
 from hilum.orchestrator.context import Context, Sample
 from hilum.orchestrator.steps import OutsideFit
@@ -36,6 +36,8 @@ class Remedy:
     weights: Array
     """For each row of the manifest; NaN where the remedy has nothing to say."""
 
+    ruled_out: bool = False
+
     @property
     def images(self) -> int:
         return int((self.weights > 0).sum())
@@ -47,7 +49,9 @@ class Remedy:
     @property
     def works(self) -> bool:
         """What is left is small, or no more than chance would show."""
-        return self.choosing.auc <= min(max(_WORKS, 0.5 + 2.5 * self.choosing.error), _NEVER_WORKS)
+        return not self.ruled_out and self.choosing.auc <= min(
+            max(_WORKS, 0.5 + 2.5 * self.choosing.error), _NEVER_WORKS
+        )
 
 
 class RemedyTrial:
@@ -71,12 +75,19 @@ class RemedyTrial:
         classes = rows[self._fit.target.column].to_numpy()
         if len(assessed) > 2 and not context.manifest.labelling.multi_label:
             classes = rows["label"].replace_strict(assessed, assessed, default=assessed[-1]).to_numpy().astype(str)
+        units = np.arange(rows.height)
         if context.manifest.modality == "ct":  # balance patients, as they are what is scored
-            weights = weights / rows.select(pl.len().over("group", self._fit.target.column)).to_series().to_numpy()
-        ranks = rows.select(pl.col("rank").min().over("group")).to_series().to_numpy()
+            units = (
+                pl.DataFrame([rows["group"], pl.Series("class", classes), pl.Series("stratum", strata)])
+                .select(pl.struct(pl.all()).rank("dense"))
+                .to_series()
+                .to_numpy()
+            )
+        _, first, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
+        chosen = matched(strata[first], classes[first], rows["rank"].to_numpy()[first])[unit_of]
         return {
-            "weighting": overlap_weights(strata, classes, weights) * (own != ""),
-            "matching": matched(strata, classes, ranks) * (own != "") * 1.0,
+            "weighting": overlap_weights(strata, classes, weights / sizes[unit_of]) * (own != ""),
+            "matching": chosen * (own != "") * 1.0,
         }
 
     def _judge(
@@ -116,12 +127,12 @@ class RemedyTrial:
             for (kind, cause, tried, kept), scores in zip(trials, left, strict=True)
         ]
 
-        in_lungs = trace_in_lungs(sample, self._fit)[0], self._refit(inside_detectors(sample), design)[0]
-        remedies.append(
-            self._judge(
-                "cropping", None, design, in_lungs, weights * self._counted.select(HAS_LUNGS).to_series().to_numpy()
-            )
+        trace, correlation = trace_in_lungs(sample, self._fit)
+        in_lungs = trace, self._refit(inside_detectors(sample), design)[0]
+        cropping = self._judge(
+            "cropping", None, design, in_lungs, weights * self._counted.select(HAS_LUNGS).to_series().to_numpy()
         )
+        remedies.append(replace(cropping, ruled_out=correlation > TRACE_SHOWS))
         equalised = outside_detectors(sample.region("outside_equalised"), cells)
         whole = equalised | {
             "whole": Detector(sample.views[EQUALISED]),

@@ -63,10 +63,9 @@ def _lopsidedness(name: str, shares: pl.DataFrame, target: Target) -> str:
 def _remains(name: str, before: float, within: float | None) -> str:
     if within is None:
         return ""
-    return (
-        f"; within one {name} the AUC outside the lungs {'falls' if within < before - 0.02 else 'goes'} from "
-        f"{before:.2f} to {within:.2f}"
-    )
+    if within > before - 0.02:
+        return f", yet within one {name} the AUC outside the lungs is still {within:.2f}"
+    return f"; within one {name} the AUC outside the lungs falls from {before:.2f} to {within:.2f}"
 
 
 def _ranking(causes: list[Cause]) -> list[dict[str, Any]]:
@@ -159,7 +158,7 @@ def _try_remedies(finding: Finding, context: Context, sample: Sample, fit: Outsi
     if shortcut and not explained:
         levels[SOURCE], sentence = _add_sources(finding, context, sample, fit)
         unexplained = (
-            f"{finding.summary} No recorded attribute explains the rest."
+            f"{finding.summary} No recorded attribute explains most of the shortcut."
             if likely
             else f"No recorded attribute explains the shortcut. {sentence}."
         )

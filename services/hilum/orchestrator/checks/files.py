@@ -67,7 +67,7 @@ def measure(context: Context) -> Finding:
         )
         finding.evidence.append(
             Grid(
-                title="Files that need a word",
+                title="Files that are unused or incomplete",
                 columns=["Status", "Reason", "Files"],
                 rows=list(map(list, reasons.rows())),
             )

@@ -11,7 +11,7 @@ from hilum.domain.wording import count, listing, percent, quoted
 from hilum.imaging import regions
 from hilum.orchestrator.analysis.detectors import DETECTOR_NAMES, all_detectors, outside_detectors
 from hilum.orchestrator.analysis.location import SPREAD, Location, locate
-from hilum.orchestrator.analysis.outside import trace_in_lungs
+from hilum.orchestrator.analysis.outside import TRACE_SHOWS, trace_in_lungs
 from hilum.orchestrator.checks import shortcut_pictures
 from hilum.orchestrator.checks.check import Check, Use, bar, with_interval
 from hilum.orchestrator.context import Context, Sample
@@ -26,8 +26,7 @@ _VIEWS = {
     "auc_lungs_removed": (regions.LUNGS_REMOVED, "Lungs removed, outline left"),
     "auc_mask_only": (regions.MASK_ONLY, "The outline alone"),
 }
-_TRACE_SHOWS = 0.3
-"""The within-class correlation above which the lungs are said to carry the outside trace."""
+_KINDS_NAMED = 2
 
 
 def _strength(context: Context, sample: Sample, fit: OutsideFit) -> tuple[Estimate, float | None]:
@@ -63,13 +62,15 @@ def _summary(context: Context, fit: OutsideFit, status: Status, share: float | N
 def _advice(fit: OutsideFit, location: Location, *, throughout: bool) -> list[str]:
     strongest = max(estimate.auc for estimate in fit.detectors.values())
     ranked = sorted(fit.detectors.items(), key=lambda item: -item[1].auc)
-    kinds = [
-        DETECTOR_NAMES[name].lower() for name, estimate in ranked[:2] if estimate.auc - 0.5 >= 0.9 * (strongest - 0.5)
-    ]
+    kinds = [DETECTOR_NAMES[name].lower() for name, estimate in ranked if estimate.auc - 0.5 >= 0.9 * (strongest - 0.5)]
+    shows = (
+        f"most in {', and in '.join(kinds)}"
+        if len(kinds) <= _KINDS_NAMED
+        else f"to {len(kinds)} of the detectors alike"
+    )
     place = f", {location.place}" if location.place else ""
     return [
-        "Do not trust accuracy measured on this dataset until the cause is removed. The trace shows most in "
-        f"{', and in '.join(kinds)}{place}.",
+        f"Do not trust accuracy measured on this dataset until the cause is removed. The trace shows {shows}{place}.",
         "It runs through the whole image, lungs included, so cropping to the lungs will not remove it."
         if throughout
         else "It lies in the background: the lungs show little of it.",
@@ -155,7 +156,7 @@ def measure(context: Context) -> Finding:
         if found
         else Location(np.full((1, 1), 0.5), None, None)
     )
-    throughout = found and trace_in_lungs(sample, fit)[1] > _TRACE_SHOWS
+    throughout = found and trace_in_lungs(sample, fit)[1] > TRACE_SHOWS
     hotspot = location.centre if location.centre and location.place != SPREAD else (None, None)
     metrics: Metrics = {metric: estimate.auc for metric, estimate in views.items()}
     metrics |= {
