@@ -52,7 +52,12 @@ def plant_fault(plant, shared, fault, dataset, rng):
         )
         return
     trace = (plant.SCANNER_TRACES | OTHER_TRACES)["none" if fault == "large" else fault]
-    plant.plant_shortcut(plant.draw(normals(shared), 300 if fault == "large" else 600, rng), dataset, rng, trace)
+    plant.plant_shortcut(
+        plant.draw(normals(shared), 300 if fault in {"noise", "compression", "large"} else 600, rng),
+        dataset,
+        rng,
+        trace,
+    )
     if fault == "large":
         enlarge(dataset, rng)
 

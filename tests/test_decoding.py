@@ -3,6 +3,7 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
@@ -35,6 +36,13 @@ def exif_rotated():
 def compressed(syntax):
     dataset = dicom_dataset(twelve_bit(FILM))
     dataset.compress(syntax)
+    return as_bytes(dataset)
+
+
+def jpeg_dicom(syntax, pixels, photometric="MONOCHROME2", bits=12, **options):
+    dataset = dicom_dataset(pixels, photometric, bits)
+    dataset.PixelData = pydicom.encaps.encapsulate([imagecodecs.jpeg8_encode(pixels, bitspersample=bits, **options)])
+    dataset.file_meta.TransferSyntaxUID = syntax
     return as_bytes(dataset)
 
 
@@ -101,6 +109,10 @@ SAME = {
     "a film as NIfTI": lambda: nibabel.Nifti1Image(FILM[::-1, ::-1].T[:, None], np.eye(4)).to_bytes(),
     "RGB DICOM": lambda: as_bytes(dicom_dataset(np.dstack([FILM] * 3), "RGB", 8)),
     "RLE": lambda: compressed(uid.RLELossless),
+    "JPEG": lambda: jpeg_dicom(uid.JPEGBaseline8Bit, FILM, bits=8, level=95),
+    "colour JPEG": lambda: jpeg_dicom(uid.JPEGBaseline8Bit, np.dstack([FILM] * 3), "YBR_FULL", 8, level=95),
+    "12-bit JPEG": lambda: jpeg_dicom(uid.JPEGExtended12Bit, twelve_bit(FILM), level=95),
+    "lossless JPEG": lambda: jpeg_dicom(uid.JPEGLosslessSV1, twelve_bit(FILM), lossless=True),
     "JPEG-LS": lambda: compressed(uid.JPEGLSLossless),
     "JPEG 2000": lambda: compressed(uid.JPEG2000Lossless),
     "no preamble": lambda: dicom(FILM)[132:],
@@ -113,13 +125,6 @@ def test_every_encoding_gives_the_same_picture_whatever_the_name(tmp_path, encod
     pixels = hilum.read_image(put(tmp_path, {"film.JPG": SAME[encoding]()}) / "film.JPG").pixels
     assert pixels.dtype == np.float32
     assert np.abs(pixels - FILM / 255).mean() < 0.008
-
-
-def test_jpeg_in_dicom_is_read(tmp_path):
-    dataset = dicom_dataset(FILM, bits=8)
-    dataset.PixelData = pydicom.encaps.encapsulate([saved(Image.fromarray(FILM), "JPEG", quality=95)])
-    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
-    assert np.abs(next(decode(as_bytes(dataset))).pixels - FILM / 255).mean() < 0.008
 
 
 def test_sixteen_bits_keep_their_depth():
@@ -197,9 +202,10 @@ def test_an_audit_with_nothing_readable_fails(tmp_path):
     assert report.checks["shortcuts"].metrics["auc_outside"] is None
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @given(
-    st.sampled_from(["RGB", "DICOM", "BMP", "RLE", "10 bits in a TIFF"]),
-    st.integers(0, 600),
+    st.sampled_from(["RGB", "DICOM", "BMP", "RLE", "lossless JPEG", "10 bits in a TIFF"]),
+    st.integers(0, 800),
     st.binary(min_size=1, max_size=4),
 )
 def test_damage_gives_a_picture_or_a_reason(encoding, offset, noise):

@@ -8,6 +8,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
+from hilum.imaging import dicom_jpeg
 from hilum.imaging.dicom_header import attributes, first, identifier, number, read_dataset
 from hilum.imaging.picture import LUNG_WINDOW, Picture, check_size, display_range, split_colour, stretch
 
@@ -23,7 +24,8 @@ def decode_dicom(content: bytes) -> Iterator[Picture]:
     is_ct = modality == "CT" and "LOCALIZER" not in (dataset.get("ImageType") or [])
     header = attributes(dataset)
     place = dataset.get("ImagePositionPatient") or first(dataset, "SliceLocation") or first(dataset, "InstanceNumber")
-    for frame, stored in enumerate(iter_pixels(dataset)):
+    plugin = dicom_jpeg.PLUGIN if dicom_jpeg.is_available(dataset.file_meta.TransferSyntaxUID) else ""
+    for frame, stored in enumerate(iter_pixels(dataset, decoding_plugin=plugin)):
         colour = None
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)  # noqa: PLW2901

@@ -11,6 +11,7 @@ _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"
     r"|not recorded|no label|#?n/?a|n\.a\.?|nan|null|<na>|#(ref|value|name|div/0)[!?]|\W+"
 )
+_WHOLE_NUMBER = re.compile(r"(?:\+|(?P<minus>[-\u2212\u2013(]))?(?P<digits>\d+)(?:[.,]0+)?(?:\)|(?P<trailing>-))?")
 _SPLITS = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "validate": "val",
     "dev": "val", "eval": "val", "test": "test", "testing": "test", "holdout": "test",
@@ -18,10 +19,11 @@ _SPLITS = {
 
 
 def fold(text: str) -> str:
-    """One spelling for values that differ by case, spacing, or a hyphen or underscore between words."""
+    """One spelling for values that differ by case, spacing, a hyphen or underscore, a full stop, or how -1 is set."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if whole_number := re.fullmatch(r"\+?(-?\d+)(?:[.,]0+)?", text):
-        return whole_number[1]
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return ("-" if number["minus"] or number["trailing"] else "") + number["digits"]
+    text = re.sub(r"(?<=\w\w)\.$", "", text)
     return re.sub(r"(?<=[^\W_])[ _-]+(?=[^\W_])", " ", text)
 
 

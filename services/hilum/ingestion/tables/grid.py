@@ -20,6 +20,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 30
+_TOTALS = re.compile(r"(grand )?(totals?|summe?):?", re.IGNORECASE)
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
 
 Line = tuple[int, list[str]]
@@ -167,6 +168,8 @@ def read_sheet(name: str, content: bytes, is_heading: Callable[[str], bool], is_
     start, headed = _header_index(lines, is_heading, is_file)
     header = lines[start][1]
     body = [(line, cells) for line, cells in lines[start + headed :] if not headed or cells != header]
+    if body and _TOTALS.fullmatch(next(filter(None, body[-1][1]))):
+        body.pop()
     if not body:
         raise InputError(f"{name} has a header but no rows")
     for line, cells in body if headed else ():
