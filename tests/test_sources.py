@@ -161,6 +161,12 @@ def test_an_empty_or_broken_mask_excludes_its_image(tmp_path):
     }
 
 
+def test_a_stated_modality_overrules_the_judged_one(tmp_path):
+    report, rows = audit(put(tmp_path, {"a.png": 0}), modality="ct", checks="segmentation")
+    assert report.dataset.modality == "ct"
+    assert "among" not in rows["a.png"]["mask_problem"]
+
+
 def test_a_mask_that_fits_two_images_is_refused(tmp_path):
     with pytest.raises(hilum.InputError, match="fits both"):
         audit(put(tmp_path, {"covid/a.png": 0, "normal/a.png": 1, "masks/a.png": half(0, 1)}))

@@ -1,4 +1,4 @@
-"""Finds letters stamped around the lungs."""
+"""Finds letters stamped in a picture's corners."""
 
 import cv2
 import numpy as np
@@ -7,31 +7,38 @@ from hilum.domain.arrays import SIDE, Array
 
 _STROKE = np.ones((7, 7), np.uint8)
 _MIN_CONTRAST = 70
-_HEIGHTS = range(5, 36)
-_FRAME = SIDE // 5
+_HEIGHTS = range(6, 36)
+_CORNER = SIDE // 4
 _MAX_SURROUND_SPREAD = 12
 
 Box = tuple[int, int, int, int]
 
 
+def _is_letter_shaped(stroke: Array) -> bool:
+    """A letter spans its box but does not fill it. A table's edge does neither, and a lead or a rib does both."""
+    height, width = stroke.shape
+    hull = cv2.convexHull(np.argwhere(stroke)[:, ::-1].astype(np.int32))
+    spanned = np.count_nonzero(cv2.fillConvexPoly(np.zeros(stroke.shape, np.uint8), hull, 1))
+    return (
+        0.4 * height <= width <= 5 * height and spanned >= 0.62 * stroke.size and 0.3 <= stroke.sum() / spanned <= 0.8
+    )
+
+
 def find_lettering(picture: Array, lungs: Array) -> list[Box]:
-    """Boxes (x, y, width, height) of thin, stark, letter-sized marks on a plain ground near the picture's edge."""
-    near_lung = cv2.dilate(lungs.astype(np.uint8), np.ones((15, 15), np.uint8)) > 0
+    """Boxes (x, y, width, height) of thin, stark, letter-shaped marks on a plain ground."""
+    near_lung = cv2.dilate(lungs.astype(np.uint8), _STROKE) > 0
     boxes = []
     for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE):
         ground = cv2.morphologyEx(picture, operation, _STROKE)
-        strokes = (cv2.absdiff(picture, ground) > _MIN_CONTRAST).astype(np.uint8)
-        for x, y, width, height, area in cv2.connectedComponentsWithStats(strokes)[2][1:].tolist():
+        _, parts, sizes, _ = cv2.connectedComponentsWithStats(
+            (cv2.absdiff(picture, ground) > _MIN_CONTRAST).astype(np.uint8)
+        )
+        for part, (x, y, width, height, _) in enumerate(sizes[1:].tolist(), 1):
+            margins = min(x, SIDE - x - width), min(y, SIDE - y - height)
+            if height not in _HEIGHTS or min(margins) == 0 or max(margins) > _CORNER:
+                continue
             around = np.s_[max(y - 2, 0) : y + height + 2, max(x - 2, 0) : x + width + 2]
-            letter_sized = height in _HEIGHTS and 0.4 * height <= width <= 5 * height and area >= 0.25 * width * height
-            at_edge = min(x, y, SIDE - x - width, SIDE - y - height) < _FRAME
-            whole = min(x, y) > 0 and max(x + width, y + height) < SIDE
-            if (
-                letter_sized
-                and at_edge
-                and whole
-                and not near_lung[around].any()
-                and ground[around].std() < _MAX_SURROUND_SPREAD
-            ):
+            on_plain_ground = not near_lung[around].any() and ground[around].std() < _MAX_SURROUND_SPREAD
+            if on_plain_ground and _is_letter_shaped(parts[y : y + height, x : x + width] == part):
                 boxes.append((x, y, width, height))
     return boxes

@@ -38,6 +38,12 @@ def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
     return _number_patients(rows).with_row_index("row")
 
 
+def overrule_modality(rows: pl.DataFrame, stated: Modality | None) -> pl.DataFrame:
+    """When hardly any image was judged to be what the user says, it is the judgement that is wrong."""
+    agreeing = rows.filter(USABLE)["is_ct"] == (stated == "ct")
+    return rows.with_columns(is_ct=stated == "ct") if stated and agreeing.sum() < 0.05 * len(agreeing) else rows
+
+
 def prevailing_modality(rows: pl.DataFrame) -> Modality:
     is_ct = rows.filter(USABLE)["is_ct"]
     return "ct" if is_ct.sum() > len(is_ct) / 2 else "cxr"

@@ -11,7 +11,7 @@ from hilum.domain.manifest import USABLE, Manifest
 from hilum.domain.shard import IMAGES_PER_SHARD, digest
 from hilum.domain.steps import Table
 from hilum.ingestion import steps
-from hilum.ingestion.assembly import assemble, prevailing_modality
+from hilum.ingestion.assembly import assemble, overrule_modality, prevailing_modality
 from hilum.ingestion.attributes import derive_attributes
 from hilum.ingestion.decoding import FRAMES, ShardWriter
 from hilum.ingestion.duplicates import fingerprint, verify
@@ -108,7 +108,7 @@ class Ingestion:
 
     def assemble(self, request: steps.AssembleRequest) -> Manifest:
         rows = assemble(self._workspace.table(request.survey.listing), self._workspace.tables(request.frames))
-        rows, attributes, identifying = derive_attributes(rows)
+        rows, attributes, identifying = derive_attributes(overrule_modality(rows, request.modality))
         return Manifest(
             table=self._workspace.put_table(rows),
             names=request.names,

@@ -12,14 +12,14 @@ from hilum.domain.shard import digest, pack_mask
 from hilum.domain.steps import Table
 from hilum.runtime.cache import ContentCache
 from hilum.runtime.workspace import Workspace
-from hilum.segmentation.masks import area_problem
+from hilum.segmentation.masks import area_problem, view_problem
 from hilum.segmentation.segmenter import Segmenter
 from hilum.segmentation.steps import DrawRequest, MaskRequest
 
 _VERSION = "1"
 """Raise it when post-processing or the quality judgement changes."""
 
-_FILM_AMONG_SLICES = "an X-ray among CT slices"
+_STRANGER = {"ct": "an X-ray among CT slices", "cxr": view_problem("ct")}
 
 
 class Segmentation:
@@ -77,5 +77,5 @@ class Segmentation:
 
 
 def _problem(row: dict[str, Any], modality: Modality, predicted: str | None) -> str | None:
-    wrong_modality = _FILM_AMONG_SLICES if modality == "ct" and not row["is_ct"] else None
+    wrong_modality = _STRANGER[modality] if row["is_ct"] != (modality == "ct") else None
     return row["mask_problem"] or wrong_modality or predicted or None

@@ -78,13 +78,13 @@ def marks_and_lettering(context: Context, sample: Sample) -> list[Evidence]:
     }
     if not any(found.any() for found in kinds.values()):
         return []
-    strips = []
+    strips, sizes = [], np.array([sum(width * height for _, _, width, height in found) for found in boxes])
     for kind, found in kinds.items():
         commoner = positive == (found[positive].mean() >= found[~positive].mean())
         examples = (
-            rows.with_columns(position=np.arange(rows.height), commoner=commoner)
+            rows.with_columns(position=np.arange(rows.height), commoner=commoner, size=sizes * (kind == "Lettering"))
             .filter(found)
-            .sort(~pl.col("commoner"), "rank")
+            .sort(~pl.col("commoner"), -pl.col("size"), "rank")
         )
         for row in examples.unique("group", keep="first", maintain_order=True).head(_PER_ROW).iter_rows(named=True):
             drawn = pictures.boxed(
@@ -99,7 +99,8 @@ def marks_and_lettering(context: Context, sample: Sample) -> list[Evidence]:
         ),
         Grid(
             title="How often each class is marked",
-            caption=f"Among {rows.height:,} sampled images. Lettering is found by shape, so the shares are rough.",
+            caption=f"Among {rows.height:,} sampled images. Lettering is found by its shape, in the corners only; "
+            "some is missed and some is false, so the shares are rough.",
             columns=["", sample.target.positive, sample.target.negative],
             rows=[
                 [kind, percent(found[positive].mean()), percent(found[~positive].mean())]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torch.nn import functional
 
 from hilum.attribution.grad_cam import grad_cam_of_pooled_head
 from hilum.imaging.filters import shrink
+from hilum.imaging.lettering import find_lettering
 from hilum.imaging.phantom import draw_film
 from hilum.imaging.regions import Views, never_lung
 from hilum.ingestion.duplicates import fingerprint
@@ -106,3 +108,11 @@ def test_the_recipes_run_and_their_networks_load(real_data, tmp_path):
         fingerprint.fingerprint(network, picture)["vector"] for picture in (film(), np.rot90(255 - film()))
     )
     assert upright @ turned == pytest.approx(1, abs=0.01)
+
+
+def test_lettering_is_found_in_a_corner_and_a_plain_film_has_none():
+    phantom = draw_film(np.random.default_rng(0))
+    stamped = cv2.putText(phantom.pixels.copy(), "B", (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 1, cv2.LINE_AA)
+    ((x, y, _, _),) = find_lettering(stamped, phantom.lungs)
+    assert max(x, y) < 16
+    assert find_lettering(phantom.pixels, phantom.lungs) == []
