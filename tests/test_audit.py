@@ -245,12 +245,12 @@ def test_users_text_stays_text(demo, tmp_path):
     table = relabelled(
         demo[0],
         tmp_path,
-        lambda _, row: {"label": names[row["label"]], "<b>site</b>": f"<i>{row['scanner']}", "scanner": None},
+        lambda _, row: {"label": names[row["label"]], "<b>site</b>": f"<u>{row['scanner']}", "scanner": None},
     )
     hilum.audit(demo[0], labels=table, out=tmp_path / "out", checks="confounders,histograms")
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;script&gt;alert" in page
-    assert not re.search("<script|<b>site|<i>[AB]", page)
+    assert not re.search("<script|<b>site|<u>", page)
     assert {row["label"] for row in read_rows(tmp_path / "out/images.csv")} == {names["normal"], "'=cmd()", ""}
     assert set(audit(demo[0], labels=tmp_path / "out/images.csv")[0].dataset.classes) == set(names.values())
 

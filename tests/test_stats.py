@@ -84,6 +84,13 @@ def test_a_fold_is_scored_without_its_labels():
     assert first == pytest.approx(second, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_detector_that_is_silent_in_most_folds_does_no_harm():
+    positive = np.arange(100) % 2 == 0
+    signal = positive[:, None] + np.random.default_rng(0).normal(0, 0.2, (100, 1))
+    assert probe_auc({"signal": Detector(signal), "rare": Detector(np.eye(100)[:, :1])}, design_of(positive)).auc > 0.98
+
+
 def test_slices_are_scored_per_patient():
     groups, scores = np.array([0] * 50 + [1, 2, 3]), np.array([0.0] * 25 + [1.0] * 25 + [9, 2, 3])
     assert design_of(groups < 2, groups, per_patient=True).auc(scores)[0] == pytest.approx(0.5)

@@ -24,8 +24,10 @@ class Detector:
 
 
 def _unit_scale(scores: Array) -> Array:
-    scale: Array = 1 / np.maximum(scores.std(0), 1e-20)
-    return scale
+    """0 for a column that does not vary, such as a rare mark's in a fold that has none."""
+    spread = scores.std(0)
+    varies = spread > 1e-4 * np.abs(scores).max(0) + 1e-20
+    return varies / np.where(varies, spread, 1)
 
 
 def _blend_weights(inner: Array, targets: Array) -> Array:

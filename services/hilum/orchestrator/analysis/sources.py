@@ -1,7 +1,7 @@
 """Apparent sources: clusters of backgrounds, for a shortcut that no recorded attribute explains."""
 
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
+from scipy.cluster.vq import vq
 
 from hilum.domain.arrays import Array
 from hilum.orchestrator.analysis.detectors import outside_detectors
@@ -38,6 +38,8 @@ def _points(context: Context, sample: Sample, fit: OutsideFit) -> Array:
 
 def find_sources(context: Context, sample: Sample, fit: OutsideFit) -> tuple[Array, Array]:
     """For each scored image, its source's letter and its distance from that source's centre."""
+    from sklearn.cluster import KMeans
+
     points, own = _points(context, sample, fit), context.positions_in_scored(sample.rows)
     scores = sample.scores(fit)
     best: tuple[float, Array] | None = None
@@ -46,7 +48,8 @@ def find_sources(context: Context, sample: Sample, fit: OutsideFit) -> tuple[Arr
         starts = np.array(
             [points[own][part].mean(0) for part in np.array_split(np.argsort(scores, kind="stable"), clusters)]
         )
-        centres, members = kmeans2(points[own], starts, iter=30, minit="matrix")
+        fitted = KMeans(clusters, init=starts, n_init=1).fit(points[own])
+        centres, members = fitted.cluster_centers_, fitted.labels_
         left = sample.design.auc_within(scores, members) or 0.5
         if best is None or (
             left < best[0] - _WORTH_ANOTHER_CLUSTER and best[0] > 0.55 and np.bincount(members).min() >= _MIN_CLUSTER
