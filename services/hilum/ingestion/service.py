@@ -18,7 +18,7 @@ from hilum.ingestion.duplicates import fingerprint, verify
 from hilum.ingestion.duplicates.groups import group_copies
 from hilum.ingestion.duplicates.pairs import VERIFIED, Pictures
 from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
-from hilum.ingestion.duplicates.shortlist import NEIGHBOURS, shortlist
+from hilum.ingestion.duplicates.shortlist import shortlist
 from hilum.ingestion.reading import root_of
 from hilum.ingestion.source import Source
 from hilum.ingestion.survey import list_images, survey
@@ -126,10 +126,11 @@ class Ingestion:
         return Pictures(self._workspace.table(search.images), self._references(search), verified)
 
     def shortlist(self, search: steps.Search) -> Table:
-        """At first, every picture's neighbours. Later, those of groups so large that they hid what lies beyond."""
+        """At first, every picture's neighbours. Later, those of what is left, which the copies may have hidden."""
         pictures = self._pictures(search)
-        members, sizes = np.unique(pictures.groups(), return_counts=True)
-        queries = np.flatnonzero(pictures.own[members] & (sizes > (NEIGHBOURS // 2 if search.verified else 0)))
+        members = pictures.remaining()
+        unchanged = bool(search.verified) and len(members) == pictures.rows.height
+        queries = np.flatnonzero(pictures.own[members] & (not unchanged))
         pairs, likeness = np.empty((0, 2), np.int64), np.empty(0, np.float32)
         if len(queries):
             vectors = self._from_fingerprints(

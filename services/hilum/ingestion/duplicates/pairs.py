@@ -41,6 +41,11 @@ class Pictures:
         copies = self.positions(self.verified.filter("is_copy"))
         return components(self.rows.height, copies[self.own[copies].all(1)])
 
+    def remaining(self) -> Array:
+        """The references, and one picture of each group that matches none of them."""
+        groups, copies = self.groups(), self.positions(self.verified.filter("is_copy"))
+        return np.setdiff1d(groups, groups[copies[~self.own[copies[:, 1]], 0]])
+
     def as_table(self, pairs: Array, likeness: Array) -> pl.DataFrame:
         first, second = self.rows[pairs[:, 0]], self.rows[pairs[:, 1]]
         is_ct = first["is_ct"] | second["is_ct"]

@@ -173,6 +173,8 @@ def _try_remedies(finding: Finding, context: Context, sample: Sample, fit: Outsi
     }
     setattr(finding, "remedies", remedy_report.as_records(remedies, best))  # noqa: B010
     context.columns = remedy_report.apply(context.rows, best)
+    if best and best.cause == SOURCE:
+        finding.advice[0] += " The clusters were drawn from these same images, so treat that as optimistic."
     if SOURCE in levels:
         finding.advice.append(
             "Record each image's hospital and device in the label table, so that the cause can be named."
