@@ -15,13 +15,12 @@ Box = tuple[int, int, int, int]
 
 
 def _is_letter_shaped(stroke: Array) -> bool:
-    """A letter spans its box but does not fill it. A table's edge does neither, and a lead or a rib does both."""
+    """A letter spans its box but does not fill it. A table's edge does not span it, and a lead fills it."""
     height, width = stroke.shape
     hull = cv2.convexHull(np.argwhere(stroke)[:, ::-1].astype(np.int32))
     spanned = np.count_nonzero(cv2.fillConvexPoly(np.zeros(stroke.shape, np.uint8), hull, 1))
-    return (
-        0.4 * height <= width <= 5 * height and spanned >= 0.62 * stroke.size and 0.3 <= stroke.sum() / spanned <= 0.8
-    )
+    spans_box = 0.4 * height <= width <= 5 * height and spanned >= 0.62 * stroke.size
+    return bool(spans_box and 0.3 <= stroke.sum() / spanned <= 0.8)
 
 
 def find_lettering(picture: Array, lungs: Array) -> list[Box]:
