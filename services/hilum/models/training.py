@@ -26,7 +26,8 @@ class Residual(nn.Module):
 
 def minimise(network: nn.Module, batch_loss: Callable[[], Tensor], steps: int, peak_rate: float) -> None:
     """AdamW with a short warm-up and cosine decay."""
-    network.to(memory_format=torch.channels_last).train()
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+    network.train()
     optimiser = torch.optim.AdamW(network.parameters(), peak_rate, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min(1, (step + 1) / 100) * (1 + math.cos(math.pi * step / steps)) / 2
