@@ -3,13 +3,14 @@
 import csv
 import datetime
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from hilum.domain.errors import InputError
 from hilum.ingestion.files import IMAGE_SUFFIX
@@ -22,6 +23,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 30
 _TOTALS = re.compile(r"(grand )?(totals?|summe?):?", re.IGNORECASE)
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # Hilum says it in one line of its own
 
 Line = tuple[int, list[str]]
 
@@ -96,10 +99,10 @@ def _space_separated(lines: list[Line]) -> list[Line]:
 
 
 def _text_lines(name: str, content: bytes) -> list[Line]:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or decoded.contains_replacement_characters or "\0" in text:
         raise InputError(f"{name} is not a text table; save it as CSV in UTF-8, or as xlsx")
-    text = str(decoded)
     try:
         delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
         lines = _tidied(list(islice(_delimited(text, delimiter, strict=True), MAX_ROWS + 1)))
