@@ -368,7 +368,7 @@ def test_a_name_that_fits_two_files_is_refused(tmp_path):
         (table("who", "Ann Roe", "Bo Li", "Cy Fox", "Di May"), {}, "no column is clearly the label"),
         ("path,label\n", {}, "no rows"),
         ("", {}, "is empty"),
-        (b"path,label\n001.png,\x81\x8d", {}, "save it as CSV in UTF-8"),
+        (b"path,label\n001.png,\x00", {}, "save it as CSV in UTF-8"),
     ],
 )
 def test_an_unusable_table_gets_a_message_that_names_the_cause(read, text, options, message):

@@ -1,9 +1,9 @@
 """A table file as rows of text. Nothing is converted to a number, so identifiers keep their zeros."""
 
+import codecs
 import csv
 import datetime
 import io
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -24,7 +24,6 @@ _HEADER_SEARCH_ROWS = 30
 _TOTALS = re.compile(r"(grand )?(totals?|summe?):?", re.IGNORECASE)
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
 
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # Hilum says it in one line of its own
 
 Line = tuple[int, list[str]]
 
@@ -163,7 +162,7 @@ def read_sheet(name: str, content: bytes, is_heading: Callable[[str], bool], is_
             raise InputError(f"{name} has {len(naming)} sheets that list images; save each as its own table")
         lines = naming[0] if naming else max(sheets, key=len, default=[])
     else:
-        lines = _text_lines(name, content)
+        lines = _text_lines(name, content) if content.removeprefix(codecs.BOM_UTF8) else []
     if len(lines) > MAX_ROWS:
         raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows")
     if not lines:
