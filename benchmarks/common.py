@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for its servers and builders
 
 
@@ -26,6 +28,15 @@ def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def in_turns(*sides, rounds=3):
+    """Each side's shortest time. They take turns, so that a slow spell of the machine hits them alike."""
+    return tuple(map(min, zip(*([side() for side in sides] for _ in range(rounds)), strict=True)))
+
+
+def as_levels(image):
+    return np.clip(np.rint(image), 0, 255).astype(np.uint8)
 
 
 def timed_process(*command, **environment):

@@ -9,15 +9,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import load_plant, normals
+from common import as_levels, load_plant, normals
 
 import hilum
 
 from builders import read_rows
-
-
-def as_levels(image):
-    return np.clip(image, 0, 255).astype(np.uint8)
 
 
 def other_edits(plant):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import timed, timed_command
+from common import in_turns, timed, timed_command
 
 
 def pixel_cosine(files):
@@ -18,19 +18,26 @@ def pixel_cosine(files):
     return int(np.triu(cosines >= 0.998, 1).any(0).sum())
 
 
-def main(shared):
-    dataset = Path(shared) / "data/radiography/COVID"
+def verified(dataset):
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, megabytes = timed_command(
+        seconds, _ = timed_command(
             "audit", dataset, "--checks", "duplicates", "--out", scratch, store=f"{scratch}/store"
         )
         metrics = json.loads(Path(scratch, "report.json").read_text())["checks"]["duplicates"]["metrics"]
-    baseline, removable = timed(lambda: pixel_cosine(sorted(dataset.iterdir())))
-    print(f"NumPy: {baseline:.1f} s, {removable} removable")
-    print(
-        f"Hilum: {seconds:.1f} s, {megabytes:.0f} MB, {metrics['removable']} removable; "
-        f"{seconds / baseline:.2f} of NumPy's time"
-    )
+    print(f"Hilum: {seconds:.1f} s, {metrics['removable']} removable", flush=True)
+    return seconds
+
+
+def by_cosine(dataset):
+    seconds, removable = timed(lambda: pixel_cosine(sorted(dataset.iterdir())))
+    print(f"NumPy: {seconds:.1f} s, {removable} removable", flush=True)
+    return seconds
+
+
+def main(shared):
+    dataset = Path(shared) / "data/radiography/COVID"
+    ours, theirs = in_turns(lambda: verified(dataset), lambda: by_cosine(dataset))
+    print(f"{ours:.1f} s against {theirs:.1f} s: {ours / theirs:.2f} of NumPy's time")
 
 
 if __name__ == "__main__":

@@ -8,16 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pydicom
-from common import timed
+from common import in_turns, timed
 from pydicom.pixels import apply_voi_lut
 
 from hilum.config import build_job
 from hilum.embedded import embedded
-from hilum.orchestrator.plans.ingest import ingest_unlabelled
+from hilum.ingestion.steps import SURVEY, SurveyRequest
+from hilum.orchestrator.plans import ingest as plan
 
 from builders import dicom
 
-FILES = 240
+FILES = 1200
 
 
 def opencv_loop(path):
@@ -38,27 +39,37 @@ FORMATS = {
 
 
 def ingest(folder):
-    with embedded() as hilum:
-        return len(
-            hilum.steps.complete(ingest_unlabelled(hilum.steps, build_job("audit", [folder], {}).datasets)).table
+    """All that an audit does to a file: hashing, decoding, measuring its traces, fingerprinting and storing."""
+    datasets = build_job("audit", [folder], {}).datasets
+    with tempfile.TemporaryDirectory() as store:
+        os.environ["HILUM_STORE"] = store
+        with embedded() as hilum:
+            survey = hilum.steps.complete(hilum.steps.run(SURVEY, SurveyRequest(datasets=datasets)))
+            assert (
+                len(hilum.steps.complete(plan.ingest(hilum.steps, datasets, survey, None, traces=True)).table) == FILES
+            )
+
+
+def compare(films, suffix):
+    encode, loop = FORMATS[suffix]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.{suffix}") for number in range(FILES)]
+        for number, path in enumerate(paths):
+            path.write_bytes(encode(films[number % len(films)][number // len(films) :]))
+        theirs, ours = in_turns(
+            lambda: timed(lambda: list(map(loop, paths)))[0], lambda: timed(lambda: ingest(folder))[0]
         )
+    print(
+        f"{suffix}: the loop {FILES / theirs:.0f}/s, Hilum {FILES / ours:.0f}/s: {theirs / ours:.2f} times its rate",
+        flush=True,
+    )
 
 
-def main(shared):
+def main(shared, *suffixes):
     films = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(Path(shared).glob("data/full-size/*"))]
     print(f"{FILES} distinct files of {np.mean([film.size for film in films]) / 1e6:.1f} megapixels")
-    for suffix, (encode, loop) in FORMATS.items():
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as store:
-            os.environ["HILUM_STORE"] = store
-            paths = [Path(folder, f"{number}.{suffix}") for number in range(FILES)]
-            for number, path in enumerate(paths):
-                path.write_bytes(encode(films[number % len(films)][number // len(films) :]))
-            baseline = timed(lambda: list(map(loop, paths)))[0]  # noqa: B023
-            seconds, images = timed(lambda: ingest(folder))
-            print(
-                f"{suffix}: the loop {FILES / baseline:.0f}/s, Hilum {images / seconds:.0f}/s: "
-                f"{baseline / seconds:.2f} times its rate"
-            )
+    for suffix in suffixes or FORMATS:
+        compare(films, suffix)
 
 
 if __name__ == "__main__":

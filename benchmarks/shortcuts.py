@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import load_plant, normals
+from common import as_levels, load_plant, normals
 from sklearn.metrics import roc_auc_score
 
 import hilum
@@ -17,10 +17,6 @@ from builders import read_rows
 
 WITH_REMEDY = ("marker", "border", "gamma", "sharpen")
 LARGE = 2000
-
-
-def as_levels(image):
-    return np.clip(np.rint(image), 0, 255).astype(np.uint8)
 
 
 OTHER_TRACES = {

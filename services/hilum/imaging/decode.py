@@ -74,7 +74,7 @@ def decode_mask(content: bytes) -> list[Array]:
 
 
 def is_constant(picture: Picture) -> bool:
-    return bool(picture.levels.min() == picture.levels.max())
+    return all(np.ptp(part) == 0 for part in (picture.levels[len(picture.levels) // 2], picture.levels))
 
 
 def read_image(path: str | PathLike[str], *, frame: int = 0) -> Picture:

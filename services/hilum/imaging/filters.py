@@ -5,6 +5,9 @@ import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 
+LARGE = 3 * SIDE // 2
+"""The side from which a picture is too large to treat pixel by pixel."""
+
 _PLAIN_RANGE = 10
 
 
@@ -12,12 +15,28 @@ def blur(image: Array, sigma: float) -> Array:
     return cv2.GaussianBlur(image.astype(np.float32, copy=False), (0, 0), sigma)
 
 
+def halved(image: Array) -> Array:
+    even = image[: len(image) // 2 * 2, : image.shape[1] // 2 * 2]
+    return cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
 def shrink(image: Array, side: int) -> Array:
-    """Area-resize to a square, never padding. A large picture is first halved, which is far faster."""
-    while min(image.shape[:2]) >= 4 * max(side, SIDE):
-        even = image[: len(image) // 2 * 2, : image.shape[1] // 2 * 2]
-        image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    """Area-resize to a square, never padding.
+
+    Only whole ratios are fast. So a large picture is halved and then interpolated to one, which skips no pixel.
+    """
+    if min(image.shape[:2]) >= LARGE and side <= SIDE:
+        while min(image.shape[:2]) >= (2 * SIDE if max(image.shape[:2]) > 4 * SIDE else 2 * LARGE):
+            image = halved(image)
+        if max(image.shape[:2]) <= 4 * SIDE:
+            image = cv2.resize(image, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def histogram(picture: Array, region: Array) -> Array:
+    """The share of each of the 256 levels within the region."""
+    counts = cv2.calcHist([picture], [0], region.astype(np.uint8), [256], [0, 256]).ravel().astype(np.float64)
+    return counts / max(counts.sum(), 1)
 
 
 def local_contrast(image: Array, fine: float, coarse: float) -> Array:
@@ -31,7 +50,9 @@ def local_contrast(image: Array, fine: float, coarse: float) -> Array:
 
 def orientations(image: Array) -> list[Array]:
     """Four quarter turns, then the same four of the mirror image."""
-    return [np.rot90(side, turns) for side in (image, image[:, ::-1]) for turns in range(4)]
+    return [
+        turn for side in (image, image[:, ::-1]) for turn in (side, side.T[::-1], side[::-1, ::-1], side.T[:, ::-1])
+    ]
 
 
 def content_box(picture: Array) -> tuple[slice, slice]:

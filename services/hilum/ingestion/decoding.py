@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 import polars as pl
+from xxhash import xxh3_128_digest
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
@@ -23,7 +24,7 @@ from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
-DECODER_VERSION = "2"
+DECODER_VERSION = "3"
 """Part of every image's key: raise it when a file would decode to other pixels, traces or facts."""
 
 FRAMES = pl.Schema(
@@ -54,11 +55,14 @@ def _colour(picture: Picture) -> str:
     return COLOURED_MARKS if 1e-4 < marked < 0.3 else "tinted" if picture.chroma.mean() > 2 else "grey"
 
 
-def _facts(picture: Picture) -> Facts:
+def _facts(picture: Picture, shrunk: Array) -> Facts:
     height, width = picture.grey.shape
     return {
         "status": "usable",
-        "pixel_digest": digest(str(width), picture.levels.tobytes()),
+        # SHA-256 of every pixel would take a quarter as long as decoding them.
+        "pixel_digest": digest(
+            str(width), shrunk.tobytes(), xxh3_128_digest(np.ascontiguousarray(picture.levels).data)
+        ),
         "width": width,
         "height": height,
         "format": picture.format,
@@ -75,8 +79,8 @@ def _facts(picture: Picture) -> Facts:
 class ShardWriter:
     """Holds at most one shard of pictures. A file counts as known only once its pictures are stored."""
 
-    def __init__(self, workspace: Workspace, known_files: ContentCache, trial: Trial | None) -> None:
-        self._trial = trial
+    def __init__(self, workspace: Workspace, known_files: ContentCache, trial: Trial | None, *, traces: bool) -> None:
+        self._trial, self._traces = trial, traces
         self._workspace, self._known_files = workspace, known_files
         self._pictures: dict[str, Array] = {}
         self._natives: dict[str, Array] = {}
@@ -91,9 +95,11 @@ class ShardWriter:
         except UnreadableImageError as error:
             return [{"status": "unreadable", "reason": str(error)}]
         name = file_name(content)
-        if name not in self._files and not self._known_files.has(name):
-            self._files[name] = json.dumps(self._decode(name, content)).encode()
-        frames: list[Facts] = json.loads(self._files.get(name) or self._known_files.get([name])[0])
+        # A file decoded without traces is noted under another name, so that an audit that needs them decodes it again.
+        note = name if self._traces or self._known_files.has(name) else digest(name, "without traces")
+        if note not in self._files and not self._known_files.has(note):
+            self._files[note] = json.dumps(self._decode(name, content)).encode()
+        frames: list[Facts] = json.loads(self._files.get(note) or self._known_files.get([note])[0])
         return frames
 
     def add_masks(self, source: Source, paths: Sequence[str], frames: list[Facts]) -> None:
@@ -115,14 +121,12 @@ class ShardWriter:
 
     def flush(self) -> None:
         self._store_pictures()
-        self._workspace.mask_shards.put(
-            {key: self._masks[key] for key in self._workspace.mask_shards.missing(self._masks)}
-        )
+        self._workspace.mask_shards.put_missing(self._masks)
         self._known_files.put(self._files)
         self._files, self._masks = {}, {}
 
     def _store_pictures(self) -> None:
-        self._workspace.picture_shards.put(self._pictures)
+        self._workspace.picture_shards.put_missing(self._pictures)
         self._workspace.native_shards.put(self._natives)
         self._workspace.colour_previews.put(self._previews)
         self._pictures, self._natives, self._previews = {}, {}, {}
@@ -150,8 +154,9 @@ class ShardWriter:
         if is_constant(picture):
             return {"status": "excluded", "reason": "a blank slice"}
         self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
-        self._natives[key] = measure_native(picture)
-        facts = _facts(picture) | {"key": key}
+        if self._traces:
+            self._natives[key] = measure_native(picture)
+        facts = _facts(picture, self._pictures[key]) | {"key": key}
         if picture.rgb is not None and facts["colour"] == COLOURED_MARKS:
             self._previews[key] = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
         if len(self._pictures) >= IMAGES_PER_SHARD:

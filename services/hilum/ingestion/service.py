@@ -88,7 +88,7 @@ class Ingestion:
         mask_sources = {name: self._sources.open(dataset, dataset.options.masks) for name, dataset in datasets.items()}
         self._known_files.refresh()
         with self._guarded(request) as trial:
-            writer = ShardWriter(self._workspace, self._known_files, trial)
+            writer = ShardWriter(self._workspace, self._known_files, trial, traces=request.traces)
             for name, path, masks in self._workspace.table(request.files).iter_rows():
                 frames = writer.add_file(sources[name], path)
                 if masks:

@@ -23,6 +23,8 @@ class Survey(Value):
 class DecodeRequest(Value):
     datasets: tuple[Dataset, ...]
     files: Table
+    traces: bool
+    """Also measure what shrinking erases. Only the probes need that, and it doubles the store."""
 
 
 class AssembleRequest(Value):

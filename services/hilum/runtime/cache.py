@@ -36,7 +36,7 @@ class ContentCache:
             self.refresh()
         return [key for key in unknown if key not in self._places]
 
-    def put(self, values: Mapping[str, bytes]) -> None:
+    def put(self, values: Mapping[str, bytes | memoryview]) -> None:
         if not values:
             return
         lengths = np.array([len(value) for value in values.values()])
@@ -68,7 +68,10 @@ class RecordCache:
         self.missing = self._cache.missing
 
     def put(self, records: Mapping[str, Array]) -> None:
-        self._cache.put({key: record.tobytes() for key, record in records.items()})
+        self._cache.put({key: record.reshape(1).view(np.uint8).data for key, record in records.items()})
+
+    def put_missing(self, records: Mapping[str, Array]) -> None:
+        self.put({key: records[key] for key in self.missing(records)})
 
     def get(self, keys: Iterable[str]) -> Array:
         return np.frombuffer(b"".join(self._cache.get(list(keys))), self._record)

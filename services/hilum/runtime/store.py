@@ -68,7 +68,7 @@ class FolderStore:
 
     def get(self, key: str, offset: int = 0, length: int = -1) -> bytes:
         try:
-            with open(f"{self.location}/{key}", "rb", buffering=0 if length < 0 else -1) as file:
+            with open(f"{self.location}/{key}", "rb", buffering=0) as file:
                 file.seek(offset)
                 return file.read(length)
         except (FileNotFoundError, NotADirectoryError):

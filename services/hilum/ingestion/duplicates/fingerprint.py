@@ -12,12 +12,15 @@ from hilum.models.network import Network
 WEIGHTS = Path(__file__).parents[1] / "weights/fingerprint.onnx"
 INPUT_SIDE = 64
 LENGTH = 128
-OUTLINE_SIDE = 12
+OUTLINE_SIDE = 16
+_AS_IS_AND_MIRRORED = [0, 4]
+_SURELY_UPRIGHT = 5
+"""A logit."""
 _CLOSE_CALL = 1.15
 FINGERPRINT = np.dtype(
     [
         ("vector", np.float16, LENGTH),
-        ("by_orientation", np.float16, (8, LENGTH)),
+        ("by_orientation", np.float16, (8, LENGTH)),  # zero for one that was not looked at
         ("is_ct", np.bool_),
         ("outline", np.uint8, OUTLINE_SIDE**2),
     ]
@@ -40,18 +43,28 @@ def network_input(picture: Array) -> Array:
 
 
 def fingerprint(network: Network, picture: Array) -> Array:
-    """All eight orientations vote, the upright ones most, so turns and mirroring vanish exactly."""
-    vectors, logits = network.run(np.stack(orientations(network_input(picture))), at_once=True)
-    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    is_ct, upright = logits.T
-    vector = expit(upright.astype(np.float64)) @ vectors
-    outline = shrink(picture, OUTLINE_SIDE).ravel()
-    return np.array((vector / np.linalg.norm(vector), vectors, is_ct.mean() > 0, outline), FINGERPRINT)
+    """Orientations vote as far as they look upright, so turns and mirroring vanish.
+
+    The network is asked about the six turned ones only if the picture may not be upright already.
+    """
+    every = orientations(network_input(picture))
+    for asked in (_AS_IS_AND_MIRRORED, list(range(len(every)))):
+        vectors, logits = network.run(np.stack([every[orientation] for orientation in asked]), at_once=True)
+        is_ct, upright = logits.T
+        if upright.min() > _SURELY_UPRIGHT:
+            break
+    by_orientation = np.zeros((len(every), LENGTH))
+    by_orientation[asked] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    vector = expit(upright.astype(np.float64)) @ by_orientation[asked]
+    outline = shrink(shrink(picture, INPUT_SIDE), OUTLINE_SIDE).ravel()
+    return np.array((vector / np.linalg.norm(vector), by_orientation, is_ct.mean() > 0, outline), FINGERPRINT)
 
 
 def likely_orientations(first: Array, second: Array) -> list[int]:
     """The orientation of the second picture that is most like the first, and the next if it comes close."""
     ours, theirs = (record["by_orientation"].astype(np.float32) for record in (first, second))
-    distances = np.square(theirs[_COMPOSED] - ours).sum((1, 2))
+    known = ours.any(1) & theirs.any(1)[_COMPOSED]
+    totals = np.square(theirs[_COMPOSED] - ours).sum(2).sum(1, where=known)
+    distances = np.where(known.any(1), totals / known.sum(1).clip(min=1), np.inf)
     best, runner_up = map(int, np.argsort(distances, kind="stable")[:2])
     return [best, runner_up] if distances[runner_up] < _CLOSE_CALL * distances[best] else [best]

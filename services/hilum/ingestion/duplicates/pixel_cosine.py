@@ -6,42 +6,40 @@ the product of what the means leave out, so few pairs need the full product.
 
 from collections.abc import Callable, Sequence
 
+import cv2
 import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.imaging.filters import shrink
 from hilum.stats.valley import EDGES, bin_of, valley_threshold
 
-_COARSE_SIDE = 64
+_COARSE_SIDE = 32
 _BLOCK_ROWS = 256
+_AT_ONCE = 32
 _SLACK = 2e-5
 """Covers float32 rounding in the bound."""
 
 Loader = Callable[[Sequence[int]], Array]
 
 
-def _units(pictures: Array) -> Array:
-    flat = pictures.reshape(len(pictures), -1).astype(np.float32)
-    units: Array = (
-        flat
-        / np.maximum(np.sqrt(np.einsum("ij,ij->i", flat, flat, dtype=np.float64)), 1e-9).astype(np.float32)[:, None]
-    )
-    return units
-
-
 class PixelCosine:
     def __init__(self, size: int, load: Loader) -> None:
         self._size, self._load = size, load
-        self._coarse = np.empty((size, _COARSE_SIDE**2 + 1), np.float32)
+        self._coarse, self._squares = np.empty((size, _COARSE_SIDE**2 + 1), np.float32), np.empty(size)
         for start in range(0, size, _BLOCK_ROWS):
-            for row, unit in enumerate(_units(load(range(start, min(start + _BLOCK_ROWS, size)))), start):
-                means = shrink(unit.reshape(SIDE, SIDE), _COARSE_SIDE).ravel() * (SIDE / _COARSE_SIDE)
-                self._coarse[row] = np.r_[means, np.sqrt(max(1 - np.square(means, dtype=np.float64).sum(), 0))]
+            for row, picture in enumerate(load(range(start, min(start + _BLOCK_ROWS, size))), start):
+                self._squares[row] = max(cv2.norm(picture, cv2.NORM_L2SQR), 1)
+                self._coarse[row, :-1] = shrink(picture.astype(np.float32), _COARSE_SIDE).ravel()
+        means = self._coarse[:, :-1]
+        means *= (SIDE / _COARSE_SIDE / np.sqrt(self._squares))[:, None]
+        self._coarse[:, -1] = np.sqrt(np.maximum(1 - np.einsum("ij,ij->i", means, means, dtype=np.float64), 0))
 
     def _cosines(self, row: int, others: Array) -> Array:
-        units = _units(self._load([row, *others]))
-        cosines: Array = units[1:] @ units[0]
-        return cosines
+        """By the law of cosines, since distances between 8-bit pictures are exact and fast."""
+        picture, *rest = self._load([row, *others])
+        apart = [cv2.norm(picture, other, cv2.NORM_L2SQR) for other in rest]
+        ours, theirs = self._squares[row], self._squares[others]
+        return (ours + theirs - apart) / (2 * np.sqrt(ours * theirs))
 
     def _bounds(self, rows: Array) -> Array:
         bounds: Array = self._coarse[rows] @ self._coarse.T + _SLACK
@@ -50,13 +48,14 @@ class PixelCosine:
 
     def _highest(self, row: int, bounds: Array) -> float:
         """A cosine in the same bin as the row's highest."""
-        best, batch = -1.0, 1
+        best = -1.0
         while bin_of(best) < len(EDGES) - 2:
             hopeful = np.flatnonzero(bounds >= EDGES[bin_of(best) + 1])
             if not len(hopeful):
                 break
-            tried = hopeful[np.argsort(-bounds[hopeful])[:batch]]
-            best, batch = max(best, float(self._cosines(row, tried).max())), min(2 * batch, 32)
+            likely = bounds[hopeful] - self._coarse[row, -1] * self._coarse[hopeful, -1]
+            tried = hopeful[[likely.argmax()] if best < 0 else np.argsort(-likely)[:_AT_ONCE]]
+            best = max(best, float(self._cosines(row, tried).max()))
             bounds[tried] = -1
         return best
 
@@ -83,7 +82,7 @@ class PixelCosine:
             for row, bounds in zip(rows, self._bounds(rows), strict=True):
                 hopeful = np.flatnonzero((bounds >= threshold) & (highest >= threshold))
                 while len(hopeful := hopeful[groups[hopeful] != groups[row]]):
-                    tried, hopeful = hopeful[:32], hopeful[32:]
+                    tried, hopeful = hopeful[:_AT_ONCE], hopeful[_AT_ONCE:]
                     joined = groups[[row, *tried[self._cosines(row, tried) >= threshold]]]
                     groups[np.isin(groups, joined)] = joined.min()
         return histogram, threshold, groups

@@ -12,10 +12,10 @@ import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.copies import Difference
-from hilum.imaging.filters import blur, content_box, local_contrast, orientations, shrink
+from hilum.imaging.filters import blur, content_box, histogram, local_contrast, orientations, shrink
 from hilum.ingestion.duplicates.align import align
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when a pair could get another answer."""
 
 _FILM_RULE, _SLICE_RULE = (0.25, 0.76), (0.15, 0.88)
@@ -49,7 +49,7 @@ def _trimmed(picture: Array) -> tuple[Array, Array]:
 def _overlays(first: Array, second: Array, *, is_ct: bool) -> Iterator[tuple[Array, Array, Array, Difference]]:
     """Ways to lay the pictures over each other: both pictures, where both have pixels, and what that took."""
     # Untrimmed, a slice is mostly air and table, which its neighbours share.
-    if not is_ct and np.median(cv2.absdiff(first, second)[::4, ::4]) <= _SAME_LEVEL:
+    if not is_ct and np.count_nonzero(cv2.absdiff(first, second) <= _SAME_LEVEL) > first.size / 2:
         yield first, second, np.ones(first.shape, bool), Difference(0)
     (ours, our_frame), (theirs, their_frame) = _trimmed(first), _trimmed(second)
     if (alignment := align(ours, theirs)) is None:
@@ -67,19 +67,17 @@ def _overlays(first: Array, second: Array, *, is_ct: bool) -> Iterator[tuple[Arr
 def _in_tone_of(picture: Array, model: Array, covered: Array) -> Array:
     """Histogram matching, with a smooth curve."""
     steps = np.linspace(0.01, 0.99, 25)
-    ours, theirs = (
-        np.searchsorted(np.bincount(image[covered], minlength=256).cumsum() / covered.sum(), steps)
-        for image in (picture, model)
-    )
+    ours, theirs = (np.searchsorted(histogram(image, covered).cumsum(), steps) for image in (picture, model))
     levels, first = np.unique(ours, return_index=True)
     curve: Array = np.interp(np.arange(256), [-1, *levels, 256], [0, *theirs[first], 255]).astype(np.float32)
-    matched: Array = curve[picture]
-    return matched
+    return cv2.LUT(picture, curve)
 
 
 def _tile_correlations(first: Array, second: Array, covered: Array) -> Array:
     ours, theirs = (local_contrast(picture, 1.5, 4) * covered for picture in (first, second))
-    shared, own, other = (shrink(product, _TILES) for product in (ours * theirs, ours * ours, theirs * theirs))
+    shared, own, other = (
+        shrink(shrink(product, 4 * _TILES), _TILES) for product in (ours * theirs, ours * ours, theirs * theirs)
+    )
     detailed = np.minimum(own, other) > _MIN_DETAIL
     correlations: Array = shared[detailed] / np.sqrt(own * other)[detailed]
     return correlations
@@ -93,7 +91,7 @@ def _framing(matrix: Array) -> Difference:
 
 
 def _retouching(first: Array, moved: Array, matched: Array, covered: Array) -> Difference:
-    retoned = np.median(cv2.absdiff(blur(first, 2), blur(moved, 2))[covered]) > 4
+    retoned = np.count_nonzero((np.abs(blur(first - moved.astype(np.float32), 2)) > 4) & covered) > covered.sum() / 2
     residue = first - matched
     inner = cv2.erode(covered.astype(np.uint8), np.ones((15, 15), np.uint8), borderValue=0) > 0
     marked = np.count_nonzero((np.abs(blur(residue, 1) - blur(residue, 5)) > 40) & inner) > 20

@@ -93,14 +93,15 @@ async def audit(steps: Steps, job: Job) -> Outputs:
     for check in checks:
         uses |= check.uses
     survey = await steps.run(ingestion.SURVEY, ingestion.SurveyRequest(datasets=job.datasets))
+    probes = Use.PROBES in uses and bool(survey.labelling.targets)
     # What can fail does so now, not after an hour of decoding.
-    if uses & (Use.EMBEDDINGS | Use.TRANSFER | Use.HISTORY) or (Use.PROBES in uses and survey.labelling.targets):
+    if probes or uses & (Use.EMBEDDINGS | Use.TRANSFER | Use.HISTORY):
         await steps.run(LOAD_BACKBONE, Nothing())
     models = await import_models(steps, job) if Use.MODELS in uses and job.options.model else None
     published = job.options.profile == "paper"
     if published:
         await networks.check_recipes(steps, job.options, uses)
-    manifest = await ingest(steps, job.datasets, survey, job.options.modality)
+    manifest = await ingest(steps, job.datasets, survey, job.options.modality, traces=probes)
     materials = own.Materials(options=job.options, manifest=manifest)
     if len(usable := await steps.run(own.USABLE_ROWS, manifest.table)):
         if Use.COPIES in uses:

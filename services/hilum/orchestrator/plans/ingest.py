@@ -9,14 +9,27 @@ from hilum.orchestrator.steps import USABLE_ROWS
 from hilum.segmentation.steps import FIND_LUNGS, MaskRequest
 
 _PAIRS_PER_STEP = 200
+_FEWEST_STEPS = 16
+"""Small jobs are cut finer, to keep every worker busy to the end."""
 _SEARCH_ROUNDS = 5
 
 
+def _shared_out(table: Table, most_rows: int) -> list[Table]:
+    return table.parts(min(most_rows, len(table) // _FEWEST_STEPS + 1))
+
+
 async def ingest(
-    steps: Steps, datasets: tuple[Dataset, ...], survey: ingestion.Survey, modality: Modality | None
+    steps: Steps,
+    datasets: tuple[Dataset, ...],
+    survey: ingestion.Survey,
+    modality: Modality | None,
+    *,
+    traces: bool = False,
 ) -> Manifest:
-    batch = min(IMAGES_PER_SHARD, len(survey.files) // 16 + 1)
-    requests = [ingestion.DecodeRequest(datasets=datasets, files=part) for part in survey.files.parts(batch)]
+    requests = [
+        ingestion.DecodeRequest(datasets=datasets, files=part, traces=traces)
+        for part in _shared_out(survey.files, IMAGES_PER_SHARD)
+    ]
     frames = await steps.map(ingestion.DECODE, requests)
     names = tuple(dataset.name for dataset in datasets)
     return await steps.run(
@@ -42,7 +55,7 @@ async def find_copies(steps: Steps, manifest: Manifest, job: Job) -> Manifest:
             pairs = await steps.run(
                 ingestion.SELECT_PAIRS, ingestion.SelectRequest(search=search, candidates=candidates, spanning=spanning)
             )
-            verified = await steps.map(ingestion.VERIFY_PAIRS, pairs.parts(_PAIRS_PER_STEP))
+            verified = await steps.map(ingestion.VERIFY_PAIRS, _shared_out(pairs, _PAIRS_PER_STEP))
             search = search.model_copy(update={"verified": (*search.verified, *verified)})
         if search == before:
             break
