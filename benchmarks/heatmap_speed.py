@@ -7,13 +7,14 @@ import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from captum import attr
 from captum._utils.models.linear_model import SkLearnLinearRegression
-from common import timed
+from common import in_turns, timed
 from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from safetensors.torch import load_file
@@ -24,6 +25,7 @@ from hilum.attribution.methods import lime, rise, squaregrid
 from hilum.attribution.service import draw_maps
 from hilum.attribution.subject import Subject
 from hilum.classifier.training.export import to_onnx
+from hilum.cli.memory import keep_freed_memory
 from hilum.domain.model import Model
 from hilum.imaging.framing import frame_picture
 from hilum.models.architectures import build_network
@@ -82,11 +84,6 @@ class Bench:
         return maps
 
 
-def best(run, sizes):
-    """The fastest batch size's seconds, and that size."""
-    return min((timed(lambda size=size: run(size))[0], size) for size in sizes)
-
-
 def gradients(bench):
     many, few = bench.pixels[:32], bench.pixels[:2]
     bench.ours("grad_cam", 1, few), bench.ours("vanilla_gradients", 1, few)  # each side is warm
@@ -119,8 +116,9 @@ def gradients(bench):
         ("integrated_gradients", peer_integrated, few),
         ("smooth_gradients", peer_smooth, few),
     ):
-        theirs, size = best(peer, (2, 4, 8, 32))
-        seconds = min(timed(lambda: bench.ours(method, 32, pixels))[0] for _ in range(2))  # noqa: B023
+        size = min((2, 4, 8, 32), key=lambda size, peer=peer: timed(partial(peer, size))[0])
+        sides = partial(peer, size), partial(bench.ours, method, 32, pixels)
+        theirs, seconds = in_turns(*(lambda side=side: timed(side)[0] for side in sides))
         print(
             f"{method}: the peer {len(pixels) / theirs:.2f}/s (batches of {size}), Hilum "
             f"{len(pixels) / seconds:.2f}/s: {theirs / seconds:.2f} times",
@@ -164,7 +162,7 @@ def published_rise(bench, image, samples, *, by_coverage=False):
 
 
 def perturbations(bench):
-    pixels = bench.pixels[:2]
+    pixels = bench.pixels[8:12]
     grids = [squaregrid.grid(pixels.shape[2:], squares) for squares in squaregrid.SQUARES_PER_SIDE]
     peers = {  # the peer, its samples, and the reference's
         "lime": (lambda image, samples: captum_lime(bench, image, lime.superpixels(image), samples), 256, 2048),
@@ -184,8 +182,8 @@ def perturbations(bench):
             )
 
         theirs, maps = timed(lambda: [peer(image, samples) for image in pixels])  # noqa: B023
-        for own_samples in (32, 64, 128, 176, 256, 336, 512, 656, 1024):
-            runs = [timed(lambda: bench.ours(method, own_samples, pixels, seed)) for seed in (0, 2)]  # noqa: B023
+        for own_samples in (32, 48, 64, 96, 128, 176, 216, 256, 336, 512, 656, 1024):
+            runs = [timed(lambda: bench.ours(method, own_samples, pixels, seed)) for seed in (0, 4)]  # noqa: B023
             seconds, agreed = np.mean([run[0] for run in runs]), np.mean([agreement(run[1]) for run in runs])
             if agreed >= agreement(maps):
                 break
@@ -197,6 +195,7 @@ def perturbations(bench):
 
 
 def main(shared, folder, *parts):
+    keep_freed_memory()  # as the command does; the peers gain from it too
     torch.manual_seed(0)
     torch.set_num_threads(WORKERS)
     print(f"on {device()}, {os.cpu_count()} cores")

@@ -13,13 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
+from scipy.special import expit
 
 from hilum.attribution.designs import balanced_design
 from hilum.attribution.faithfulness import deletion_gains
+from hilum.attribution.forecast import forecast
 from hilum.attribution.methods import lime, rise, smooth_gradients, squaregrid
 from hilum.attribution.service import draw_maps
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import FAITHFULNESS_SAMPLES, METHODS, select_methods, share_budget
+from hilum.models.fast_convs import WinogradConv, speed_up_convs
 from hilum.models.folding import folded
 from hilum.models.stem import Stem
 
@@ -94,7 +97,7 @@ def test_integrated_gradients_agree_with_captum_and_sum_to_the_difference():
 def test_lime_agrees_with_captum_on_the_same_samples():
     network, pixels = small_cnn(), films(1)
     parts = lime.superpixels(pixels[0])
-    rows = balanced_design(int(parts.max()) + 1, 128, np.random.default_rng(0))
+    rows = balanced_design(int(parts.max()) + 1, 2048, np.random.default_rng(0))
     remaining = iter(rows)
     peer = attr.Lime(
         lambda images: network(images).softmax(1),
@@ -104,7 +107,28 @@ def test_lime_agrees_with_captum_on_the_same_samples():
     )
     theirs = peer.attribute(pixels, target=1, feature_mask=torch.tensor(parts)[None, None], n_samples=len(rows))
     assert 8 <= parts.max() + 1 <= 20
-    assert ours(network, pixels, "lime", 128)[0] == pytest.approx(theirs[0, 0].numpy(), abs=1e-4)
+    assert ours(network, pixels, "lime", 2048)[0] == pytest.approx(theirs[0, 0].numpy(), abs=1e-4)
+    assert correlation(ours(network, pixels, "lime")[0], theirs[0, 0]) > 0.99
+
+
+@given(st.integers(0, 1000), st.integers(64, 200))
+def test_a_forecast_spends_its_samples_keeps_their_answers_and_predicts_the_rest(seed, samples):
+    rng, asked = np.random.default_rng(seed), []
+    rows, effects = balanced_design(12, 1024, rng), rng.normal(0, 2, 12)
+
+    def confident(shown):
+        return expit(4 + (shown - 1.0) @ effects)
+
+    found = forecast(rows, np.ones(len(rows)), 24, samples, lambda shown: asked.extend(shown) or confident(shown))
+    evaluated = (rows[:, None] == asked).all(2).any(1)
+    assert len(asked) == samples
+    assert found[evaluated] == pytest.approx(confident(rows[evaluated]), abs=0.05)
+    assert correlation(found, confident(rows)) > 0.9
+
+
+def test_a_forecast_of_a_model_that_never_wavers_is_flat():
+    rows = balanced_design(12, 1024, np.random.default_rng(0))
+    assert np.ptp(forecast(rows, np.ones(len(rows)), 24, 64, lambda shown: np.ones(len(shown)))) == 0
 
 
 def test_rise_estimates_the_published_sum():
@@ -212,3 +236,27 @@ def test_the_faster_stem_has_the_same_gradient(side, rows, columns):
     )
     expected, found = (torch.autograd.grad(layer(images).square().sum(), images)[0] for layer in (plain, Stem(plain)))
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@given(st.integers(4, 32), st.booleans())
+def test_winograd_has_the_same_output_and_gradient(side, bias):
+    torch.manual_seed(side)
+    plain = torch.nn.Conv2d(5, 7, 3, padding=1, bias=bias).requires_grad_(False)
+    maps = torch.rand(16, 5, side, side, requires_grad=True)
+    expected, found = plain(maps), WinogradConv(plain, side)(maps)
+    assert (found - expected).abs().max() < 1e-4
+    assert torch.allclose(*(torch.autograd.grad(out.square().sum(), maps)[0] for out in (found, expected)), atol=1e-3)
+
+
+class ReadsItsKernel(torch.nn.Sequential):
+    def forward(self, maps):
+        return self[0](maps) * self[0].weight.sum()
+
+
+@pytest.mark.parametrize(("kind", "swapped"), [(torch.nn.Sequential, True), (ReadsItsKernel, False)])
+def test_winograd_replaces_only_what_it_can(kind, swapped):
+    network, maps = kind(torch.nn.Conv2d(128, 128, 3, padding=1)).requires_grad_(False), torch.rand(4, 128, 8, 8)
+    expected = network(maps)
+    speed_up_convs(network, maps[:1])
+    assert isinstance(network[0], WinogradConv) == swapped
+    assert torch.allclose(network(maps), expected, atol=1e-3)

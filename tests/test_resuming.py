@@ -67,6 +67,15 @@ def test_only_unseen_images_are_computed(dataset, store, work):
     assert report.dataset.classes == {"normal": 13, "sick": 12}
 
 
+def test_files_are_decoded_again_only_when_their_traces_are_first_needed(dataset, store, work):
+    decoded = []
+    for checks in ("duplicates", "segmentation", "shortcuts", "duplicates"):
+        report = hilum.audit(dataset, checks=checks)
+        decoded.append(work.pop("decoded", 0))
+        assert report.checks[checks].metrics
+    assert decoded == [24, 0, 24, 0]
+
+
 def test_a_changed_file_is_noticed_even_with_its_old_size_and_time(tmp_path):
     put(tmp_path, {f"{n}.bmp": encoded(film(n), ".bmp") for n in range(3)})
     assert audit(tmp_path, checks="duplicates")[0].checks["duplicates"].metrics["removable"] == 0

@@ -2,14 +2,19 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch.nn import functional
 
 from hilum.attribution.probe_cam import grad_cam_of_pooled_head
-from hilum.imaging.filters import shrink
+from hilum.domain.shard import TRACES
+from hilum.imaging.filters import orientations, shrink
 from hilum.imaging.lettering import find_lettering
 from hilum.imaging.phantom import draw_film
+from hilum.imaging.picture import Picture
 from hilum.imaging.regions import Views, never_lung
+from hilum.imaging.traces import measure_native
 from hilum.ingestion.duplicates import fingerprint
 from hilum.ingestion.duplicates import recipe as fingerprint_recipe
 from hilum.models import backbone
@@ -44,8 +49,9 @@ def resnet_stages(weights, pixels):
         yield features[0]
 
 
-def test_the_folded_backbone_equals_the_published_network(weights):
-    pixels = torch.from_numpy((shrink(film().astype(np.float32), backbone.INPUT_SIDE) / 255 - 0.449) / 0.226)
+@pytest.mark.parametrize("side", [backbone.INPUT_SIDE, backbone.GLANCE_SIDE])
+def test_the_folded_backbone_equals_the_published_network(weights, side):
+    pixels = torch.from_numpy((shrink(film().astype(np.float32), side) / 255 - 0.449) / 0.226)
     expected = torch.cat(
         [
             pooled
@@ -53,7 +59,7 @@ def test_the_folded_backbone_equals_the_published_network(weights):
             for pooled in (stage.mean((1, 2)), stage.amax((1, 2)))
         ]
     )
-    assert backbone.Backbone(weights.parent, Engine()).features([film()])[0] == pytest.approx(
+    assert backbone.Backbone(weights.parent, Engine()).features([film(1), film()], side)[1] == pytest.approx(
         expected.numpy(), abs=1e-3
     )
 
@@ -119,3 +125,34 @@ def test_lettering_is_found_in_a_corner_and_a_plain_film_has_none():
     ((x, y, _, _),) = find_lettering(stamped, phantom.lungs)
     assert max(x, y) < 16
     assert find_lettering(phantom.pixels, phantom.lungs) == []
+
+
+@given(st.integers(200, 2500), st.integers(200, 2500), st.floats(0.05, 0.95), st.floats(0.05, 0.95))
+def test_shrinking_keeps_a_single_pixel_in_its_place(rows, columns, down, across):
+    image = np.zeros((rows, columns), np.float32)
+    image[int(down * rows), int(across * columns)] = rows * columns / 256**2
+    small = shrink(image, 256)
+    assert np.unravel_index(small.argmax(), small.shape) == pytest.approx((down * 256, across * 256), abs=3)
+    assert small.sum() > 0
+
+
+@pytest.mark.parametrize("side", [300, 500, 2000])
+def test_grain_and_jpeg_blocks_are_measured_alike_at_any_size(side):
+    noisy = np.random.default_rng(0).normal(128, 3, (side, side + 37)).round().astype(np.uint8)
+    compressed = cv2.imdecode(cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, 50])[1], cv2.IMREAD_GRAYSCALE)
+    plain, blocky = (
+        dict(zip(TRACES, measure_native(Picture(levels, "PNG"))["traces"].mean((1, 2), float), strict=True))
+        for levels in (noisy, compressed)
+    )
+    assert plain["energy"] == pytest.approx(3 * 20**0.5, rel=0.05)
+    assert plain["block_edges"] == pytest.approx(plain["block_middles"], rel=0.05)
+    assert blocky["block_edges"] > 1.2 * blocky["block_middles"]
+
+
+@pytest.mark.parametrize("orientation", range(8))
+def test_a_fingerprint_ignores_turns_and_tells_which_was_made(orientation):
+    network = Network(fingerprint.WEIGHTS.read_bytes())
+    turned = np.ascontiguousarray(orientations(film())[orientation])
+    first, second = (fingerprint.fingerprint(network, picture) for picture in (turned, film()))
+    assert first["vector"].astype(float) @ second["vector"] > 0.99
+    assert fingerprint.likely_orientations(first, second)[0] == orientation

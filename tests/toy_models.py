@@ -65,7 +65,7 @@ def films(number):
 
 def subject_of(network, pixels, explained, classes=("a", "b", "c"), memory=2**30, **card):
     card = ModelCard(classes=classes, **(PLAIN | {"output": "logits"} | card))
-    model = Single(card, None, lambda: TorchRunner(network, films(2), card.cam_layer))
+    model = Single(card, None, lambda: TorchRunner(network, films(2), card.cam_layer, alone=True))
     return Subject(model, pixels, torch.full((len(pixels),), explained), list(range(len(pixels))), memory)
 
 

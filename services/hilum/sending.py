@@ -12,7 +12,8 @@ from hilum.domain.options import Dataset, Job
 from hilum.domain.shard import digest
 from hilum.domain.steps import Blob
 from hilum.ingestion.reading import is_table, read_dataset, root_of
-from hilum.ingestion.source import Source, is_hidden
+from hilum.ingestion.source import Source
+from hilum.ingestion.walking import is_hidden
 from hilum.models.folder import model_files, read_model, split_architecture
 from hilum.v1 import orchestrator_pb2 as messages
 

@@ -1,29 +1,22 @@
 """Measurements of one region of a picture that pooled network features miss."""
 
-from itertools import pairwise
-
 import cv2
 import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.shard import CELLS, LOCAL_MEASURES, LOCAL_SIDE, TEXTURES, TRACES
-from hilum.imaging.filters import blur, shrink
+from hilum.imaging.filters import blur, detail_bands, histogram, shrink
 
 _QUANTILES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-_BLURS = (0.6, 1.0, 1.6, 2.6)
 _STROKE = np.ones((5, 5), np.uint8)
 _EDGE_DEPTHS = (0, 1, 2, 3, 5, 7)
 
 
-def _histogram(values: Array) -> Array:
-    return np.bincount(values, minlength=256) / max(len(values), 1)
-
-
 def tone(picture: Array, native: Array, region: Array) -> Array:
     """The spread of grey levels, and the gaps and spikes that a tone curve leaves in 8-bit data."""
-    shares = _histogram(picture[region])
+    shares = histogram(picture, region)
     quantiles = np.searchsorted(shares.cumsum(), _QUANTILES) / 255
-    exact = _histogram(native["sample"][region[::2, ::2]])
+    exact = histogram(native["sample"], region[::2, ::2])
     around = blur(exact[None], 2)[0]
     comb = np.log((exact + 3e-4) / (around + 3e-4))
     bands = np.sqrt(shares.reshape(32, -1).sum(1))
@@ -42,10 +35,9 @@ def _summaries(maps: Array, brightness: Array) -> Array:
 
 def texture(picture: Array, native: Array, cells: Array) -> Array:
     """Noise, sharpness and compression: detail at each scale, and the ratios between scales."""
-    blurs = [picture.astype(np.float32), *(blur(picture, sigma) for sigma in _BLURS)]
-    bands = [shrink(cv2.absdiff(sharp, soft), CELLS) for sharp, soft in pairwise(blurs)]
+    bands = [shrink(band, CELLS) for band in detail_bands(picture)]
     logs = np.log(np.r_[native["traces"][: len(TEXTURES)].astype(np.float32), bands][:, cells] + 0.05)
-    return _summaries(np.r_[logs, np.diff(logs, axis=0)], shrink(picture, CELLS)[cells])
+    return _summaries(np.r_[logs, np.diff(logs, axis=0)], shrink(picture.astype(np.float32), CELLS)[cells])
 
 
 def colour(native: Array, cells: Array) -> Array:
@@ -53,28 +45,28 @@ def colour(native: Array, cells: Array) -> Array:
     return np.array([np.log1p(np.median(tint)), np.log1p(tint.max()), marked.max() ** 0.5, (marked > 0).mean() ** 0.5])
 
 
-def borders(picture: Array, region: Array) -> Array:
+def borders(pictures: Array, region: Array) -> Array:
     """Frames, bars and letterboxing: how the outermost lines of each side differ from those further in."""
-    measures = []
+    measures, depth, chosen = [], SIDE // CELLS, list(_EDGE_DEPTHS)
     for turns in range(4):
-        depth = SIDE // CELLS
-        lines: Array = np.rot90(picture, turns)[:depth, np.rot90(region, turns)[0]].astype(np.float32)
-        lines = lines if lines.size else np.zeros((depth, 1))
-        means, spreads = lines.mean(1), lines.std(1)
-        steps = np.abs(np.diff(means))
-        chosen = list(_EDGE_DEPTHS)
+        lines: Array = np.rot90(pictures, turns, (1, 2))[:, :depth].compress(np.rot90(region, turns)[0], 2)
+        lines = lines.astype(np.float32) if lines.size else np.zeros((len(pictures), depth, 1))
+        means, spreads = lines.mean(2), lines.std(2)
+        steps = np.log1p(np.abs(np.diff(means)))
         measures += [
-            means[chosen],
-            np.log1p(spreads[chosen]),
-            (lines < 4).mean(1)[chosen],
-            np.log1p([*steps, steps.max()]),
+            means[:, chosen],
+            np.log1p(spreads[:, chosen]),
+            (lines < 4).mean(2)[:, chosen],
+            steps,
+            steps.max(1, keepdims=True),
         ]
-    return np.concatenate(measures)
+    return np.hstack(measures)
 
 
 def _cell_maxima(image: Array) -> Array:
     size = SIDE // LOCAL_SIDE
-    return image.reshape(LOCAL_SIDE, size, SIDE).max(1).T.reshape(LOCAL_SIDE, size, LOCAL_SIDE).max(1).T
+    rows = np.ascontiguousarray(image.reshape(LOCAL_SIDE, size, SIDE).max(1))
+    return cv2.dilate(rows, np.ones((1, size), np.uint8), anchor=(0, 0))[:, ::size]
 
 
 def local_maps(picture: Array, native: Array, region: Array, cells: Array) -> Array:

@@ -18,16 +18,15 @@ from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
 Item = TypeVar("Item")
-_VERSION = "2"
+_VERSION = "3"
 """Raise it when a view or a detector changes."""
 
 _FEATURES = np.dtype([("features", np.float16, backbone.FEATURE_LENGTH)])
 _MIN_CELLS = 6
-_AT_ONCE = 32
 
 
 def _batches(items: Iterator[Item]) -> Iterator[list[Item]]:
-    while batch := list(islice(items, _AT_ONCE)):
+    while batch := list(islice(items, backbone.BATCH)):
         report_progress()
         yield batch
 
@@ -96,17 +95,18 @@ class Features:
 
     def _outside(self, pictures: Sequence[tuple[Array, Array]], cells: Array) -> list[dict[str, Array]]:
         region = cells_to_pixels(cells)
+        stack = np.stack([picture for picture, _ in pictures])
         return [
             {
                 "features": features,
                 "tone": detectors.tone(picture, native, region),
                 "texture": detectors.texture(picture, native, cells),
                 "colour": detectors.colour(native, cells),
-                "borders": detectors.borders(picture, region),
+                "borders": borders,
                 "local": detectors.local_maps(picture, native, region, cells),
             }
-            for (picture, native), features in zip(
-                pictures, self._backbone.features([picture * region for picture, _ in pictures]), strict=True
+            for (picture, native), features, borders in zip(
+                pictures, self._backbone.features(stack * region), detectors.borders(stack, region), strict=True
             )
         ]
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from hilum.domain.model import Model
 from hilum.domain.recipe import Recipe
-from hilum.domain.steps import Blob, Outputs, Step, Table, Value
+from hilum.domain.steps import Blob, Notice, Outputs, Step, Table, Value
 from hilum.domain.wording import count, duration
 
 
@@ -12,7 +12,7 @@ class Nothing(Value):
     pass
 
 
-class Device(Value):
+class Device(Notice):
     name: str
 
     @property
@@ -84,7 +84,7 @@ class ForecastRequest(Value):
     runs: tuple[TrainRequest, ...]
 
 
-class Forecast(Value):
+class Forecast(Notice):
     networks: int
     architecture: str
     seconds: float

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from hilum.api import Backend
-from hilum.classifier.steps import Device, Forecast
 from hilum.cli.terminal import progress_bar, say, say_understanding
 from hilum.config import build_job
 from hilum.domain.options import Job, JobKind
+from hilum.domain.steps import Notice
 from hilum.embedded import embedded
 from hilum.ingestion.steps import Survey
 from hilum.locations import ClientLocator
@@ -53,7 +53,7 @@ def _local(*, describe_dataset: bool) -> Iterator[Backend]:
         if isinstance(response, Survey) and not described:
             described = True
             say_understanding(hilum.workspace.table(response.listing), response.labelling)
-        elif isinstance(response, Forecast | Device):
+        elif isinstance(response, Notice):
             say(response.sentence)
 
     with progress_bar() as progress, embedded(progress, watch) as hilum:

@@ -29,6 +29,10 @@ class MissingObjectError(UnavailableError):
     """The store has nothing under a key."""
 
 
+class UnreadableRecordError(UnavailableError):
+    """A stored record is damaged, or of a later format."""
+
+
 class NotFoundError(InputError):
     """A job, model or file that a caller names does not exist."""
 

@@ -1,5 +1,6 @@
 """How the audit plan speaks to services: typed steps over small values."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -39,6 +40,14 @@ class Outputs(Value):
     files: dict[str, Blob]
 
 
+class Notice(Value):
+    """A response that the user should hear of while the job runs."""
+
+    @property
+    @abstractmethod
+    def sentence(self) -> str: ...
+
+
 Request = TypeVar("Request", bound=Value)
 Response = TypeVar("Response", bound=Value)
 
@@ -59,6 +68,11 @@ class Step(Generic[Request, Response]):
     pure: bool = True
     spreads: bool = False
     """It is mostly large matrix products, which may use every core while it runs alone."""
+
+
+def steps_at_once(service: str, workers: int) -> int:
+    """Training uses every core by itself."""
+    return 1 if service == "training" else workers
 
 
 class Steps(Protocol):

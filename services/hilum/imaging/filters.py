@@ -1,5 +1,7 @@
 """Small picture operations that several services need."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,7 @@ LARGE = 3 * SIDE // 2
 """The side from which a picture is too large to treat pixel by pixel."""
 
 _PLAIN_RANGE = 10
+_BLURS = (0.6, 1.0, 1.6, 2.6)
 
 
 def blur(image: Array, sigma: float) -> Array:
@@ -30,7 +33,15 @@ def shrink(image: Array, side: int) -> Array:
             image = halved(image)
         if max(image.shape[:2]) <= 4 * SIDE:
             image = cv2.resize(image, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_LINEAR)
+    elif min(image.shape[:2]) < side < max(image.shape[:2]):  # OpenCV skips pixels if it also has to enlarge
+        image = cv2.resize(image, [min(side, size) for size in image.shape[1::-1]], interpolation=cv2.INTER_AREA)
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def detail_bands(picture: Array) -> list[Array]:
+    """How much each of four growing blurs removes."""
+    sharpest = picture.astype(np.float32)
+    return [cv2.absdiff(*pair) for pair in pairwise([sharpest, *(blur(sharpest, sigma) for sigma in _BLURS)])]
 
 
 def histogram(picture: Array, region: Array) -> Array:

@@ -10,14 +10,12 @@ from typing import Literal
 import cv2
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
-from hilum.domain.errors import UnavailableError
 from hilum.domain.manifest import USABLE
 from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest
 from hilum.domain.steps import Value
 from hilum.runtime.progress import report_progress
-from hilum.runtime.store import Store, get_if_there
+from hilum.runtime.store import Store, get_if_there, read_stored
 from hilum.runtime.workspace import Workspace
 
 _COLUMNS = ("path", "frame", "status", "key", "pixel_digest", "is_ct", "series", "slice_place", "label", "group")
@@ -38,11 +36,7 @@ def _folder(name: str) -> str:
 
 
 def _collection(store: Store, folder: str) -> Collection | None:
-    try:
-        content = get_if_there(store, f"{folder}/collection.json")
-        return None if content is None else Collection.model_validate_json(content)
-    except ValidationError:
-        raise UnavailableError(f"{folder} in the store was written by a newer Hilum, or is damaged") from None
+    return read_stored(store, f"{folder}/collection.json", Collection)
 
 
 def collection_names(store: Store) -> list[str]:

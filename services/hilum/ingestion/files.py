@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from hilum.domain.errors import UnreadableImageError
 from hilum.imaging.sniff import HEAD_BYTES, image_format
-from hilum.ingestion.source import Source, is_hidden
+from hilum.ingestion.source import Source
+from hilum.ingestion.walking import is_hidden
 
 IMAGE_SUFFIX = re.compile(
     r"\.(png|jpe?g|jfif|jp2|j2k|tiff?|bmp|webp|gif|dcm|dicom|dic|ima|nii|nii\.gz|nrrd|mh[ad]|hei[cf]|avif)$",

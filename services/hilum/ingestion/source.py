@@ -7,13 +7,13 @@ import tempfile
 import threading
 import zipfile
 import zlib
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.ingestion.walking import MAX_FOLDER_DEPTH, is_hidden, name_on_disk, walk_bucket, walk_folder
 from hilum.runtime.places import BucketPath, Place, path_within
 
 MAX_ENTRIES = 2_000_000
@@ -21,24 +21,10 @@ MAX_FILE_BYTES = 2 * 2**30
 MAX_UNPACKED_BYTES = 2**40
 MAX_EXPANSION = 200
 """How many times its own size a zip may unpack to, once that is over a gigabyte."""
-MAX_FOLDER_DEPTH = 40
 MAX_ZIP_DEPTH = 3
 
 _ONE_REQUEST = 2**27
 _ZIP_UTF8_FLAG = 0x800
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
-
-
-def _as_text(name: str) -> str:
-    """Bytes of a name that are not UTF-8 are written as \\xNN."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _from_text(name: str) -> str:
-    return re.sub(r"\\x([89a-f][0-9a-f])", lambda escape: chr(0xDC00 + int(escape[1], 16)), name)
 
 
 def _member_name(entry: zipfile.ZipInfo) -> str:
@@ -102,49 +88,10 @@ class Source:
             return 0
 
     def _walk(self) -> Iterator[str]:
-        return self._walk_bucket(self.root) if isinstance(self.root, BucketPath) else self._walk_folder(self.root)
-
-    def _walk_bucket(self, root: BucketPath) -> Iterator[str]:
-        keys = (found.key.removeprefix(root.prefix) for found in root.bucket.listing(root.prefix, recursive=True))
-        hidden: set[str] = set()
-        for key in keys:
-            *folders, name = key.split("/")
-            if depth := next((n for n, folder in enumerate(folders, 1) if is_hidden(folder)), 0):
-                hidden.add("/".join(folders[:depth]) + "/")
-            elif {"", ".", ".."} & {*folders, name}:  # an empty folder's marker, or no path at all
-                continue
-            elif name.lower().endswith(".zip") and (root / key[:-4]).is_dir():
-                yield key
-            else:
-                yield from self._expand(key, 0)
-        yield from hidden
-
-    def _walk_folder(self, root: Path) -> Iterator[str]:
-        seen: set[str] = set()
-        # Real folders go first, so that a link is followed only to somewhere new.
-        folders = deque([""])
-        ancestors = {str(parent) for parent in root.resolve().parents}
-        while folders:
-            folder = folders.popleft()
-            real = os.path.realpath(root / folder)
-            if real in seen or real in ancestors or (folder and self._escapes(root / folder)):
-                yield _as_text(folder)
-                continue
-            seen.add(real)
-            try:
-                entries = {entry.name: entry for entry in os.scandir(root / folder)}
-            except OSError as error:
-                raise InputError(f"cannot list {self.root / folder}: {error.strerror}") from error
-            for name, entry in sorted(entries.items()):
-                if not os.path.isdir(entry):
-                    already_unpacked = name[:-4] in entries
-                    yield from (
-                        [_as_text(folder + name)] if already_unpacked else self._expand(_as_text(folder + name), 0)
-                    )
-                elif is_hidden(name) or folder.count("/") >= MAX_FOLDER_DEPTH:
-                    yield _as_text(f"{folder}{name}/")
-                else:
-                    (folders.append if entry.is_symlink() else folders.appendleft)(f"{folder}{name}/")
+        root = self.root
+        entries = walk_bucket(root) if isinstance(root, BucketPath) else walk_folder(root, self._escapes)
+        for path, look_inside in entries:
+            yield from self._expand(path, 0) if look_inside else [path]
 
     def _expand(self, path: str, depth: int) -> Iterator[str]:
         if not path.lower().endswith(".zip") or any(map(is_hidden, path.split("/"))):
@@ -202,7 +149,7 @@ class Source:
 
     def _on_disk(self, path: str) -> Place:
         place = self.root / path
-        return self.root / _from_text(path) if isinstance(place, Path) and not os.path.lexists(place) else place
+        return self.root / name_on_disk(path) if isinstance(place, Path) and not os.path.lexists(place) else place
 
     def _escapes(self, place: Place) -> bool:
         return self.confined and isinstance(place, Path) and path_within(place, self.root) is None

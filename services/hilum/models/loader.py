@@ -68,28 +68,34 @@ class Loader:
     def _assemble(self, model: Model) -> "Loaded":
         from hilum.models.loaded import Ensemble
 
-        return Ensemble([(self.single(m), m.framing) for m in model.members]) if model.members else self.single(model)
+        return (
+            Ensemble([(self.single(m, alone=False), m.framing) for m in model.members])
+            if model.members
+            else self.single(model)
+        )
 
     def network(self, model: Model) -> Network | None:
         if model.onnx:
             return self._engine.open(self._workspace.blob(model.onnx))
         return self._engine.served(model.served) if model.served and not model.has_gradients else None
 
-    def single(self, model: Model) -> "Single":
+    def single(self, model: Model, *, alone: bool = True) -> "Single":
         from hilum.models.loaded import Single
         from hilum.models.runners import OnnxRunner
 
         network = self.network(model)
         onnx = OnnxRunner(network, network.signature.scores_output(model.card.output_name)) if network else None
-        return Single(model.card, onnx, (lambda: self._torch_runner(model)) if model.has_gradients else None)
+        return Single(
+            model.card, onnx, (lambda: self._torch_runner(model, alone=alone)) if model.has_gradients else None
+        )
 
-    def _torch_runner(self, model: Model) -> "TorchRunner":
+    def _torch_runner(self, model: Model, *, alone: bool) -> "TorchRunner":
         from hilum.models.runners import TorchRunner
 
         card, example = model.card, probe_images(model.card)
         mean, std = (example.new_tensor(values).view(1, -1, 1, 1) for values in (card.mean, card.std))
         network = copy.deepcopy(lent_module(model.served)) if model.served else self._from_weights(model)
-        return TorchRunner(network, ((example * card.white - mean) / std)[:2], card.cam_layer)
+        return TorchRunner(network, ((example * card.white - mean) / std)[:2], card.cam_layer, alone=alone)
 
     def weights(self, model: Model) -> "dict[str, Tensor]":
         from safetensors import SafetensorError

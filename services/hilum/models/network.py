@@ -66,9 +66,9 @@ class Network:
         answers: list[Array] = self._session.run(outputs, {name: batch})
         return answers
 
-    def run(self, pictures: Array, outputs: Sequence[str] | None = None, *, at_once: bool = False) -> list[Array]:
+    def run(self, pictures: Array, outputs: Sequence[str] | None = None, at_once: int = 0) -> list[Array]:
         """For Hilum's own networks, which take any number of grey pictures."""
-        batch, size = pictures[:, None].astype(np.float32, order="C"), len(pictures) if at_once else self.batch_size
+        batch, size = pictures[:, None].astype(np.float32, order="C"), at_once or self.batch_size
         parts = [self.infer("pixels", batch[start : start + size], outputs) for start in range(0, len(batch), size)]
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hilum.domain.errors import HilumError, InputError
 from hilum.models.cam_layer import CamLayer
+from hilum.models.fast_convs import speed_up_convs
 from hilum.models.folding import folded
 from hilum.models.network import Network
 from hilum.models.stem import speed_up_stem
@@ -60,7 +61,7 @@ class _ScoresOnly(nn.Module):
 class TorchRunner:
     """Owns its network, and changes it."""
 
-    def __init__(self, network: nn.Module, example: Tensor, cam_layer: str | None) -> None:
+    def __init__(self, network: nn.Module, example: Tensor, cam_layer: str | None, *, alone: bool) -> None:
         self._network: nn.Module = _ScoresOnly(network).float().eval().requires_grad_(False).to(example.device)
         self._layout = torch.contiguous_format
         try:
@@ -76,6 +77,8 @@ class TorchRunner:
         self._network.to(memory_format=self._layout)
         if not cam_layer:
             speed_up_stem(self._network, example)
+        if alone and not cam_layer and not example.is_cuda:  # an ensemble's members would together take too much memory
+            speed_up_convs(self._network, example)
         self.cam_layer = CamLayer(self._network, example[:1], cam_layer and f"network.{cam_layer}")
 
     def _activation_bytes(self, image: Tensor) -> int:

@@ -32,12 +32,16 @@ _WHOLLY_SAMPLED, _REGION_SAMPLE = 1000, 300
 _MIN_OUTSIDE = 0.02
 
 
+def varied_first(rows: pl.DataFrame, *classes: str) -> pl.DataFrame:
+    """In seeded order, but every patient's first image before any second one, and the classes in turn."""
+    by_patient = rows.sort(pl.col("rank").rank("ordinal").over("group", *classes), "rank")
+    return by_patient.sort(pl.int_range(pl.len()).over(classes), *classes) if classes else by_patient
+
+
 def draw(rows: pl.DataFrame, target: Target, size: int) -> pl.DataFrame:
     """Up to `size` rows, as balanced as can be, with as many different patients as can be."""
-    answer = pl.col(target.column)
-    known = rows.filter(COUNTED, answer.is_not_null())
-    by_patient = known.sort(pl.col("rank").rank("ordinal").over("group", answer), "rank")
-    return by_patient.sort(pl.int_range(pl.len()).over(answer), answer).head(size).sort("row")
+    known = rows.filter(COUNTED, pl.col(target.column).is_not_null())
+    return varied_first(known, target.column).head(size).sort("row")
 
 
 def levels_of(rows: pl.DataFrame, columns: Sequence[str]) -> Array:

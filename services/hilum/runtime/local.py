@@ -10,9 +10,8 @@ from typing import Any, Protocol, TypeVar
 import cv2
 from threadpoolctl import threadpool_limits
 
-from hilum.domain.errors import StoppedError
-from hilum.domain.steps import Request, Response, Step
-from hilum.runtime.progress import listening
+from hilum.domain.steps import Request, Response, Step, steps_at_once
+from hilum.runtime.progress import listening, stopping_on
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
@@ -59,15 +58,9 @@ class LocalSteps:
     async def map(self, step: Step[Request, Response], requests: Sequence[Request], title: str = "") -> list[Response]:
         title, given_up = title or step.title, threading.Event()
         responses: list[Response] = []
-
-        def stop_if_given_up(_done: int, _total: int) -> None:
-            if given_up.is_set():
-                raise StoppedError("another step failed")
-
-        # Training uses every core by itself.
-        pool = ThreadPoolExecutor(1 if step.service == "training" else self._workers)
+        pool = ThreadPoolExecutor(steps_at_once(step.service, self._workers))
         try:
-            with listening(stop_if_given_up):
+            with stopping_on(given_up, "another step failed"):
                 futures = [pool.submit(copy_context().run, self._call, step, request) for request in requests]
             for future in futures:
                 self._progress(title, len(responses), len(requests))

@@ -1,8 +1,11 @@
 """How a long step shows that it lives, and learns that it is no longer wanted."""
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+
+from hilum.domain.errors import StoppedError
 
 Listener = Callable[[int, int], None]
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
@@ -16,6 +19,16 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.reset(before)
+
+
+def stopping_on(unwanted: threading.Event, reason: str) -> AbstractContextManager[None]:
+    """Once the event is set, the step's next report raises `StoppedError`."""
+
+    def stop(_done: int, _total: int) -> None:
+        if unwanted.is_set():
+            raise StoppedError(reason)
+
+    return listening(stop)
 
 
 def report_progress(done: int = 0, total: int = 0) -> None:

@@ -4,14 +4,17 @@ import io
 import os
 import shutil
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Protocol, TypeVar
 
-from hilum.domain.errors import InputError, MissingObjectError, UnavailableError
+from pydantic import BaseModel, ValidationError
+
+from hilum.domain.errors import InputError, MissingObjectError, UnavailableError, UnreadableRecordError
 from hilum.runtime.files import PARTIAL, written_whole
 from hilum.runtime.places import BucketPath, locate
 
 LAYOUT_VERSION = b"1\n"
 _COPY_BYTES = 2**24
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class Store(Protocol):
@@ -44,6 +47,13 @@ def get_if_there(store: Store, key: str) -> bytes | None:
         return store.get(key)
     except MissingObjectError:
         return None
+
+
+def read_stored(store: Store, key: str, kind: type[Stored]) -> Stored | None:
+    try:
+        return None if (content := get_if_there(store, key)) is None else kind.model_validate_json(content)
+    except ValidationError:
+        raise UnreadableRecordError(f"{key} in the store was written by a newer Hilum, or is damaged") from None
 
 
 def missing(key: str) -> MissingObjectError:

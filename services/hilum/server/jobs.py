@@ -10,9 +10,7 @@ import json
 import threading
 import time
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
-
-from pydantic import ValidationError
+from typing import Any, Literal
 
 from hilum.domain.errors import (
     ConflictError,
@@ -20,15 +18,15 @@ from hilum.domain.errors import (
     NotFoundError,
     NotReadyError,
     OverloadedError,
-    UnavailableError,
+    UnreadableRecordError,
     explanation,
 )
 from hilum.domain.model import CARD_FILE
 from hilum.domain.options import Job
 from hilum.domain.report import Verdict
-from hilum.domain.steps import Outputs, Value
+from hilum.domain.steps import Notice, Outputs, Value
 from hilum.locations import NAME, ServerLocator
-from hilum.runtime.store import Store, get_if_there
+from hilum.runtime.store import Store, get_if_there, read_stored
 from hilum.runtime.workspace import Workspace
 from hilum.server import metrics
 from hilum.server.logs import log, log_error
@@ -36,11 +34,6 @@ from hilum.server.logs import log, log_error
 DELIVERY_PREFIX = "delivery-"
 _PROGRESS_EVERY_SECONDS = 1
 _CREATION_SECONDS = 600
-Stored = TypeVar("Stored", bound=Value)
-
-
-class UnreadableRecordError(UnavailableError):
-    pass
 
 
 class Record(Value):
@@ -68,13 +61,6 @@ class Progress(Value):
     stage: str = ""
     done: int = 0
     total: int = 0
-
-
-def read_stored(store: Store, key: str, kind: type[Stored]) -> Stored | None:
-    try:
-        return None if (content := get_if_there(store, key)) is None else kind.model_validate_json(content)
-    except ValidationError:
-        raise UnreadableRecordError(f"{key} in the store was written by a newer Hilum, or is damaged") from None
 
 
 def now() -> datetime:
@@ -176,8 +162,8 @@ class Jobs:
             )
 
     def note_response(self, job_id: str, response: object) -> None:
-        if sentence := getattr(response, "sentence", None):
-            self.store.put(f"cache/notes/{job_id}", sentence.encode())
+        if isinstance(response, Notice):
+            self.store.put(f"cache/notes/{job_id}", response.sentence.encode())
 
     def progress(self, job_id: str) -> tuple[Progress | None, str]:
         note = get_if_there(self.store, f"cache/notes/{job_id}") or b""

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable
 from functools import partial
+from queue import SimpleQueue
 
 from hilum.domain.errors import HilumError, OutageError, StoppedError
 from hilum.domain.steps import Request, Response, Step
 from hilum.orchestrator.plans import carry_out
 from hilum.runtime.local import Call, LocalSteps
-from hilum.runtime.progress import listening, report_progress
+from hilum.runtime.progress import report_progress, stopping_on
 from hilum.runtime.store import get_if_there
 from hilum.server.jobs import Backlog, Jobs, Record
 from hilum.server.logs import about_job, log_error
@@ -33,6 +34,7 @@ class LocalJobs:
     def __init__(self, services: LiveServices, jobs: Jobs, is_mine: Callable[[str], bool]) -> None:
         self._services, self._jobs, self._is_mine, self._backlog = services, jobs, is_mine, Backlog(jobs)
         self._running: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._ended: SimpleQueue[str] = SimpleQueue()
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, daemon=True)
         self._thread.start()
@@ -60,8 +62,9 @@ class LocalJobs:
             self._woken.wait(_LOOK_SECONDS)
 
     def _reconcile(self) -> None:
+        while not self._ended.empty():  # before the backlog is read, or a job that has just ended would start again
+            del self._running[self._ended.get()]
         wanted = {record.id: record for record in self._backlog() if self._is_mine(record.id)}
-        self._running = {job_id: run for job_id, run in self._running.items() if run[0].is_alive()}
         for job_id, (_, unwanted) in self._running.items():
             if job_id not in wanted:
                 unwanted.set()
@@ -75,10 +78,6 @@ class LocalJobs:
                 self._running[job_id][0].start()
 
     def _attempt(self, record: Record, unwanted: threading.Event) -> None:
-        def stop_if_unwanted(_done: int, _total: int) -> None:
-            if unwanted.is_set():
-                raise StoppedError("the job was cancelled, or the server is stopping")
-
         services, jobs = self._services(), self._jobs
         steps = LocalSteps(
             measured(services.call),
@@ -86,7 +85,7 @@ class LocalJobs:
             partial(jobs.note_progress, record.id),
             partial(jobs.note_response, record.id),
         )
-        with listening(stop_if_unwanted):
+        with stopping_on(unwanted, "the job was cancelled, or the server is stopping"):
             jobs.succeed(record, steps.complete(carry_out(steps, record.job)), services.workspace)
 
     def _finish(self, record: Record, unwanted: threading.Event) -> None:
@@ -119,4 +118,6 @@ class LocalJobs:
         except (HilumError, OSError) as error:
             log_error("cannot record a job's end", error, job=record.id)
             return
-        threading.Timer(0.05, self.wake).start()  # by then this thread has ended, and its place is free
+        finally:
+            self._ended.put(record.id)
+        self.wake()

@@ -18,11 +18,11 @@ def grid(size: tuple[int, ...], squares: int) -> Array:
 
 
 def explain(subject: Subject, samples: int) -> Tensor:
-    size, cells = tuple(subject.pixels.shape[2:]), sum(squares**2 for squares in SQUARES_PER_SIDE)
+    size, (coarsest, *finer) = tuple(subject.pixels.shape[2:]), np.square(SQUARES_PER_SIDE).tolist()
+    # The coarsest grid has only 16 combinations, and all are tried.
+    shares = [2**coarsest, *((samples - 2**coarsest) * cells // sum(finer) for cells in finer)]
 
     def of_image(index: int) -> Tensor:
-        # The coarsest grid has only 16 combinations, and all are tried.
-        shares = [max(round(samples * squares**2 / cells * 1.05), 16) for squares in SQUARES_PER_SIDE]
         maps = [
             explain_parts(subject, index, grid(size, squares), share)
             for squares, share in zip(SQUARES_PER_SIDE, shares, strict=True)

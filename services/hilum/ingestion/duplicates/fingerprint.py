@@ -49,7 +49,7 @@ def fingerprint(network: Network, picture: Array) -> Array:
     """
     every = orientations(network_input(picture))
     for asked in (_AS_IS_AND_MIRRORED, list(range(len(every)))):
-        vectors, logits = network.run(np.stack([every[orientation] for orientation in asked]), at_once=True)
+        vectors, logits = network.run(np.stack([every[orientation] for orientation in asked]), at_once=len(asked))
         is_ct, upright = logits.T
         if upright.min() > _SURELY_UPRIGHT:
             break
@@ -63,7 +63,7 @@ def fingerprint(network: Network, picture: Array) -> Array:
 def likely_orientations(first: Array, second: Array) -> list[int]:
     """The orientation of the second picture that is most like the first, and the next if it comes close."""
     ours, theirs = (record["by_orientation"].astype(np.float32) for record in (first, second))
-    known = ours.any(1) & theirs.any(1)[_COMPOSED]
+    known = ours.any(1) & np.any(theirs[_COMPOSED], axis=2)
     totals = np.square(theirs[_COMPOSED] - ours).sum(2).sum(1, where=known)
     distances = np.where(known.any(1), totals / known.sum(1).clip(min=1), np.inf)
     best, runner_up = map(int, np.argsort(distances, kind="stable")[:2])

@@ -8,6 +8,7 @@ from hilum.domain.errors import InputError
 from hilum.domain.manifest import USABLE, Manifest, Target
 from hilum.domain.model import UNNAMED_CLASSES, Model
 from hilum.domain.wording import count, quoted, spelling
+from hilum.orchestrator.cohort import varied_first
 from hilum.orchestrator.context import Context
 from hilum.orchestrator.policy import lies_in_lungs
 from hilum.orchestrator.steps import ModelStudy
@@ -135,8 +136,7 @@ def choose_judged(context: Context, study: ModelStudy) -> ModelStudy:
     workspace, card, columns = context.workspace, study.model.card, lung_columns(context, study.model)
     probabilities = probabilities_of(workspace, study)
     rows = context.rows_of(study.rows).filter(workspace.table(study.rows)["part"].is_in([HELD_OUT, "val"]))
-    rows = rows.filter(pl.col("mask_problem").is_null()).sort(pl.col("rank").rank("ordinal").over("group"), "rank")
-    rows = rows.sort(pl.int_range(pl.len()).over("label"), maintain_order=True).head(_MOST_JUDGED)
+    rows = varied_first(rows.filter(pl.col("mask_problem").is_null()), "label").head(_MOST_JUDGED)
     if rows.is_empty() or not columns:
         return study
     in_lungs = [column for column, name in enumerate(card.classes) if lies_in_lungs(context.policy, name)]

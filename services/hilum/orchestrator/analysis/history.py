@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hilum.orchestrator.cohort import varied_first
 from hilum.orchestrator.context import Context
 from hilum.stats.grouping import seeded_ranks
 
@@ -16,7 +17,7 @@ def choose_drift_sample(context: Context) -> pl.DataFrame:
         ranked = rows.with_columns(rank=seeded_ranks(rows["key"], context.options.seed))
         # A group's number means one patient only within its own delivery.
         person = pl.format("{}/{}/{}", pl.lit(recent), "dataset" if not recent else pl.lit(""), "group")
-        drawn = ranked.with_columns(group=person).sort(pl.col("rank").rank("ordinal").over("group"), "rank").head(_EACH)
+        drawn = varied_first(ranked.with_columns(group=person)).head(_EACH)
         columns = ("key", "label", "group", "rank", "format", "bits", "width", "height")
         sides.append(drawn.select(*columns, recent=pl.lit(recent), mask_key=pl.lit(None, pl.String)))
     return pl.concat(sides).with_columns(pl.col("group").rank("dense").cast(pl.Int64))

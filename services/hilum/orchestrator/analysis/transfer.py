@@ -15,7 +15,7 @@ from hilum.domain.wording import count, listing, quoted
 from hilum.imaging.regions import WHOLE
 from hilum.orchestrator.analysis.held_out import LABELLED
 from hilum.orchestrator.analysis.lessons import as_lesson
-from hilum.orchestrator.cohort import COUNTED, MIN_GROUPS
+from hilum.orchestrator.cohort import COUNTED, MIN_GROUPS, varied_first
 from hilum.orchestrator.context import CannotAssessError, Context
 from hilum.stats.design import FOLDS
 from hilum.stats.grouping import partition
@@ -76,8 +76,7 @@ def choose_compared(context: Context) -> pl.DataFrame:
     classes, parts = _common_classes(rows, context.manifest.names), []
     for name in context.manifest.names:
         own = rows.filter(pl.col("label").is_in(classes), dataset=name)
-        own = own.sort(pl.col("rank").rank("ordinal").over("group", "label"), "rank")
-        own = own.sort(pl.int_range(pl.len()).over("label"), maintain_order=True).head(_MOST_PER_DATASET)
+        own = varied_first(own, "label").head(_MOST_PER_DATASET)
         members = own["label"].to_numpy()[:, None] == np.array(classes)
         folds = partition(own["group"].to_numpy(), members, own["rank"].to_numpy(), [1 / FOLDS] * FOLDS)
         parts.append(own.select("row", "key", "mask_key", fold=folds))

@@ -1,8 +1,5 @@
 """Does a delivery look like its site's earlier ones?"""
 
-from itertools import pairwise
-
-import cv2
 import numpy as np
 import polars as pl
 import scipy
@@ -11,7 +8,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.evidence import Bars, Evidence, Gallery, Grid, Strip
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing, percent
-from hilum.imaging.filters import blur
+from hilum.imaging.filters import detail_bands
 from hilum.imaging.regions import WHOLE
 from hilum.orchestrator import pictures
 from hilum.orchestrator.checks.check import Check, Use, bar, with_interval
@@ -33,8 +30,7 @@ _SHOWN = 6
 
 
 def _texture(picture: Array) -> Array:
-    blurs = [picture.astype(np.float32), *(blur(picture, sigma) for sigma in (0.6, 1.0, 1.6, 2.6))]
-    logs = np.log([cv2.absdiff(sharp, soft).mean() + 0.05 for sharp, soft in pairwise(blurs)])
+    logs = np.log([band.mean() + 0.05 for band in detail_bands(picture)])
     return np.r_[logs, np.diff(logs)]
 
 

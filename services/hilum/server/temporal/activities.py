@@ -12,11 +12,11 @@ from temporalio.exceptions import ApplicationError
 
 from hilum.attribution import steps as attribution
 from hilum.classifier import steps as classifier
-from hilum.domain.errors import HilumError, InputError, OutageError, StoppedError, explanation
+from hilum.domain.errors import HilumError, InputError, OutageError, explanation
 from hilum.domain.steps import Outputs, Step
 from hilum.ingestion import steps as ingestion
 from hilum.orchestrator import steps as orchestrator
-from hilum.runtime.progress import listening
+from hilum.runtime.progress import listening, stopping_on
 from hilum.segmentation import steps as segmentation
 from hilum.server.jobs import Jobs
 from hilum.server.logs import about_job
@@ -41,12 +41,7 @@ class Activities:
     async def _beating(self, job_id: str, work: Callable[[], str]) -> str:
         """Runs `work` on a thread, and keeps Temporal told that this process lives."""
         unwanted, info = threading.Event(), activity.info()
-
-        def stop_if_unwanted(_done: int, _total: int) -> None:
-            if unwanted.is_set():
-                raise StoppedError("the job was cancelled, or the worker is stopping")
-
-        with about_job(job_id), listening(stop_if_unwanted):
+        with about_job(job_id), stopping_on(unwanted, "the job was cancelled, or the worker is stopping"):
             running = asyncio.wrap_future(self._threads.submit(copy_context().run, work))
         pause = info.heartbeat_timeout.total_seconds() / _BEATS_PER_TIMEOUT if info.heartbeat_timeout else None
         try:

@@ -12,6 +12,7 @@ from temporalio.converter import DataConverter
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from hilum.domain.steps import steps_at_once
 from hilum.runtime.settings import revealed
 from hilum.server import metrics
 from hilum.server.jobs import Jobs
@@ -82,7 +83,7 @@ class TemporalWorkers:
         return None
 
     def _worker(self, client: Client, queue: str) -> Worker:
-        slots = 1 if queue == "training" else self._settings.workers  # training uses every core by itself
+        slots = steps_at_once(queue, self._settings.workers)
         activities, orchestrates = Activities(self._services, self._jobs, slots), queue == "orchestrator"
         metrics.STEPS_RUNNING.labels(queue)
         return Worker(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hilum.domain.shard import digest
-from hilum.ingestion.source import is_hidden
+from hilum.ingestion.walking import is_hidden
 from hilum.runtime.places import Place, file_version, files_below
 from hilum.server.logs import log_error
 

@@ -6,8 +6,8 @@ from typing import Literal
 from hilum.domain.report import Status, Verdict
 from hilum.domain.shard import digest
 from hilum.domain.steps import Value
-from hilum.runtime.store import Store
-from hilum.server.jobs import DELIVERY_PREFIX, read_stored
+from hilum.runtime.store import Store, read_stored
+from hilum.server.jobs import DELIVERY_PREFIX
 
 
 class Delivery(Value):

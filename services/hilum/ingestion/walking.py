@@ -1,0 +1,65 @@
+"""Lists the files under a folder or a bucket's prefix."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from hilum.domain.errors import InputError
+from hilum.runtime.places import BucketPath
+
+MAX_FOLDER_DEPTH = 40
+
+Found = tuple[str, bool]
+"""A path, and whether to look inside if it is a zip: not when it lies beside its own unpacked copy."""
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
+
+
+def _as_text(name: str) -> str:
+    """Bytes of a name that are not UTF-8 are written as \\xNN."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def name_on_disk(path: str) -> str:
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda escape: chr(0xDC00 + int(escape[1], 16)), path)
+
+
+def walk_bucket(root: BucketPath) -> Iterator[Found]:
+    keys = (found.key.removeprefix(root.prefix) for found in root.bucket.listing(root.prefix, recursive=True))
+    hidden: set[str] = set()
+    for key in keys:
+        *folders, name = key.split("/")
+        if depth := next((n for n, folder in enumerate(folders, 1) if is_hidden(folder)), 0):
+            hidden.add("/".join(folders[:depth]) + "/")
+        elif not {"", ".", ".."} & {*folders, name}:  # else an empty folder's marker, or no path at all
+            yield key, name.lower().endswith(".zip") and not (root / key[:-4]).is_dir()
+    yield from ((folder, False) for folder in hidden)
+
+
+def walk_folder(root: Path, escapes: Callable[[Path], bool]) -> Iterator[Found]:
+    seen: set[str] = set()
+    # Real folders go first, so that a link is followed only to somewhere new.
+    folders = deque([""])
+    ancestors = {str(parent) for parent in root.resolve().parents}
+    while folders:
+        folder = folders.popleft()
+        real = os.path.realpath(root / folder)
+        if real in seen or real in ancestors or (folder and escapes(root / folder)):
+            yield _as_text(folder), False
+            continue
+        seen.add(real)
+        try:
+            entries = {entry.name: entry for entry in os.scandir(root / folder)}
+        except OSError as error:
+            raise InputError(f"cannot list {root / folder}: {error.strerror}") from error
+        for name, entry in sorted(entries.items()):
+            if not os.path.isdir(entry):
+                yield _as_text(folder + name), name[:-4] not in entries
+            elif is_hidden(name) or folder.count("/") >= MAX_FOLDER_DEPTH:
+                yield _as_text(f"{folder}{name}/"), False
+            else:
+                (folders.append if entry.is_symlink() else folders.appendleft)(f"{folder}{name}/")
