@@ -152,8 +152,9 @@ def test_with_three_classes_the_worst_is_named(demo, tmp_path):
 
 
 def test_a_class_outside_the_lungs_does_not_set_the_rest_apart(demo, tmp_path):
+    coins = np.random.default_rng(0).integers(2, size=1000)
     table = relabelled(
-        demo[0], tmp_path, lambda n, row: {"label": "hernia" if row["scanner"] == "B" else f"plain{n // 2 % 2}"}
+        demo[0], tmp_path, lambda n, row: {"label": "hernia" if row["scanner"] == "B" else f"plain{coins[n]}"}
     )
     shortcuts = audit(demo[0], labels=table, checks="shortcuts")[0].checks["shortcuts"]
     assert {finding["status"] for finding in shortcuts.findings} <= {"pass", "not_assessed"}

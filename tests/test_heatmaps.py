@@ -253,7 +253,12 @@ class ReadsItsKernel(torch.nn.Sequential):
         return self[0](maps) * self[0].weight.sum()
 
 
-@pytest.mark.parametrize(("kind", "swapped"), [(torch.nn.Sequential, True), (ReadsItsKernel, False)])
+def hooked(conv):
+    conv.register_forward_hook(lambda _conv, _inputs, output: 2 * output)
+    return torch.nn.Sequential(conv)
+
+
+@pytest.mark.parametrize(("kind", "swapped"), [(torch.nn.Sequential, True), (ReadsItsKernel, False), (hooked, False)])
 def test_winograd_replaces_only_what_it_can(kind, swapped):
     network, maps = kind(torch.nn.Conv2d(128, 128, 3, padding=1)).requires_grad_(False), torch.rand(4, 128, 8, 8)
     expected = network(maps)

@@ -15,6 +15,7 @@ from hilum.imaging.phantom import draw_film
 from hilum.imaging.picture import Picture
 from hilum.imaging.regions import Views, never_lung
 from hilum.imaging.traces import measure_native
+from hilum.ingestion.decoding import pixel_digest
 from hilum.ingestion.duplicates import fingerprint
 from hilum.ingestion.duplicates import recipe as fingerprint_recipe
 from hilum.models import backbone
@@ -144,9 +145,22 @@ def test_grain_and_jpeg_blocks_are_measured_alike_at_any_size(side):
         dict(zip(TRACES, measure_native(Picture(levels, "PNG"))["traces"].mean((1, 2), float), strict=True))
         for levels in (noisy, compressed)
     )
-    assert plain["energy"] == pytest.approx(3 * 20**0.5, rel=0.05)
+    assert plain["fine"] == pytest.approx(3 * (40 / np.pi) ** 0.5, rel=0.05)
     assert plain["block_edges"] == pytest.approx(plain["block_middles"], rel=0.05)
     assert blocky["block_edges"] > 1.2 * blocky["block_middles"]
+
+
+@given(st.integers(300, 2048), st.floats(0.01, 0.97), st.floats(0.01, 0.97))
+def test_a_faint_thin_stroke_shows_wherever_it_lies(side, down, across):
+    levels = np.full((side, side), 100, np.uint8)
+    levels[int(down * side), int(across * side) :][:8] += 12
+    energy = measure_native(Picture(levels, "PNG"))["traces"][TRACES.index("energy")]
+    assert energy.max() > 0
+    assert np.unravel_index(energy.argmax(), energy.shape) == pytest.approx((down * 32, across * 32), abs=1.5)
+
+
+def test_the_digest_that_models_and_collections_store_never_changes():
+    assert pixel_digest(np.arange(1200).astype(np.uint8).reshape(30, 40)) == "8c963950cb0115ac8f1424299a8a1eac"
 
 
 @pytest.mark.parametrize("orientation", range(8))

@@ -72,7 +72,7 @@ def _classes(card: ModelCard, outputs: int) -> tuple[str, ...]:
 
 def _with_output(model: Model, loader: Loader) -> Model:
     card = model.card
-    outputs = loader.single(model).outputs(probe_images(card))
+    outputs = loader.single(model, alone=False).outputs(probe_images(card))
     if (outputs == outputs[0]).all():
         raise InputError("it gives the same output for every image; its preprocessing is probably wrong")
     bounded = bool(((outputs >= 0) & (outputs <= 1)).all())

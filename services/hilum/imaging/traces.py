@@ -26,6 +26,17 @@ def _per_cell(values: Array) -> Array:
     return cv2.resize(values.astype(np.float32, copy=False), (CELLS, CELLS), interpolation=cv2.INTER_AREA)
 
 
+def _roughness(levels: Array) -> Array:
+    return cv2.convertScaleAbs(cv2.filter2D(levels, cv2.CV_16S, _LAPLACIAN))
+
+
+def _energy(levels: Array, half: Array) -> Array:
+    """Every pixel counts here, since one thin stroke anywhere can be a marker."""
+    if min(levels.shape) < LARGE:
+        return np.sqrt(_per_cell(np.square(_roughness(levels), dtype=np.float32)))
+    return np.sqrt(_per_cell(shrink(np.square(_roughness(half), dtype=np.float32), SIDE)))
+
+
 @lru_cache(4096)
 def _patch_lines(length: int) -> Array:
     """The lines of the JPEG block nearest each cell's middle."""
@@ -36,7 +47,7 @@ def _patch_lines(length: int) -> Array:
 class _Detail:
     """The pixels whose texture is measured: all of a small picture, and one block from each cell of a large one.
 
-    Texture is averaged over hundreds of cells, so more pixels would cost time and tell nothing.
+    Texture is averaged over hundreds of cells, so more pixels would cost time and tell nothing. Marks are in `_energy`.
     """
 
     def __init__(self, levels: Array) -> None:
@@ -54,7 +65,7 @@ class _Detail:
         return cv2.convertScaleAbs(cv2.Sobel(self._pixels, cv2.CV_16S, 2, 2))
 
     def roughness(self) -> Array:
-        return cv2.convertScaleAbs(cv2.filter2D(self._pixels, cv2.CV_16S, _LAPLACIAN))
+        return _roughness(self._pixels)
 
     def steps_at(self, offset: int) -> Array:
         """Each cell's mean jump between neighbours at one place in every JPEG block."""
@@ -82,7 +93,7 @@ def measure_native(picture: Picture) -> Array:
         "block_edges": detail.steps_at(0),
         "block_middles": detail.steps_at(_JPEG_BLOCK // 2),
         "flat": detail.per_cell(fine == 0),
-        "energy": np.sqrt(detail.per_cell(np.square(fine, dtype=np.float32))),
+        "energy": _energy(levels, half),
     }
     if (chroma := picture.chroma) is not None:
         traces |= {

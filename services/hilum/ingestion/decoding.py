@@ -24,7 +24,7 @@ from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
-DECODER_VERSION = "3"
+DECODER_VERSION = "4"
 """Part of every image's key: raise it when a file would decode to other pixels, traces or facts."""
 
 FRAMES = pl.Schema(
@@ -48,6 +48,11 @@ def frame_key(name: str, frame: int) -> str:
     return digest(name, str(frame))
 
 
+def pixel_digest(levels: Array) -> str:
+    """Models and collections store it, so it must never change. SHA-256 of every pixel would cost half a decoding."""
+    return digest(str(levels.shape[1]), xxh3_128_digest(np.ascontiguousarray(levels).data))
+
+
 def _colour(picture: Picture) -> str:
     if picture.chroma is None or picture.chroma.max() < 8:
         return "grey"
@@ -55,14 +60,11 @@ def _colour(picture: Picture) -> str:
     return COLOURED_MARKS if 1e-4 < marked < 0.3 else "tinted" if picture.chroma.mean() > 2 else "grey"
 
 
-def _facts(picture: Picture, shrunk: Array) -> Facts:
+def _facts(picture: Picture) -> Facts:
     height, width = picture.grey.shape
     return {
         "status": "usable",
-        # SHA-256 of every pixel would take a quarter as long as decoding them.
-        "pixel_digest": digest(
-            str(width), shrunk.tobytes(), xxh3_128_digest(np.ascontiguousarray(picture.levels).data)
-        ),
+        "pixel_digest": pixel_digest(picture.levels),
         "width": width,
         "height": height,
         "format": picture.format,
@@ -156,7 +158,7 @@ class ShardWriter:
         self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
         if self._traces:
             self._natives[key] = measure_native(picture)
-        facts = _facts(picture, self._pictures[key]) | {"key": key}
+        facts = _facts(picture) | {"key": key}
         if picture.rgb is not None and facts["colour"] == COLOURED_MARKS:
             self._previews[key] = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
         if len(self._pictures) >= IMAGES_PER_SHARD:

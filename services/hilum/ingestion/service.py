@@ -42,10 +42,9 @@ class Ingestion:
         self._workspace = workspace
         self._network = Network(fingerprint.WEIGHTS.read_bytes())
         self._known_files = ContentCache(workspace.store, "files")
-        self._fingerprints = RecordCache(
-            workspace.store, f"fingerprints-{self._network.digest}", fingerprint.FINGERPRINT
-        )
-        self._matches = RecordCache(workspace.store, f"matches-{self._network.digest}-{verify.VERSION}", _MATCH)
+        made_by = f"{self._network.digest}-{fingerprint.VERSION}"
+        self._fingerprints = RecordCache(workspace.store, f"fingerprints-{made_by}", fingerprint.FINGERPRINT)
+        self._matches = RecordCache(workspace.store, f"matches-{made_by}-{verify.VERSION}", _MATCH)
         self._sources = Sources()
         self.close = self._sources.close
 

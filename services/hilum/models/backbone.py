@@ -33,7 +33,9 @@ class Backbone:
             if side not in self._networks:
                 from hilum.models.backbone_graph import build_backbone
 
-                self._networks[side] = self._engine.open(build_backbone(pretrained.pull(self._models), side))
+                self._networks[side] = self._engine.open(
+                    build_backbone(pretrained.pull(self._models), side, FEATURE_LENGTH)
+                )
             return self._networks[side]
 
     def _run(self, pictures: Iterable[Array], output: str, side: int = INPUT_SIDE) -> Array:

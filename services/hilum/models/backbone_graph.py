@@ -79,7 +79,7 @@ class _Graph:
         return self.swap_layout(self.relu(self.winograd(inner, f"{name}.1.conv2", f"{name}.1.bn2", side), block))
 
 
-def build_backbone(weights: Path, side: int) -> bytes:
+def build_backbone(weights: Path, side: int, features: int) -> bytes:
     """From `pixels` to `features`, each stage's means and maxima, and to the third stage's `activations`."""
     graph = _Graph(load_file(weights))
     stages = [graph.first_stage()]
@@ -90,7 +90,7 @@ def build_backbone(weights: Path, side: int) -> bytes:
     graph.add("Identity", stages[-1], output="activations")
     shapes = {
         "pixels": [1, side, side],
-        "features": [2 * (64 + 128 + 256)],
+        "features": [features],
         "activations": [256, side // 16, side // 16],
     }
     source, *outputs = (

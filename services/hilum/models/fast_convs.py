@@ -21,13 +21,12 @@ class WinogradConv(nn.Module):
     def __init__(self, plain: nn.Conv2d, side: int) -> None:
         super().__init__()
         self.plain, self._tiling = plain, _tiling(side)
-        self.tiles = self._tiling.tiles
         self._forward, self._back, self._kernels = map(
             torch.from_numpy, (self._tiling.forward(), self._tiling.back(), self._tiling.kernels(plain.weight.numpy()))
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        side, points, tiles, lines = self._tiling.length, self._tiling.points, self.tiles, len(self._forward)
+        side, points, tiles, lines = self._tiling.length, self._tiling.points, self._tiling.tiles, len(self._forward)
         if maps.shape[2:] != (side, side) or len(maps) * tiles**2 < _FEWEST_TILES:
             return self.plain(maps)
         spread = self._forward @ maps.permute(2, 3, 0, 1).reshape(side, -1)
@@ -51,7 +50,8 @@ def _replacements(network: nn.Module, example: Tensor) -> dict[str, WinogradConv
         if (
             shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1, "zeros")
             and channels >= _FEWEST_CHANNELS
-            and 4 <= rows == columns <= channels // 4
+            and _LARGEST_TILE < rows == columns <= channels // 4
+            and not conv._forward_hooks
         ):
             sides[conv] = rows
 
@@ -69,7 +69,7 @@ def speed_up_convs(network: nn.Module, example: Tensor) -> None:
         network.set_submodule(name, conv)
     try:
         if swaps:
-            network(example[:1].repeat(_FEWEST_TILES // min(conv.tiles for conv in swaps.values()) ** 2 + 1, 1, 1, 1))
+            network(example[:1].repeat(_FEWEST_TILES // 2**2, 1, 1, 1))
     except (AttributeError, RuntimeError):  # the network reads a layer's fields itself, or needs its maps in order
         for name, conv in swaps.items():
             network.set_submodule(name, conv.plain)

@@ -70,7 +70,8 @@ class Single(Loaded):
     def _torch(self) -> TorchRunner:
         if self._open_torch is None:
             raise InputError("the model gives no gradients")
-        return self._open_torch()
+        with torch.autocast("cuda", enabled=False):  # the first caller may be working in half precision
+            return self._open_torch()
 
     def _runner(self, pixels: Tensor, *, differentiable: bool) -> Runner:
         # With weights at hand, a batch on a GPU stays there.

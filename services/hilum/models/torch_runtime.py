@@ -15,6 +15,8 @@ except ModuleNotFoundError:
         "training and auditing models needs torch and timm; run 'make install', or install Hilum's extra [models]"
     ) from None
 
+torch.backends.cudnn.allow_tf32 = False  # it would move scores between backends
+
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")

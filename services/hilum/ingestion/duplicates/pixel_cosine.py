@@ -26,8 +26,8 @@ class PixelCosine:
     def __init__(self, size: int, load: Loader) -> None:
         self._size, self._load = size, load
         self._coarse, self._squares = np.empty((size, _COARSE_SIDE**2 + 1), np.float32), np.empty(size)
-        for start in range(0, size, _BLOCK_ROWS):
-            for row, picture in enumerate(load(range(start, min(start + _BLOCK_ROWS, size))), start):
+        for rows in self._blocks(np.arange(size)):
+            for row, picture in zip(rows, load(rows.tolist()), strict=True):
                 self._squares[row] = max(cv2.norm(picture, cv2.NORM_L2SQR), 1)
                 self._coarse[row, :-1] = shrink(picture.astype(np.float32), _COARSE_SIDE).ravel()
         means = self._coarse[:, :-1]
