@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS := services
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+# Without bytecode, each of the many processes that the tests start would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint stubs
 
@@ -26,8 +29,9 @@ stubs:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q services
 	touch $@
 
 .venv/installed-%: .venv/installed
-	$(INSTALL) '.[$*]'
+	$(INSTALL) '.[$*]' --no-compile
 	touch $@
