@@ -11,6 +11,7 @@ import pydicom
 from common import in_turns, timed
 from pydicom.pixels import apply_voi_lut
 
+from hilum.cli.memory import keep_freed_memory
 from hilum.config import build_job
 from hilum.embedded import embedded
 from hilum.ingestion.steps import SURVEY, SurveyRequest
@@ -66,6 +67,7 @@ def compare(films, suffix):
 
 
 def main(shared, *suffixes):
+    keep_freed_memory()  # as the command does; the loops gain from it too
     films = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(Path(shared).glob("data/full-size/*"))]
     print(f"{FILES} distinct files of {np.mean([film.size for film in films]) / 1e6:.1f} megapixels")
     for suffix in suffixes or FORMATS:

@@ -115,7 +115,7 @@ def test_the_recipes_run_and_their_networks_load(real_data, tmp_path):
     fingerprint_recipe.train(real_data, tmp_path, steps=1)
     network = Network((tmp_path / "fingerprint.onnx").read_bytes())
     upright, turned = (
-        fingerprint.fingerprint(network, picture)["vector"] for picture in (film(), np.rot90(255 - film()))
+        fingerprint.fingerprints(network, [picture])["vector"][0] for picture in (film(), np.rot90(255 - film()))
     )
     assert upright @ turned == pytest.approx(1, abs=0.01)
 
@@ -167,6 +167,6 @@ def test_the_digest_that_models_and_collections_store_never_changes():
 def test_a_fingerprint_ignores_turns_and_tells_which_was_made(orientation):
     network = Network(fingerprint.WEIGHTS.read_bytes())
     turned = np.ascontiguousarray(orientations(film())[orientation])
-    first, second = (fingerprint.fingerprint(network, picture) for picture in (turned, film()))
+    first, second = fingerprint.fingerprints(network, [turned, film()])
     assert first["vector"].astype(float) @ second["vector"] > 0.99
     assert fingerprint.likely_orientations(first, second)[0] == orientation

@@ -69,12 +69,13 @@ def orientations(image: Array) -> list[Array]:
 def content_box(picture: Array) -> tuple[slice, slice]:
     """The rows and columns inside any plain margins, also where one frame lies within another."""
     box = [slice(0, size) for size in picture.shape]
+    edges = picture[0, 1:-1], picture[-1, 1:-1], picture[1:-1, 0], picture[1:-1, -1]
+    if all(edge.max() - edge.min() > _PLAIN_RANGE for edge in edges):  # most pictures have no margin
+        return box[0], box[1]
     for axis in (0, 1, 0, 1, 0):
         inside = picture[box[0], box[1]]
         lines = inside[1:-1] if axis else inside[:, 1:-1]
         varied = np.flatnonzero(lines.max(1 - axis) - lines.min(1 - axis) > _PLAIN_RANGE)
         if len(varied) and varied[-1] - varied[0] >= picture.shape[axis] // 4:
             box[axis] = slice(box[axis].start + varied[0], box[axis].start + varied[-1] + 1)
-        if axis and picture[box[0], box[1]].shape == picture.shape:  # most pictures have no margin
-            break
     return box[0], box[1]

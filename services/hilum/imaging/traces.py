@@ -13,7 +13,6 @@ from hilum.imaging.picture import Picture
 COLOURED = 40
 """The chroma above which a pixel is a coloured mark, not a tint or compression noise."""
 
-_LAPLACIAN = np.array([[0, 1, 0], [1, -4, 1], [0, 1, 0]], np.float32)
 _JPEG_BLOCK = 8
 _PATCH = _JPEG_BLOCK + 2
 """A block, and the pixel on each side that a filter needs."""
@@ -27,7 +26,7 @@ def _per_cell(values: Array) -> Array:
 
 
 def _roughness(levels: Array) -> Array:
-    return cv2.convertScaleAbs(cv2.filter2D(levels, cv2.CV_16S, _LAPLACIAN))
+    return cv2.convertScaleAbs(cv2.Laplacian(levels, cv2.CV_16S))
 
 
 def _energy(levels: Array, half: Array) -> Array:

@@ -113,7 +113,7 @@ class Ingestion:
         return steps.Scores(name=sheet.name, table=self._workspace.put_table(scores), notes=tuple(notes))
 
     def modality_of(self, picture: Picture) -> Modality:
-        looks_like_ct = fingerprint.fingerprint(self._network, shrink(picture.levels, SIDE))["is_ct"]
+        looks_like_ct = fingerprint.fingerprints(self._network, [shrink(picture.levels, SIDE)])["is_ct"][0]
         return "ct" if (looks_like_ct if picture.is_ct is None else picture.is_ct) else "cxr"
 
     def remember(self, request: steps.RememberRequest) -> Table:
@@ -134,10 +134,10 @@ class Ingestion:
         """A shard at a time, so that only the extract is ever held for all."""
 
         def of_shard(shard: Sequence[str]) -> Array:
-            def compute(position: int) -> Array:
-                return fingerprint.fingerprint(self._network, self._workspace.pictures([shard[position]])[0])
-
-            return extract(self._fingerprints.get_or_compute(shard, compute)).copy()
+            if new := self._fingerprints.missing(shard):
+                records = fingerprint.fingerprints(self._network, self._workspace.pictures(new))
+                self._fingerprints.put(dict(zip(new, records, strict=True)))
+            return extract(self._fingerprints.get(shard)).copy()
 
         return np.concatenate(
             [of_shard(keys[at : at + IMAGES_PER_SHARD]) for at in range(0, len(keys) or 1, IMAGES_PER_SHARD)]

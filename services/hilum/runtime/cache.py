@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,24 @@ from hilum.runtime.store import Store
 _ENTRY = np.dtype([("key", "S32"), ("offset", np.int64), ("length", np.int64)])
 
 
+class _Place(NamedTuple):
+    shard: str
+    offset: int
+    length: int
+
+
+def _runs(places: Iterable[_Place]) -> list[list[_Place]]:
+    """Values that lie end to end can be read at once."""
+    runs: list[list[_Place]] = []
+    end = None
+    for place in places:
+        if (place.shard, place.offset) != end:
+            runs.append([])
+        runs[-1].append(place)
+        end = place.shard, place.offset + place.length
+    return runs
+
+
 class ContentCache:
     """Maps digests to bytes. `kind` must name everything besides the key that decides a value.
 
@@ -21,7 +40,7 @@ class ContentCache:
 
     def __init__(self, store: Store, kind: str) -> None:
         self._store, self._folder = store, f"cache/{kind}"
-        self._places: dict[str, tuple[str, int, int]] = {}
+        self._places: dict[str, _Place] = {}
         self._shards: set[str] = set()
         self._lock = threading.Lock()
 
@@ -48,14 +67,18 @@ class ContentCache:
     def get(self, keys: Sequence[str]) -> list[bytes]:
         if self.missing(keys):
             raise UnavailableError(f"part of the store's {self._folder} is gone; delete its cache folder and run again")
-        places = (self._places[key] for key in keys)
-        return [self._store.get(f"{self._folder}/data/{shard}", offset, length) for shard, offset, length in places]
+        return [value for run in _runs(self._places[key] for key in keys) for value in self._read(run)]
+
+    def _read(self, run: Sequence[_Place]) -> list[bytes]:
+        start, length = run[0].offset, sum(place.length for place in run)
+        content = self._store.get(f"{self._folder}/data/{run[0].shard}", start, length)
+        return [content[place.offset - start : place.offset - start + place.length] for place in run]
 
     def refresh(self) -> None:
         with self._lock:
             for shard in set(self._store.names(f"{self._folder}/index")) - self._shards:
                 index = np.frombuffer(self._store.get(f"{self._folder}/index/{shard}"), _ENTRY)
-                self._places.update({key.decode(): (shard, offset, length) for key, offset, length in index.tolist()})
+                self._places.update({key.decode(): _Place(shard, *extent) for key, *extent in index.tolist()})
                 self._shards.add(shard)
 
 

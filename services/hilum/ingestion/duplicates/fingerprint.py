@@ -1,5 +1,6 @@
 """A short vector that stays put when a picture is cropped, turned, mirrored, inverted or retouched."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ VERSION = "2"
 INPUT_SIDE = 64
 LENGTH = 128
 OUTLINE_SIDE = 16
-_AS_IS_AND_MIRRORED = [0, 4]
+_UNTURNED = np.arange(8) % 4 == 0
+_BATCH = 16
 _SURELY_UPRIGHT = 5
 """A logit."""
 _CLOSE_CALL = 1.15
@@ -44,22 +46,28 @@ def network_input(picture: Array) -> Array:
     return local_contrast(shrink(picture[content_box(picture)].astype(np.float32), INPUT_SIDE), 0, 2.5)
 
 
-def fingerprint(network: Network, picture: Array) -> Array:
+def fingerprints(network: Network, pictures: Sequence[Array] | Array) -> Array:
     """Orientations vote as far as they look upright, so turns and mirroring vanish.
 
-    The network is asked about the six turned ones only if the picture may not be upright already.
+    The network is asked about the six turned ones only if a picture may not be upright already.
     """
-    every = orientations(network_input(picture))
-    for asked in (_AS_IS_AND_MIRRORED, list(range(len(every)))):
-        vectors, logits = network.run(np.stack([every[orientation] for orientation in asked]), at_once=len(asked))
-        is_ct, upright = logits.T
-        if upright.min() > _SURELY_UPRIGHT:
-            break
-    by_orientation = np.zeros((len(every), LENGTH))
-    by_orientation[asked] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    vector = expit(upright.astype(np.float64)) @ by_orientation[asked]
-    outline = shrink(shrink(picture, INPUT_SIDE), OUTLINE_SIDE).ravel()
-    return np.array((vector / np.linalg.norm(vector), by_orientation, is_ct.mean() > 0, outline), FINGERPRINT)
+    every = [orientations(network_input(picture)) for picture in pictures]
+    vectors, (is_ct, upright) = np.zeros((len(every), 8, LENGTH)), np.zeros((2, len(every), 8))
+
+    def ask(wanted: Array) -> None:
+        if wanted.any():
+            found, logits = network.run(np.stack([every[n][turn] for n, turn in np.argwhere(wanted)]), at_once=_BATCH)
+            vectors[wanted] = found / np.linalg.norm(found, axis=1, keepdims=True)
+            is_ct[wanted], upright[wanted] = logits.T
+
+    ask(np.tile(_UNTURNED, (len(every), 1)))
+    ask(np.outer(upright[:, _UNTURNED].min(1) <= _SURELY_UPRIGHT, ~_UNTURNED))
+    votes = np.einsum("no,nov->nv", expit(upright), vectors)
+    records = np.empty(len(every), FINGERPRINT)
+    records["vector"], records["by_orientation"] = votes / np.linalg.norm(votes, axis=1, keepdims=True), vectors
+    records["is_ct"] = is_ct.sum(1) > 0
+    records["outline"] = [shrink(shrink(picture, INPUT_SIDE), OUTLINE_SIDE).ravel() for picture in pictures]
+    return records
 
 
 def likely_orientations(first: Array, second: Array) -> list[int]:
