@@ -9,13 +9,13 @@ from hilum.orchestrator.steps import USABLE_ROWS
 from hilum.segmentation.steps import FIND_LUNGS, MaskRequest
 
 _PAIRS_PER_STEP = 200
-_FEWEST_STEPS = 16
-"""Small jobs are cut finer, to keep every worker busy to the end."""
+_FEWEST_STEPS, _FEWEST_PAIRS = 16, 50
+"""Small jobs are cut finer, to keep every worker busy to the end. But a step costs as much as several pairs do."""
 _SEARCH_ROUNDS = 5
 
 
-def _shared_out(table: Table, most_rows: int) -> list[Table]:
-    return table.parts(min(most_rows, len(table) // _FEWEST_STEPS + 1))
+def _shared_out(table: Table, most_rows: int, fewest_rows: int = 1) -> list[Table]:
+    return table.parts(min(most_rows, max(len(table) // _FEWEST_STEPS + 1, fewest_rows)))
 
 
 async def ingest(
@@ -55,7 +55,7 @@ async def find_copies(steps: Steps, manifest: Manifest, job: Job) -> Manifest:
             pairs = await steps.run(
                 ingestion.SELECT_PAIRS, ingestion.SelectRequest(search=search, candidates=candidates, spanning=spanning)
             )
-            verified = await steps.map(ingestion.VERIFY_PAIRS, _shared_out(pairs, _PAIRS_PER_STEP))
+            verified = await steps.map(ingestion.VERIFY_PAIRS, _shared_out(pairs, _PAIRS_PER_STEP, _FEWEST_PAIRS))
             search = search.model_copy(update={"verified": (*search.verified, *verified)})
         if search == before:
             break
