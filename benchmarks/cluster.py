@@ -32,7 +32,7 @@ def deliver(dataset, folder, modes):
         settings = {name: value for server in (*servers.values(), hook) for name, value in server.settings.items()}
         settings |= {
             "HILUM_STORE": "s3://hilum/store",
-            "HILUM_SCAN_SECONDS": 0.5,
+            "HILUM_SCAN_SECONDS": 5,  # the wait for the next scan counts
             "HILUM_HEARTBEAT_SECONDS": 5 if "chaos" in modes else 30,
         }
         servers["minio"].client.make_bucket("hilum")

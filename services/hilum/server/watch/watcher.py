@@ -37,6 +37,7 @@ class Watcher:
         self._complete: list[tuple[str, str, Place]] = []
         self._retries: dict[str, tuple[int, float]] = {}
         self._next_scan, self._index_is_stale = 0.0, True
+        self._listed: tuple[set[str], list[str]] = set(), []
 
     def _save(self, delivery: Delivery) -> None:
         self._records.save(delivery)
@@ -48,7 +49,8 @@ class Watcher:
         titles = {(delivery.site, delivery.name) for delivery in self._known.values()}
         found = self._arrivals.scan(lambda site, name: (site, name) in titles)
         self._complete = [(site, name, place) for site, name, place, complete in found if complete]
-        self._index_is_stale = True
+        listed = stored, self._store.names("audits")  # the index links only to reports that have not expired
+        self._index_is_stale, self._listed = self._index_is_stale or listed != self._listed, listed
         metrics.DELIVERIES_WAITING.set(len(found))
         metrics.LAST_SCAN.set_to_current_time()
 
