@@ -34,7 +34,7 @@ models = typer.Typer(help="List or fetch pretrained weights.", rich_markup_mode=
 app.add_typer(models, name="models")
 
 _DATASET = "A folder, a zip, a label table or s3://bucket/prefix."
-Datasets = Annotated[list[str], typer.Argument(metavar="DATASET...", help=f"{_DATASET} Several are read as one merge.")]
+Datasets = Annotated[list[str], typer.Argument(metavar="DATASET", help=f"{_DATASET} Several are read as one merge.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
 Dataset = Annotated[str, typer.Argument(metavar="DATASET", help=_DATASET)]
 ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write the model to.")]
@@ -75,8 +75,9 @@ _AUDIT: Flags = {
 @app.command()
 @with_flags(_AUDIT, CARD, HEATMAPS, REPORT, SEED, CLEANED, READING, NETWORK, SERVER)
 def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
-    """Audit a dataset, or a model on it, and write report.html, report.json and images.csv.
+    """Audit a dataset, or a model on it.
 
+    Writes report.html, report.json and images.csv.
     Exit status: 0 pass or warn; 1 fail or inconclusive; 2 bad usage or input; 3 anything else.
     """
     from hilum.cli import commands
@@ -87,7 +88,7 @@ def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
 @app.command()
 @with_flags(READING, SERVER)
 def inspect(datasets: Datasets, **flags: Any) -> None:
-    """Say how a dataset is understood and how long its audit will take. Decodes nothing."""
+    """Say how a dataset is understood. Also estimates an audit's time, and decodes nothing."""
     from hilum.cli import commands
 
     commands.inspect(datasets, flags)
@@ -96,7 +97,7 @@ def inspect(datasets: Datasets, **flags: Any) -> None:
 @app.command()
 @with_flags({"behind_heart": (bool, None, "On X-rays, include the lung behind the heart.")}, READING, SERVER)
 def segment(dataset: Dataset, out: Out, **flags: Any) -> None:
-    """Write a 0/255 PNG lung mask for each image, at its own size and relative path."""
+    """Write each image's lung mask. It is a 0/255 PNG, at the image's size and relative path."""
     from hilum.cli import commands
 
     commands.segment(dataset, out, flags)
@@ -131,7 +132,7 @@ def train(dataset: Dataset, out: ModelOut, **flags: Any) -> None:
 @app.command()
 @with_flags(CARD, HEATMAPS, SEED, {name: READING[name] for name in ("modality",)}, SERVER)
 def explain(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Image files, or folders of them.")],
     model: Annotated[list[str], typer.Option("--model", metavar="MODEL", help=f"{MODEL_HELP} Repeatable.")],
     out: Out,
     explained_class: Annotated[
@@ -151,12 +152,12 @@ def explain(
 @app.command()
 @with_flags(CARD, CLEANED, READING, SERVER)
 def ensemble(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Up to 20 models with the same classes.")],
+    models: Annotated[list[str], typer.Argument(metavar="MODEL", help="Up to 20 models with the same classes.")],
     data: Annotated[str, typer.Option(metavar="DATASET", help="Its validation images decide.")],
     out: ModelOut,
     **flags: Any,
 ) -> None:
-    """Try every equal-weight ensemble of some models, and keep the most accurate."""
+    """Find the most accurate ensemble of some models. Every equal-weight one is tried."""
     from hilum.cli import model_commands
 
     model_commands.ensemble(models, data, out, flags)
@@ -166,9 +167,7 @@ def ensemble(
 def serve(
     services: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[SERVICE]...", help="ingestion, segmentation, classifier, attribution or orchestrator."
-        ),
+        typer.Argument(metavar="SERVICE", help="ingestion, segmentation, classifier, attribution or orchestrator."),
     ] = None,
     listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Default: HILUM_LISTEN, or 127.0.0.1:50051.")
@@ -185,10 +184,10 @@ def serve(
 @app.command()
 def watch(
     incoming: Annotated[
-        str | None, typer.Argument(metavar="[INCOMING]", help="A folder or s3:// prefix. Default: HILUM_INCOMING.")
+        str | None, typer.Argument(metavar="INCOMING", help="A folder or s3:// prefix. Default: HILUM_INCOMING.")
     ] = None,
 ) -> None:
-    """Audit each delivery under INCOMING/SITE/NAME once it is complete."""
+    """Audit deliveries as they arrive. Each lies at INCOMING/SITE/NAME, and waits until it is complete."""
     from hilum.runtime.settings import load_settings
     from hilum.server.watch.watcher import watch
 
@@ -234,7 +233,7 @@ def _list_models(context: typer.Context) -> None:
 @models.command()
 def pull(
     architectures: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARCHITECTURE]...", help="timm names to train from.")
+        list[str] | None, typer.Argument(metavar="ARCHITECTURE", help="timm names to train from.")
     ] = None,
 ) -> None:
     """Download the pretrained weights into HILUM_MODELS, so that audits need no network."""

@@ -97,7 +97,7 @@ def _region_sample(valid: pl.DataFrame) -> pl.Series:
     """The masks that decide the blanked region, whatever the labels and the seed.
 
     If one cell of the region changes, every image is measured again. So a large dataset uses the 150 to 300 masks
-    whose keys lie under a power of two: added images push none out, and seldom bring one in that matters.
+    whose keys lie under a power of two: added images push none out, and bring few in.
     """
     distinct = valid.unique("key", keep="first", maintain_order=True)
     if distinct.height <= _WHOLLY_SAMPLED:

@@ -7,7 +7,7 @@ from hilum.ingestion.steps import Survey
 from hilum.orchestrator.checks.check import MOST_FOR_EMBEDDINGS, Check, Use
 from hilum.orchestrator.cohort import CURVE_SAMPLE, VIEW_SAMPLE
 
-# Seconds on one core of the machine in docs/performance.md.
+# Seconds on one core of an AMD EPYC. The older Xeon in docs/performance.md takes twice as long.
 _PER_BYTE = 1e-7
 _PER_IMAGE = {Use.COPIES: 0.012, Use.MASKS: 0.008, Use.PROBES: 0.012}
 _PER_VIEW, _PER_GLANCE = 0.008, 0.004
