@@ -8,13 +8,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint stubs
 
-install: .venv/installed-models
+install: .venv/installed .venv/installed-models
 
 demo: .venv/installed
 	$(BIN)/hilum demo --out hilum-demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -26,12 +26,14 @@ stubs:
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc --proto_path=protos protos/hilum/v1/*.proto \
 		--python_out=$(STUBS) --grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS)
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	$(BIN)/python -m compileall -q services
 	touch $@
 
-.venv/installed-%: .venv/installed
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$*]' --no-compile
 	touch $@

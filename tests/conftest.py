@@ -18,6 +18,13 @@ os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+SLOWEST_FILES = {"test_training", "test_audit", "test_cluster", "test_deploy_image", "test_grpc", "test_chart_running"}
+
+
+def pytest_collection_modifyitems(items):
+    """They go first, so that no worker is left running one of them alone at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_store(tmp_path_factory):
