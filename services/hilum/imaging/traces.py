@@ -29,10 +29,10 @@ def _roughness(levels: Array) -> Array:
     return cv2.convertScaleAbs(cv2.Laplacian(levels, cv2.CV_16S))
 
 
-def _energy(levels: Array, half: Array) -> Array:
+def _energy(levels: Array, fine: Array, half: Array) -> Array:
     """Every pixel counts here, since one thin stroke anywhere can be a marker."""
     if min(levels.shape) < LARGE:
-        return np.sqrt(_per_cell(np.square(_roughness(levels), dtype=np.float32)))
+        return np.sqrt(_per_cell(np.square(fine, dtype=np.float32)))
     return np.sqrt(_per_cell(shrink(np.square(_roughness(half), dtype=np.float32), SIDE)))
 
 
@@ -92,7 +92,7 @@ def measure_native(picture: Picture) -> Array:
         "block_edges": detail.steps_at(0),
         "block_middles": detail.steps_at(_JPEG_BLOCK // 2),
         "flat": detail.per_cell(fine == 0),
-        "energy": _energy(levels, half),
+        "energy": _energy(levels, fine, half),
     }
     if (chroma := picture.chroma) is not None:
         traces |= {

@@ -19,7 +19,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """Bytes of a name that are not UTF-8 are written as \\xNN."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -49,7 +49,7 @@ def walk_folder(root: Path, escapes: Callable[[Path], bool]) -> Iterator[Found]:
         folder = folders.popleft()
         real = os.path.realpath(root / folder)
         if real in seen or real in ancestors or (folder and escapes(root / folder)):
-            yield _as_text(folder), False
+            yield as_text(folder), False
             continue
         seen.add(real)
         try:
@@ -58,8 +58,8 @@ def walk_folder(root: Path, escapes: Callable[[Path], bool]) -> Iterator[Found]:
             raise InputError(f"cannot list {root / folder}: {error.strerror}") from error
         for name, entry in sorted(entries.items()):
             if not os.path.isdir(entry):
-                yield _as_text(folder + name), name[:-4] not in entries
+                yield as_text(folder + name), name[:-4] not in entries
             elif is_hidden(name) or folder.count("/") >= MAX_FOLDER_DEPTH:
-                yield _as_text(f"{folder}{name}/"), False
+                yield as_text(f"{folder}{name}/"), False
             else:
                 (folders.append if entry.is_symlink() else folders.appendleft)(f"{folder}{name}/")

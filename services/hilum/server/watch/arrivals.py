@@ -1,12 +1,11 @@
 """Finds the deliveries under `incoming/SITE/`, and tells when one is complete. It only lists, so it misses nothing."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hilum.domain.shard import digest
-from hilum.ingestion.walking import is_hidden
+from hilum.ingestion.walking import as_text, is_hidden
 from hilum.runtime.places import Place, file_version, files_below
 from hilum.server.logs import log_error
 
@@ -22,10 +21,6 @@ def _entries(folder: Place) -> Iterator[Place]:
         for entry in folder.iterdir()
         if not is_hidden(entry.name) and not (isinstance(entry, Path) and entry.is_symlink())
     )
-
-
-def as_text(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 class Arrivals:
