@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-import yaml
-
+from hilum.domain.documents import MAX_BYTES, load_document
 from hilum.domain.errors import InputError
 from hilum.domain.options import AuditOptions, DatasetOptions
 from hilum.domain.steps import Value
-from hilum.domain.validation import Checked, TextLoader, validated
+from hilum.domain.validation import Checked, validated
 from hilum.domain.wording import listing
 from hilum.ingestion.reading import root_of
 from hilum.locations import Locator
@@ -19,7 +18,6 @@ from hilum.models.folder import parse_card
 from hilum.runtime.places import Place, locate
 
 CONFIG_NAME = "hilum.yaml"
-_MAX_BYTES = 2**20
 _PATH_OPTIONS = ("labels", "masks", "against", "predictions")
 
 Options = dict[str, Any]
@@ -28,7 +26,7 @@ Options = dict[str, Any]
 def _small_file(place: Place) -> bytes:
     try:
         with place.open("rb") as file:
-            return file.read(_MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {place}: {error.strerror}") from error
 
@@ -71,13 +69,7 @@ def checked_options(
 class ConfigFile:
     def __init__(self, where: str, content: bytes, locator: Locator, base: str) -> None:
         self.name = where.rpartition("/")[2]
-        if len(content) > _MAX_BYTES:
-            raise InputError(f"{where} is over the limit of 1 MiB")
-        try:
-            options = yaml.load(content, TextLoader) or {}  # noqa: S506
-        except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            raise InputError(f"{where} is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+        options = load_document(content, where) or {}
         if not isinstance(options, dict):
             raise InputError(f"{where} must hold 'option: value' lines")
         if str(options.pop("version", None) or 1) != "1":
@@ -118,5 +110,5 @@ def own_config(location: str, locator: Locator) -> ConfigFile | None:
                 if (path := PurePosixPath(entry.filename)).name == CONFIG_NAME and len(path.parts) <= 2:
                     with archive.open(entry) as member:
                         where = f"{root}/{path.as_posix().lstrip('/')}"
-                        return ConfigFile(where, member.read(_MAX_BYTES + 1), locator, where.rpartition("/")[0])
+                        return ConfigFile(where, member.read(MAX_BYTES + 1), locator, where.rpartition("/")[0])
     return None

@@ -1,8 +1,16 @@
-"""Failures that Hilum can explain. Their messages are written for the user and name no patient."""
+"""Failures that Hilum can explain. Their messages are written for the user."""
 
 
 class HilumError(Exception):
-    """Something went wrong, and the message says what."""
+    """Something went wrong, and the message says what.
+
+    A message may quote a file's name or a table's cell, and those can name a patient. `anonymous` gives the reason
+    without them. Only that may reach a page of deliveries or a webhook.
+    """
+
+    def __init__(self, message: str = "", *, anonymous: str | None = None) -> None:
+        super().__init__(message)
+        self.anonymous = anonymous
 
 
 class InputError(HilumError):

@@ -3,21 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from hilum.domain.errors import InputError
 
 Checked = TypeVar("Checked", bound=BaseModel)
-
-
-class TextLoader(yaml.SafeLoader):
-    """Keeps `no`, `007` and `1.0` as typed, since they are labels. Only null is special."""
-
-    yaml_implicit_resolvers = {
-        start: [resolver for resolver in resolvers if resolver[0].endswith(":null")]
-        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
 
 
 def validated(kind: type[Checked], fields: Mapping[str, Any], where: str) -> Checked:

@@ -1,6 +1,5 @@
 """Models as files: Hilum's folder, an ONNX file, or timm weights."""
 
-import json
 import pickle
 import re
 import zipfile
@@ -8,12 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from hilum.domain.documents import load_document
 from hilum.domain.errors import ForbiddenError, InputError
 from hilum.domain.model import CARD_FILE, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, Model, ModelCard
 from hilum.domain.steps import Blob
-from hilum.domain.validation import TextLoader, validated
+from hilum.domain.validation import validated
 from hilum.runtime.places import locate, on_this_machine
 
 CARD_KEY, SEEN_KEY = "hilum.card", "hilum.images"
@@ -45,11 +43,7 @@ def as_card(fields: Any, where: str) -> ModelCard:
 
 
 def parse_card(content: bytes, where: str) -> ModelCard:
-    is_json = where.endswith(".json")
-    try:
-        return as_card(json.loads(content) if is_json else yaml.load(content, TextLoader), where)  # noqa: S506
-    except (yaml.YAMLError, ValueError):
-        raise InputError(f"{where} is not valid {'JSON' if is_json else 'YAML'}") from None
+    return as_card(load_document(content, where), where)
 
 
 def read_card(path: Path) -> ModelCard:
