@@ -29,7 +29,7 @@ class DatasetOptions(Value):
     label_column: Several = ()
     split_column: str | None = None
     patient_column: str | None = None
-    patient_pattern: str | None = None
+    patient_pattern: str | None = Field(default=None, max_length=1000)
     positive: str | None = None
     negative: str | None = None
     where: Several = ()
@@ -62,7 +62,7 @@ class DatasetOptions(Value):
     def _pattern(cls, value: str | None) -> str | None:
         try:
             re.compile(value or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return value
 

@@ -101,7 +101,7 @@ def _pool_rare(levels: pl.Series, people: pl.Series) -> pl.Series:
     return levels.set((~levels.is_in(common["level"].implode())).fill_null(False), RARE)
 
 
-def derive_attributes(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[Attribute], list[str]]:
+def derive_attributes(rows: pl.DataFrame, *, anonymous: bool) -> tuple[pl.DataFrame, list[Attribute], list[str]]:  # noqa: ARG001
     """The manifest with a column for each attribute, the attributes, and the columns that identify rows."""
     usable = rows.select(USABLE).to_series()
     people = rows.select(pl.coalesce("patient", "key")).to_series()

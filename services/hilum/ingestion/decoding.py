@@ -17,8 +17,8 @@ from hilum.imaging.decode import CONSTANT, decode, decode_mask, is_constant
 from hilum.imaging.filters import shrink
 from hilum.imaging.picture import Picture
 from hilum.imaging.traces import COLOURED, measure_native
+from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.source import Source
-from hilum.ingestion.survey import hide_patient
 from hilum.ingestion.trial import CRASHES, Trial
 from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
@@ -33,7 +33,7 @@ FRAMES = pl.Schema(
         "key": pl.String(), "pixel_digest": pl.String(), "width": pl.Int64(), "height": pl.Int64(), "bytes": pl.Int64(),
         "format": pl.String(), "bits": pl.Int64(), "colour": pl.String(), "header_values": pl.String(),
         "header_patient": pl.String(), "series": pl.String(), "slice_place": pl.String(), "is_ct": pl.Boolean(),
-        "mask_key": pl.String(), "mask_problem": pl.String(),
+        "study": pl.String(), "mask_key": pl.String(), "mask_problem": pl.String(),
     }
 )  # fmt: skip
 
@@ -60,7 +60,7 @@ def _colour(picture: Picture) -> str:
     return COLOURED_MARKS if 1e-4 < marked < 0.3 else "tinted" if picture.chroma.mean() > 2 else "grey"
 
 
-def _facts(picture: Picture) -> Facts:
+def _facts(picture: Picture, pseudonyms: Pseudonyms) -> Facts:
     height, width = picture.grey.shape
     return {
         "status": "usable",
@@ -71,7 +71,7 @@ def _facts(picture: Picture) -> Facts:
         "bits": picture.bits,
         "colour": _colour(picture),
         "header_values": json.dumps(picture.header),
-        "header_patient": hide_patient(picture.patient),
+        "header_patient": pseudonyms.of(picture.patient),
         "series": picture.series and digest(picture.series),
         "slice_place": picture.position,
         "is_ct": picture.is_ct,
@@ -81,8 +81,16 @@ def _facts(picture: Picture) -> Facts:
 class ShardWriter:
     """Holds at most one shard of pictures. A file counts as known only once its pictures are stored."""
 
-    def __init__(self, workspace: Workspace, known_files: ContentCache, trial: Trial | None, *, traces: bool) -> None:
-        self._trial, self._traces = trial, traces
+    def __init__(
+        self,
+        workspace: Workspace,
+        known_files: ContentCache,
+        pseudonyms: Pseudonyms,
+        trial: Trial | None,
+        *,
+        traces: bool,
+    ) -> None:
+        self._pseudonyms, self._trial, self._traces = pseudonyms, trial, traces
         self._workspace, self._known_files = workspace, known_files
         self._pictures: dict[str, Array] = {}
         self._natives: dict[str, Array] = {}
@@ -97,8 +105,10 @@ class ShardWriter:
         except UnreadableImageError as error:
             return [{"status": "unreadable", "reason": str(error)}]
         name = file_name(content)
+        note = digest(name, self._pseudonyms.name)
         # A file decoded without traces is noted under another name, so that an audit that needs them decodes it again.
-        note = name if self._traces or self._known_files.has(name) else digest(name, "without traces")
+        if not self._traces and not self._known_files.has(note):
+            note = digest(note, "without traces")
         if note not in self._files and not self._known_files.has(note):
             self._files[note] = json.dumps(self._decode(name, content)).encode()
         frames: list[Facts] = json.loads(self._files.get(note) or self._known_files.get([note])[0])
@@ -146,9 +156,8 @@ class ShardWriter:
             return [{"status": "unreadable", "reason": CONSTANT}]
         for frame, facts in enumerate(frames):
             facts |= {"frame": frame, "bytes": len(content) // len(frames)}
-            if len(frames) > 1:  # a volume is one series of one patient
+            if len(frames) > 1:  # a volume is one series, so it stays whole in folds and splits
                 facts["series"] = facts.get("series") or name
-                facts["header_patient"] = facts.get("header_patient") or name
                 facts["slice_place"] = facts.get("slice_place") or str(frame)
         return frames
 
@@ -158,7 +167,7 @@ class ShardWriter:
         self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
         if self._traces:
             self._natives[key] = measure_native(picture)
-        facts = _facts(picture) | {"key": key}
+        facts = _facts(picture, self._pseudonyms) | {"key": key}
         if picture.rgb is not None and facts["colour"] == COLOURED_MARKS:
             self._previews[key] = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
         if len(self._pictures) >= IMAGES_PER_SHARD:

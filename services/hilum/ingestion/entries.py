@@ -42,3 +42,10 @@ class Reading:
     coded_finding: str | None = None
     """The finding that a column of 1 and 0 is named after."""
     filtered_by: set[str] = field(default_factory=set)
+    labels_are_declared: bool = False
+    """They come from a column that the user chose, or whose heading says that it holds labels or findings."""
+    quoted: set[str] = field(default_factory=set)
+    """Text of the dataset, other than labels, that `understanding` or `warnings` repeats, such as a table's name.
+
+    An anonymous report hides whatever of it is not known to be safe.
+    """

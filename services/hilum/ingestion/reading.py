@@ -10,10 +10,11 @@ from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import IMAGE_SUFFIX, Inventory, take_inventory
 from hilum.ingestion.folders import read_folders
 from hilum.ingestion.masks import pair_masks
+from hilum.ingestion.patient_pattern import patients_from_paths
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import MAX_TABLE_BYTES, TABLE_SUFFIXES, Sheet, read_sheet
-from hilum.ingestion.tables.linking import Linker, patient_from_path
+from hilum.ingestion.tables.linking import Linker
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.own import is_own_table, read_own_table
 from hilum.ingestion.tables.reading import LEFT_OUT, conditions, read_tables, satisfies
@@ -168,8 +169,9 @@ def _filter_by_label_or_split(reading: Reading, options: DatasetOptions) -> None
 
 def _apply_patient_pattern(reading: Reading, pattern: str) -> None:
     usable = [entry for entry in reading.entries if entry.status == "usable"]
+    patients = patients_from_paths(pattern, (entry.path for entry in usable))
     for entry in usable:
-        entry.patient = patient_from_path(pattern, entry.path)
+        entry.patient = patients.get(entry.path)
     matched = sum(bool(entry.patient) for entry in usable)
     if usable and not matched:
         raise InputError(f"--patient-pattern '{pattern}' matches no file's path")

@@ -25,6 +25,7 @@ from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
 from hilum.ingestion.duplicates.shortlist import shortlist
 from hilum.ingestion.framing import frame_files
 from hilum.ingestion.predictions import read_scores
+from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import open_table
 from hilum.ingestion.sources import Sources
 from hilum.ingestion.survey import list_images, survey
@@ -49,10 +50,9 @@ class Ingestion:
         self.close = self._sources.close
 
     def survey(self, request: steps.SurveyRequest) -> steps.Survey:
-        if request.read_labels:
-            listing, labelling, withheld = survey(request.datasets, self._sources.open)
-        else:
-            listing, labelling, withheld = list_images(request.datasets, self._sources.open)
+        pseudonyms = Pseudonyms(self._workspace.store)
+        read = survey if request.read_labels else list_images
+        listing, labelling, withheld = read(request.datasets, self._sources.open, pseudonyms)
         files = (
             listing.filter(USABLE)
             .unique(["dataset", "path"], keep="first", maintain_order=True)
@@ -65,6 +65,7 @@ class Ingestion:
             listing=put(listing),
             files=put(files),
             typical_bytes=sum(sizes) // len(sizes),
+            pseudonyms=pseudonyms.name,
             labelling=labelling,
             withheld=tuple(withheld),
         )
@@ -85,9 +86,10 @@ class Ingestion:
         datasets, found = {dataset.name: dataset for dataset in request.datasets}, []
         sources = {name: self._sources.open(dataset) for name, dataset in datasets.items()}
         mask_sources = {name: self._sources.open(dataset, dataset.options.masks) for name, dataset in datasets.items()}
+        pseudonyms = Pseudonyms(self._workspace.store, request.pseudonyms)
         self._known_files.refresh()
         with self._guarded(request) as trial:
-            writer = ShardWriter(self._workspace, self._known_files, trial, traces=request.traces)
+            writer = ShardWriter(self._workspace, self._known_files, pseudonyms, trial, traces=request.traces)
             for name, path, masks in self._workspace.table(request.files).iter_rows():
                 frames = writer.add_file(sources[name], path)
                 if masks:
@@ -145,7 +147,8 @@ class Ingestion:
 
     def assemble(self, request: steps.AssembleRequest) -> Manifest:
         rows = assemble(self._workspace.table(request.survey.listing), self._workspace.tables(request.frames))
-        rows, attributes, identifying = derive_attributes(overrule_modality(rows, request.modality))
+        rows = overrule_modality(rows, request.modality)
+        rows, attributes, identifying = derive_attributes(rows, anonymous=request.anonymous)
         return Manifest(
             table=self._workspace.put_table(rows),
             names=request.names,

@@ -16,6 +16,8 @@ class Survey(Value):
     files: Table
     """The files to decode."""
     typical_bytes: int
+    pseudonyms: str
+    """The name of the key that hides this job's patient identifiers."""
     labelling: Labelling = Labelling()
     withheld: tuple[str, ...] = ()
 
@@ -23,6 +25,7 @@ class Survey(Value):
 class DecodeRequest(Value):
     datasets: tuple[Dataset, ...]
     files: Table
+    pseudonyms: str
     traces: bool
     """Also measure what shrinking erases. Only the probes need that, and it doubles the store."""
 
@@ -32,6 +35,7 @@ class AssembleRequest(Value):
     survey: Survey
     frames: tuple[Table, ...]
     modality: Modality | None
+    anonymous: bool
 
 
 class Search(Value):

@@ -10,10 +10,10 @@ import polars as pl
 from hilum.domain.errors import InputError
 from hilum.domain.manifest import Labelling, Target
 from hilum.domain.options import Dataset
-from hilum.domain.shard import digest
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
+from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
@@ -26,11 +26,6 @@ _SCHEMA = pl.Schema(
         "unlisted": pl.Boolean(), "conflict": pl.Boolean(), "table_values": pl.String(), "masks": pl.List(pl.String()),
     }
 )  # fmt: skip
-
-
-def hide_patient(identifier: str | None) -> str | None:
-    """Identifiers are only ever compared, so only their digests are stored."""
-    return digest(" ".join(identifier.casefold().split())) if identifier else None
 
 
 def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
@@ -72,10 +67,10 @@ def _answer(entry: Entry, target: Target) -> int | None:
     return None if not entry.findings or target.positive in entry.unknown else int(target.positive in entry.findings)
 
 
-def _listing(dataset: Dataset, reading: Reading, targets: Sequence[Target]) -> pl.DataFrame:
+def _listing(dataset: Dataset, reading: Reading, targets: Sequence[Target], pseudonyms: Pseudonyms) -> pl.DataFrame:
     rows = [
         (
-            dataset.name, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None, hide_patient(e.patient),
+            dataset.name, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None, pseudonyms.of(e.patient),
             e.split or None, e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks,
         )
         for e in reading.entries
@@ -85,7 +80,7 @@ def _listing(dataset: Dataset, reading: Reading, targets: Sequence[Target]) -> p
 
 
 def survey(
-    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source]
+    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source], pseudonyms: Pseudonyms
 ) -> tuple[pl.DataFrame, Labelling, list[str]]:
     """The listing, how its labels were read, and the columns that were withheld."""
     readings = [read_dataset(dataset, source_of(dataset)) for dataset in datasets]
@@ -102,11 +97,12 @@ def survey(
         warnings=tuple(prefixes[d.name] + line for d, reading in pairs for line in reading.warnings),
     )
     withheld = sorted({column for reading in readings for column in reading.withheld})
-    return pl.concat(_listing(dataset, reading, targets) for dataset, reading in pairs), labelling, withheld
+    listing = pl.concat(_listing(dataset, reading, targets, pseudonyms) for dataset, reading in pairs)
+    return listing, labelling, withheld
 
 
 def list_images(
-    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source]
+    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source], pseudonyms: Pseudonyms
 ) -> tuple[pl.DataFrame, Labelling, list[str]]:
     """A survey for work that needs no labels, and so must not stumble over them."""
     listings = []
@@ -122,5 +118,5 @@ def list_images(
             ]
         if not any(entry.status == "usable" for entry in entries):
             raise InputError(f"no images were found in {dataset.location}")
-        listings.append(_listing(dataset, Reading([replace(entry, findings=()) for entry in entries]), ()))
+        listings.append(_listing(dataset, Reading([replace(entry, findings=()) for entry in entries]), (), pseudonyms))
     return pl.concat(listings), Labelling(), []

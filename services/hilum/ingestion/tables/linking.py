@@ -11,6 +11,7 @@ from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.options import DatasetOptions
 from hilum.imaging.sniff import HEAD_BYTES, image_format
 from hilum.ingestion.files import IMAGE_SUFFIX
+from hilum.ingestion.patient_pattern import patients_from_paths
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
@@ -19,11 +20,6 @@ from hilum.ingestion.vocabulary import split_name
 
 _SAMPLE = 400
 _DICOM_HEADER_BYTES = 2**20
-
-
-def patient_from_path(pattern: str, path: str) -> str | None:
-    match = re.search(pattern, path) or re.search(pattern, path.rpartition("/")[2])
-    return match and match[min(1, match.re.groups)]
 
 
 @dataclass(frozen=True)
@@ -116,10 +112,12 @@ class Linker:
     @cached_property
     def _by_identifier(self) -> dict[str, dict[str, list[str]]]:
         found: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        pattern = self._options.patient_pattern
+        patients = patients_from_paths(pattern, self._images) if pattern else {}
         for path in self._images:
             keys = self._dicom_keys(path)
-            if self._options.patient_pattern and (patient := patient_from_path(self._options.patient_pattern, path)):
-                keys["--patient-pattern"] = patient
+            if path in patients:
+                keys["--patient-pattern"] = patients[path]
             for kind, value in keys.items():
                 found[kind][value].append(path)
         return {kind: dict(files) for kind, files in found.items()}

@@ -101,7 +101,9 @@ async def audit(steps: Steps, job: Job) -> Outputs:
     published = job.options.profile == "paper"
     if published:
         await networks.check_recipes(steps, job.options, uses)
-    manifest = await ingest(steps, job.datasets, survey, job.options.modality, traces=probes)
+    manifest = await ingest(
+        steps, job.datasets, survey, job.options.modality, traces=probes, anonymous=job.options.anonymous
+    )
     materials = own.Materials(options=job.options, manifest=manifest)
     if len(usable := await steps.run(own.USABLE_ROWS, manifest.table)):
         if Use.COPIES in uses:

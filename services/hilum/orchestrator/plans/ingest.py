@@ -25,16 +25,19 @@ async def ingest(
     modality: Modality | None,
     *,
     traces: bool = False,
+    anonymous: bool = False,
 ) -> Manifest:
     requests = [
-        ingestion.DecodeRequest(datasets=datasets, files=part, traces=traces)
+        ingestion.DecodeRequest(datasets=datasets, files=part, pseudonyms=survey.pseudonyms, traces=traces)
         for part in _shared_out(survey.files, IMAGES_PER_SHARD)
     ]
     frames = await steps.map(ingestion.DECODE, requests)
     names = tuple(dataset.name for dataset in datasets)
     return await steps.run(
         ingestion.ASSEMBLE,
-        ingestion.AssembleRequest(names=names, survey=survey, frames=tuple(frames), modality=modality),
+        ingestion.AssembleRequest(
+            names=names, survey=survey, frames=tuple(frames), modality=modality, anonymous=anonymous
+        ),
     )
 
 
