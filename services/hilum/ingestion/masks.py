@@ -2,10 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 
 from hilum.domain.errors import InputError
-from hilum.ingestion.files import MASK_FOLDER, MASK_SUFFIX, without_suffix
+from hilum.domain.options import Dataset
+from hilum.domain.wording import count
+from hilum.ingestion.entries import Reading
+from hilum.ingestion.files import MASK_FOLDER, MASK_SUFFIX, Inventory, take_inventory, without_suffix
 from hilum.ingestion.folders import PLAIN_FOLDER
+from hilum.ingestion.source import Source
+from hilum.runtime.places import Place, locate, path_within
 
 
 def _identity(path: str) -> tuple[str, ...]:
@@ -41,3 +47,44 @@ def pair_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[st
         for image in owners:
             paired[image].append(mask)
     return paired
+
+
+def _masks_in(folder: str, *, confined: bool) -> list[str]:
+    """Every picture in the folder or zip that `--masks` names."""
+    root = locate(folder)
+    if not root.exists():
+        raise InputError(f"{folder} does not exist", anonymous="the folder of masks does not exist")
+    if root.is_file() and root.suffix.lower() != ".zip":
+        raise InputError(
+            f"--masks: {folder} is not a folder or a zip; give the folder that holds the masks",
+            anonymous="the masks are not in a folder or a zip",
+        )
+    with closing(Source(root, confined=confined)) as source:
+        given = take_inventory(source)
+    return given.images + given.masks
+
+
+def attach_masks(reading: Reading, inventory: Inventory, dataset: Dataset) -> None:
+    """Gives each entry its masks, from `--masks` or else from among the dataset's own files."""
+    folder = dataset.options.masks
+    masks = _masks_in(folder, confined=dataset.confined) if folder else inventory.masks
+    paired = pair_masks(inventory.images, masks)
+    if folder and not paired:
+        raise InputError(
+            f"--masks: no file in {folder} has the name of an image",
+            anonymous="no file in the folder of masks has the name of an image",
+        )
+    for entry in reading.entries:
+        entry.masks = paired.get(entry.path, [])
+    if masks:
+        reading.understanding.append(
+            f"Lung masks were given for {len(paired):,} of {count(len(inventory.images), 'file')}."
+        )
+
+
+def set_aside_mask_folder(inventory: Inventory, root: Place, folder: str | None) -> None:
+    """Keeps the files of `--masks` from being taken for images, when that folder lies inside the dataset."""
+    if folder and (inner := path_within(locate(folder), root)):
+        prefix = f"{inner}/"
+        inventory.others |= {path: ("ignored", "a mask") for path in inventory.images if path.startswith(prefix)}
+        inventory.images = [path for path in inventory.images if not path.startswith(prefix)]
