@@ -19,6 +19,8 @@ class Entry:
     """Findings of a multi-label table that are neither present nor absent."""
     patient: str | None = None
     split: str | None = None
+    earlier_split: str | None = None
+    """The `suggested_split` of an earlier audit's `images.csv`, unless this audit is `--cleaned`."""
     weight: float = 1.0
     unlisted: bool = False
     conflict: bool = False

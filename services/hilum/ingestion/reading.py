@@ -9,7 +9,7 @@ from hilum.domain.wording import count
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import IMAGE_SUFFIX, Inventory, take_inventory
 from hilum.ingestion.folders import read_folders
-from hilum.ingestion.masks import pair_masks
+from hilum.ingestion.masks import attach_masks, set_aside_mask_folder
 from hilum.ingestion.patient_pattern import patients_from_paths
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
@@ -18,7 +18,7 @@ from hilum.ingestion.tables.linking import Linker
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.own import is_own_table, read_own_table
 from hilum.ingestion.tables.reading import LEFT_OUT, conditions, read_tables, satisfies
-from hilum.runtime.places import Place, locate, path_within
+from hilum.runtime.places import Place, locate
 
 _ROOT_TABLES = ("labels.csv", "labels.tsv", "labels.xlsx", "metadata.csv")
 
@@ -98,7 +98,8 @@ def _add_original_attributes(
     try:
         original = read_tables(sheets, images, linker, options.model_copy(update={"where": ()}))
     except InputError as error:
-        reading.understanding.append(f"No attributes were taken from {sheets[0].name}: {error}.")
+        reason = error.anonymous or "it cannot be read with these options"
+        reading.understanding.append(f"No attributes were taken from {sheets[0].name}: {reason}.")
         return
     attributes = {entry.path: entry.attributes for entry in original.entries}
     for entry in reading.entries:
@@ -132,11 +133,9 @@ def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Read
         raise InputError(f"no images were found in {source.root}")
     own = next(filter(is_own_table, named), None)
     sheets = [sheet for sheet in named if sheet is not own]
-    sheets, skipped = (
-        (sheets, [])
-        if sheets
-        else _without_stray_metadata(_root_tables(source, inventory, linker.index), images, linker)
-    )
+    found = [] if sheets else _root_tables(source, inventory, linker.index)
+    quoted = {text for sheet in sheets + found for text in (sheet.name, *columns.unfamiliar(sheet.columns))}
+    sheets, skipped = (sheets, []) if sheets else _without_stray_metadata(found, images, linker)
     if options.cleaned and own is None:
         raise InputError("--cleaned needs the images.csv of an earlier audit, given with --labels")
     if own:
@@ -149,6 +148,7 @@ def _read_labels(dataset: Dataset, source: Source, inventory: Inventory) -> Read
         reading = read_folders(images)
     reading.has_table = bool(own or sheets)
     reading.understanding += skipped
+    reading.quoted |= quoted
     if not reading.has_table or (own and not options.cleaned):
         _filter_by_label_or_split(reading, options)
     if own:  # it already records what earlier conditions left out
@@ -180,40 +180,16 @@ def _apply_patient_pattern(reading: Reading, pattern: str) -> None:
     )
 
 
-def _attach_masks(reading: Reading, inventory: Inventory, dataset: Dataset) -> None:
-    masks, folder = inventory.masks, dataset.options.masks
-    if folder:
-        source = Source(root_of(folder), confined=dataset.confined)
-        given = take_inventory(source)
-        source.close()
-        masks = given.images + given.masks
-    paired = pair_masks(inventory.images, masks)
-    if folder and not paired:
-        raise InputError(f"--masks: no file in {folder} has the name of an image")
-    for entry in reading.entries:
-        entry.masks = paired.get(entry.path, [])
-    if masks:
-        reading.understanding.append(
-            f"Lung masks were given for {len(paired):,} of {count(len(inventory.images), 'file')}."
-        )
-
-
-def _set_aside_mask_folder(inventory: Inventory, root: Place, folder: str | None) -> None:
-    if folder and (inner := path_within(locate(folder), root)):
-        prefix = f"{inner}/"
-        inventory.others |= {path: ("ignored", "a mask") for path in inventory.images if path.startswith(prefix)}
-        inventory.images = [path for path in inventory.images if not path.startswith(prefix)]
-
-
 def read_dataset(dataset: Dataset, source: Source) -> Reading:
     inventory = take_inventory(source)
-    _set_aside_mask_folder(inventory, source.root, dataset.options.masks)
+    set_aside_mask_folder(inventory, source.root, dataset.options.masks)
     reading = _read_labels(dataset, source, inventory)
     if dataset.configured_by:
         reading.understanding.insert(0, f"Options were read from {' and '.join(dataset.configured_by)}.")
+        reading.quoted.update(dataset.configured_by)
     if dataset.options.patient_pattern:
         _apply_patient_pattern(reading, dataset.options.patient_pattern)
-    _attach_masks(reading, inventory, dataset)
+    attach_masks(reading, inventory, dataset)
     # A listed file that is there but holds no image is unreadable, not missing.
     others = dict(inventory.others)
     for entry in reading.entries:

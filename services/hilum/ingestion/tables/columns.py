@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
 from hilum.domain.wording import quoted
+from hilum.ingestion.tables.people import names_a_person
 
 PATH = re.compile(
     r"(image|img|file|dicom|xray|scan)?(file)?(path|name|filename|file|id|index)s?|image|img|datei(name)?|fichier"
@@ -56,7 +57,7 @@ def is_heading(cell: str) -> bool:
 
 
 def is_acquisition(column: str) -> bool:
-    return bool(_NAMES_EQUIPMENT.search(_words(column)))
+    return bool(_NAMES_EQUIPMENT.search(_words(column))) and not names_a_person(column)
 
 
 def is_diagnostic(column: str) -> bool:
@@ -69,18 +70,20 @@ def is_numbering(column: str) -> bool:
 
 def is_identifying(column: str) -> bool:
     name = squash(column)
-    if PATIENT.fullmatch(name) or READER.fullmatch(name) or _PERSONAL.search(name):
+    if PATIENT.fullmatch(name) or READER.fullmatch(name) or _PERSONAL.search(name) or names_a_person(column):
         return True
     if KNOWN_FINDINGS.fullmatch(name) or is_acquisition(column) or name == "bodymassindex":
         return False
     return bool(_IDENTIFYING_WORDS.search(_words(column)))
 
 
+def unfamiliar(columns: Sequence[str]) -> set[str]:
+    """All of them if none is a familiar heading, since the first row may then be a patient's row."""
+    return set() if any(map(is_heading, columns)) else set(columns)
+
+
 def describe(columns: Sequence[str]) -> str:
-    """A first row with no familiar name may be a patient's row, so it is not quoted."""
-    return (
-        quoted(columns, most=40) if any(map(is_heading, columns)) else f"{len(columns)} columns with no familiar name"
-    )
+    return f"{len(columns)} columns with no familiar name" if unfamiliar(columns) else quoted(columns, most=40)
 
 
 def look_up(wanted: str, columns: Sequence[str]) -> str | None:

@@ -19,6 +19,7 @@ from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.vocabulary import split_name
 
 _SAMPLE = 400
+_HEADER_SAMPLE = 12
 _DICOM_HEADER_BYTES = 2**20
 
 
@@ -121,6 +122,12 @@ class Linker:
             for kind, value in keys.items():
                 found[kind][value].append(path)
         return {kind: dict(files) for kind, files in found.items()}
+
+    def headers_name_patients(self) -> bool:
+        """Whether a sample of the files holds several DICOM patient identifiers, which are surer than names."""
+        sample = self._images[:: len(self._images) // _HEADER_SAMPLE + 1]
+        identifiers = {self._dicom_keys(path).get("PatientID") for path in sample}
+        return len(identifiers) > 1 and all(identifiers)
 
     def _dicom_keys(self, path: str) -> dict[str, str]:
         from hilum.imaging.dicom_header import join_keys

@@ -29,6 +29,8 @@ def _entry(row: Row, findings: Sequence[str], where: str, *, cleaned: bool) -> E
     entry = Entry(
         row["path"], patient=row["patient"] or None, split=row["suggested_split" if cleaned else "split"] or None
     )
+    if not cleaned:
+        entry.earlier_split = row["suggested_split"] or None
     entry.frame = int(_number(row, "frame", where)) if row["frame"] else None
     if row["label"] and findings:
         marks = {column.removeprefix(FINDING_PREFIX): fold(row[column]) for column in findings}
@@ -82,4 +84,6 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         [f"{sheet.name} is a table that Hilum wrote: {used}."],
         is_own_table=True,
         several_findings=bool(findings),
+        labels_are_declared=True,
+        quoted={sheet.name},
     )

@@ -70,7 +70,8 @@ def _stated(rows: Sequence[Row], column: str | None) -> list[str]:
 
 def _entry(path: str, rows: Sequence[Row], roles: Roles, labels: LabelReader) -> Entry:
     label = labels.read(rows)
-    patients = _stated(rows, roles.patient)
+    names = {" ".join(part for column in roles.patient for part in _stated([row], column)) for row in rows}
+    patients = sorted(names - {""})
     splits = sorted({split_name(value) or fold(value) for value in _stated(rows, roles.split)})
     disputed = "label" if label.conflict else "patient" if len(set(map(fold, patients))) > 1 else None
     return Entry(
@@ -89,7 +90,7 @@ def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
     files = f"files from '{link.column}'" + ("" if link.by == "path" else f" (matched to {link.by})")
     used: list[tuple[str, Sequence[str | None]]] = [
         ("labels", roles.labels),
-        ("patients", [roles.patient]),
+        ("patients", roles.patient),
         ("splits", [roles.split]),
     ]
     parts = [f"{role} from {quoted(filter(None, names))}" for role, names in used if any(names)]
@@ -100,7 +101,15 @@ def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, 
     sheet, link, own, joins = link_tables(sheets, linker, options)
     folders = read_folders(images)
     has_class_folders = len({entry.findings for entry in folders.entries} - {()}) > 1
-    roles = assign_roles(sheet, link.column, options, own, has_class_folders=has_class_folders)
+    roles = assign_roles(
+        sheet,
+        link.column,
+        options,
+        own,
+        has_class_folders=has_class_folders,
+        key_names_files=link.by == "path",
+        headers_name_patients=linker.headers_name_patients,
+    )
     labels = LabelReader(sheet, roles, options)
     accepted = conditions(options.where, sheet.columns)
     rows_of: defaultdict[str, list[Row]] = defaultdict(list)
@@ -130,6 +139,7 @@ def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, 
         several_findings=labels.several_findings,
         coded_finding=labels.coded_finding,
         filtered_by=set(map(columns.squash, accepted)),
+        labels_are_declared=bool(options.label_column) or any(map(columns.is_diagnostic, roles.labels)),
     )
     if merged := sum(len(rows) > 1 for rows in rows_of.values()):
         how = f"by the majority of '{roles.reader}'" if roles.reader else "where they agree or add findings"

@@ -1,14 +1,17 @@
 """Decides which columns hold the label, the patient, the split and the attributes."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hilum.domain.errors import InputError
 from hilum.domain.options import DatasetOptions
 from hilum.domain.wording import quoted
+from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
-from hilum.ingestion.vocabulary import fold, is_placeholder, split_name
+from hilum.ingestion.tables.people import names_a_person, patient_columns
+from hilum.ingestion.vocabulary import fold, is_control, is_placeholder, split_name
 
 CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
 
@@ -16,7 +19,8 @@ CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": 
 @dataclass(frozen=True)
 class Roles:
     labels: list[str]
-    patient: str | None
+    patient: list[str]
+    """Several when a name comes in parts."""
     split: str | None
     reader: str | None
     has_boxes: bool
@@ -63,7 +67,7 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         )
     if candidates:
         return [min(candidates, key=lambda column: is_coded(sheet, column))]
-    coded = [column for column in free if is_coded(sheet, column) and not columns.is_acquisition(column)]
+    coded = [c for c in free if is_coded(sheet, c) and not columns.is_acquisition(c) and not names_a_person(c)]
     if is_one_hot(sheet, coded):
         return coded
     findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if is_coded(sheet, column)]
@@ -94,7 +98,28 @@ def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[s
     return next(iter(found), None)
 
 
-def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str], *, has_class_folders: bool) -> Roles:
+def _patient_by_name(sheet: Sheet, candidates: list[str]) -> list[str]:
+    """A column called `name` may as well hold classes or files, and one of 1 and 0 says who is a patient."""
+
+    def holds_people(column: str) -> bool:
+        values = set(sheet.values(column))
+        if any(IMAGE_SUFFIX.search(value) or columns.is_diagnostic(value) for value in values):
+            return False
+        return not is_coded(sheet, column) and not any(fold(value) != "0" and is_control(value) for value in values)
+
+    return patient_columns([column for column in candidates if names_a_person(column) and holds_people(column)])
+
+
+def assign_roles(
+    sheet: Sheet,
+    key: str,
+    options: DatasetOptions,
+    own: list[str],
+    *,
+    has_class_folders: bool,
+    key_names_files: bool,
+    headers_name_patients: Callable[[], bool],
+) -> Roles:
     """`own` are the columns of the first table, whose labels outrank those of tables joined to it."""
     splits = columns.named(columns.SPLIT, sheet.columns) or [
         column for column in sheet.columns if all(split_name(value) for value in set(sheet.values(column)))
@@ -112,4 +137,9 @@ def assign_roles(sheet: Sheet, key: str, options: DatasetOptions, own: list[str]
     rest = [column for column in free if column not in labels and not (has_boxes and column in boxes)]
     withheld = [column for column in rest if columns.is_identifying(column)]
     reader = next(iter(columns.named(columns.READER, rest)), None)
-    return Roles(labels, patient, split, reader, has_boxes, [c for c in rest if c not in withheld], withheld)
+    person = [patient] if patient else []
+    if not patient and not options.patient_pattern:
+        person = _patient_by_name(sheet, rest if key_names_files else [key, *rest])
+        if person and headers_name_patients():
+            person = []
+    return Roles(labels, person, split, reader, has_boxes, [c for c in rest if c not in withheld], withheld)
