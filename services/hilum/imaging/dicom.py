@@ -42,6 +42,7 @@ def decode_dicom(content: bytes) -> Iterator[Picture]:
             header,
             patient=identifier(dataset, "PatientID"),
             series=identifier(dataset, "SeriesInstanceUID"),
+            study=identifier(dataset, "StudyInstanceUID"),
             position=f"{place}:{frame}",
             is_ct=is_ct if modality in {"CT", "CR", "DX"} else None,
         )

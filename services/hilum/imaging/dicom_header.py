@@ -22,7 +22,12 @@ _ALLOWED = {
     "sex": "PatientSex",
 }
 _JOIN_KEYS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "AccessionNumber", "PatientID")
-_NO_IDENTIFIER = re.compile(r"(anon\w*|unknown|none|null|n/?a|removed|no.?id|patient|id|0*|x+|\W*)", re.IGNORECASE)
+_PLACEHOLDER_WORD = (
+    r"anonymi[sz](?:ed|er|e|ation)|anonymous|anonym[eo]?|anon|de.?identified|unknown|none|null|n/?a|removed|redacted"
+    r"|no|patient|id"
+)
+_NO_IDENTIFIER = re.compile(rf"(?:{_PLACEHOLDER_WORD}|[\W_])*+|0+|x+", re.IGNORECASE)
+"""Nothing but such words and punctuation. A number or a code beside them, as in ANON4810, tells people apart."""
 _YEARS_PER = {"Y": 1.0, "": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
 
 # pydicom quotes malformed values in its warnings, and those may be names or identifiers.

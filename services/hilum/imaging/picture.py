@@ -30,6 +30,7 @@ class Picture:
     """Attributes from the DICOM allow-list."""
     patient: str | None = field(default=None, repr=False)
     series: str | None = field(default=None, repr=False)
+    study: str | None = field(default=None, repr=False)
     position: str | None = None
     """Where the slice lies within its series."""
     is_ct: bool | None = None

@@ -73,6 +73,7 @@ def _facts(picture: Picture, pseudonyms: Pseudonyms) -> Facts:
         "header_values": json.dumps(picture.header),
         "header_patient": pseudonyms.of(picture.patient),
         "series": picture.series and digest(picture.series),
+        "study": pseudonyms.of(picture.study),
         "slice_place": picture.position,
         "is_ct": picture.is_ct,
     }
