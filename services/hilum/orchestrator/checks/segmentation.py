@@ -1,4 +1,4 @@
-"""Were the lungs found, and equally often in every class?"""
+"""Were the lungs found, and equally often in every class? Are the masks that the user gave these lungs?"""
 
 import polars as pl
 import scipy
@@ -9,6 +9,7 @@ from hilum.domain.report import Finding
 from hilum.domain.wording import count, percent
 from hilum.orchestrator import pictures
 from hilum.orchestrator.checks.check import Check, Use
+from hilum.orchestrator.checks.given_masks import describe_given_masks
 from hilum.orchestrator.context import Context
 from hilum.orchestrator.policy import significance
 
@@ -65,13 +66,16 @@ def measure(context: Context) -> Finding:
     finding = Finding(
         status="warn" if too_few or imbalance else "pass",
         summary=f"{summary}.",
-        metrics={"valid_share": share, "excluded": excluded.height, "masks_given": int(rows["mask_given"].sum())},
-        advice=["Look at the excluded images. Remove other views with --where, or give your own masks with --masks."]
-        * bool(too_few or imbalance),
+        metrics={"valid_share": share, "excluded": excluded.height},
     )
+    if too_few or imbalance:
+        finding.advice.append(
+            "Look at the excluded images. Remove other views with --where, or give masks for them with --masks."
+        )
+    describe_given_masks(context, rows, finding)
     if valid.height:
         in_turn = valid.sort(pl.int_range(pl.len()).over("label"), maintain_order=True)
-        finding.evidence.append(_overlays(context, "A random sample of masks", in_turn.head(_SHOWN)))
+        finding.evidence.append(_overlays(context, "A random sample of the masks in use", in_turn.head(_SHOWN)))
     if excluded.height:
         in_turn = excluded.sort(pl.int_range(pl.len()).over("mask_problem"), maintain_order=True)
         by_class = (
@@ -95,7 +99,7 @@ def measure(context: Context) -> Finding:
 CHECK = Check(
     "segmentation",
     "Were the lungs found?",
-    "many images have no usable lung mask",
+    "some lung masks are missing or wrong",
     measure,
     ("valid_share",),
     needs=("duplicates",),

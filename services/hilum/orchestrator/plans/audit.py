@@ -16,6 +16,7 @@ from hilum.orchestrator.checks.check import MOST_FOR_ALL_PAIRS, MOST_FOR_EMBEDDI
 from hilum.orchestrator.plans import networks
 from hilum.orchestrator.plans.ingest import find_copies, find_lungs, ingest, remember
 from hilum.orchestrator.plans.models import import_models, study_models
+from hilum.segmentation.steps import CHOOSE_MASKS, ChoiceRequest
 
 _IMAGES_PER_PROBE_STEP = 50
 
@@ -34,6 +35,8 @@ async def _study_lungs(
 ) -> own.Materials:
     manifest = materials.manifest
     masks = await find_lungs(steps, usable, manifest.modality)
+    if len(masks) > 1:
+        masks = (await steps.run(CHOOSE_MASKS, ChoiceRequest(rows=usable, found=masks)),)
     cohort = await steps.run(
         own.CHOOSE_COHORT, own.CohortRequest(manifest=manifest, masks=masks, options=materials.options)
     )
