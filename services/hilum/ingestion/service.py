@@ -59,6 +59,8 @@ class Ingestion:
             .select("dataset", "path", "masks")
         )
         sources = {dataset.name: self._sources.open(dataset) for dataset in request.datasets}
+        parts = files.partition_by("dataset", maintain_order=True)
+        files = pl.concat(part[sources[part["dataset"][0]].in_stored_order(part["path"].to_list())] for part in parts)
         sizes = [sources[name].size(path) for name, path, _ in files.gather_every(files.height // 100 + 1).rows()]
         put = self._workspace.put_table
         return steps.Survey(

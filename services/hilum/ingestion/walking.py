@@ -11,12 +11,14 @@ from hilum.runtime.places import BucketPath
 
 MAX_FOLDER_DEPTH = 40
 
+_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir", "lost+found", "System Volume Information"}
+
 Found = tuple[str, bool]
-"""A path, and whether to look inside if it is a zip: not when it lies beside its own unpacked copy."""
+"""A path, and whether to look inside if it is an archive: not when a zip lies beside its own unpacked copy."""
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in {"__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def as_text(name: str) -> str:
@@ -36,11 +38,12 @@ def walk_bucket(root: BucketPath) -> Iterator[Found]:
         if depth := next((n for n, folder in enumerate(folders, 1) if is_hidden(folder)), 0):
             hidden.add("/".join(folders[:depth]) + "/")
         elif not {"", ".", ".."} & {*folders, name}:  # else an empty folder's marker, or no path at all
-            yield key, name.lower().endswith(".zip") and not (root / key[:-4]).is_dir()
+            yield key, not (name.lower().endswith(".zip") and (root / key[:-4]).is_dir())
     yield from ((folder, False) for folder in hidden)
 
 
-def walk_folder(root: Path, escapes: Callable[[Path], bool]) -> Iterator[Found]:
+def walk_folder(root: Path, escapes: Callable[[Path], bool], unreadable: dict[str, str]) -> Iterator[Found]:
+    """Notes in `unreadable` each folder that cannot be listed, with the reason."""
     seen: set[str] = set()
     # Real folders go first, so that a link is followed only to somewhere new.
     folders = deque([""])
@@ -53,12 +56,19 @@ def walk_folder(root: Path, escapes: Callable[[Path], bool]) -> Iterator[Found]:
             continue
         seen.add(real)
         try:
-            entries = {entry.name: entry for entry in os.scandir(root / folder)}
+            with os.scandir(root / folder) as listing:
+                entries = {entry.name: entry for entry in listing}
+            os.stat(f"{root / folder}/.")  # a folder may show its names, and yet let nobody in
         except OSError as error:
-            raise InputError(f"cannot list {root / folder}: {error.strerror}") from error
+            reason = f"the folder cannot be opened: {error.strerror}"
+            if not folder:
+                raise InputError(f"cannot list {root}: {error.strerror}", anonymous=reason) from error
+            unreadable[as_text(folder)] = reason
+            yield as_text(folder), False
+            continue
         for name, entry in sorted(entries.items()):
             if not os.path.isdir(entry):
-                yield as_text(folder + name), name[:-4] not in entries
+                yield as_text(folder + name), not (name.lower().endswith(".zip") and name[:-4] in entries)
             elif is_hidden(name) or folder.count("/") >= MAX_FOLDER_DEPTH:
                 yield as_text(f"{folder}{name}/"), False
             else:
