@@ -1,0 +1,4 @@
+version: 1
+label_column: label
+policy:
+  leaked_fail: 0.01
