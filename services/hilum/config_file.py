@@ -35,6 +35,11 @@ def _several(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _is_unset(value: Any) -> bool:
+    """An array or a data frame cannot be compared with a plain value."""
+    return value is None or (isinstance(value, str | list | tuple) and not value)
+
+
 def pick(kind: type[Checked], options: Options, where: str) -> Checked:
     return validated(kind, {name: value for name, value in options.items() if name in kind.model_fields}, where)
 
@@ -45,7 +50,7 @@ def checked_options(
     """With their names as Python spells them, and every location absolute."""
     if not isinstance(options, Mapping):
         raise InputError(f"{where} must hold 'option: value' lines")
-    tidy = {str(name).replace("-", "_"): value for name, value in options.items() if value not in (None, (), [], "")}
+    tidy = {str(name).replace("-", "_"): value for name, value in options.items() if not _is_unset(value)}
     known = {name for kind in kinds for name in kind.model_fields}
     if unknown := sorted(tidy.keys() - known):
         raise InputError(
@@ -53,7 +58,10 @@ def checked_options(
         )
     for name in set(_PATH_OPTIONS) & tidy.keys():
         if not all(isinstance(path, str | os.PathLike) for path in _several(tidy[name])):
-            raise InputError(f"{where or 'options'}: {name} must be a path")
+            raise InputError(
+                f"{where or 'options'}: {name} must be a path, or a list of paths; save an array or a data frame as a "
+                "CSV file with a column of file names"
+            )
         absolute = [locator.dataset(path, base) for path in _several(tidy[name])]
         tidy[name] = absolute[0] if name == "masks" else absolute
     if "model" in tidy:

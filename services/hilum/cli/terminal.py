@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hilum.cli.text import printable
+from hilum.domain.hiding import Hider, stand_ins_for_splits
 from hilum.domain.manifest import USABLE, Labelling, describe_classes
 from hilum.domain.report import Report
 from hilum.domain.wording import count, listing
@@ -48,21 +49,25 @@ def progress_bar() -> Iterator[Progress]:
         yield update
 
 
-def say_understanding(files: pl.DataFrame, labelling: Labelling) -> None:
+def _describe_files(files: pl.DataFrame) -> str:
     images = files.filter(USABLE)
-    for line in (*labelling.understanding, describe_classes(images, labelling)):
-        say(line)
-    others = [f"{size:,} {status}" for status, size in sorted(files.filter(~USABLE)["status"].value_counts().rows())]
-    patients = images.drop_nulls("patient").n_unique(["dataset", "patient"])
-    splits = listing(f"{name} {size:,}" for name, size in sorted(images["split"].drop_nulls().value_counts().rows()))
-    line = (
-        count(images.height, "image file")
-        + f" of {count(patients, 'patient')}" * bool(patients)
-        + f" ({splits})" * bool(splits)
-    )
-    say(line + f"; {listing(others)}" * bool(others) + ".")
+    line = count(images.height, "image file")
+    if patients := images.drop_nulls("patient").n_unique(["source", "patient"]):
+        line += f" of {count(patients, 'patient')}"
+    if splits := sorted(images["split"].drop_nulls().value_counts().rows()):
+        line += f" ({listing(f'{name} {size:,}' for name, size in splits)})"
+    if others := sorted(files.filter(~USABLE)["status"].value_counts().rows()):
+        line += f"; {listing(f'{size:,} {status}' for status, size in others)}"
+    return f"{line}."
+
+
+def say_understanding(files: pl.DataFrame, labelling: Labelling, *, anonymous: bool = False) -> None:
+    """What a terminal shows often ends up in a log, so `anonymous` holds here too."""
+    hide = Hider(stand_ins_for_splits(files) | labelling.stand_ins if anonymous else {})
+    for line in (*labelling.understanding, describe_classes(files.filter(USABLE), labelling), _describe_files(files)):
+        say(hide(line))
     for warning in labelling.warnings:
-        say(f"Warning: {warning}.", "yellow")
+        say(hide(f"Warning: {warning}."), "yellow")
 
 
 def say_report(report: Report, out: Path) -> None:

@@ -32,7 +32,7 @@ class _TextLoader(yaml.SafeLoader):
         self._values = 0
         self._sizes: dict[int, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """Counts while it reads, so that a refusal comes before anything is expanded."""
         self._depth += 1
         if self._depth > MAX_DEPTH:

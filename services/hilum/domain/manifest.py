@@ -51,6 +51,8 @@ class Labelling(Value):
     multi_label: bool = False
     understanding: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    stand_ins: dict[str, str] = {}
+    """What an anonymous report prints for each label or other text of the dataset that could name a person."""
 
 
 class Manifest(Value):

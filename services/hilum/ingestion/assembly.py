@@ -4,6 +4,7 @@ import polars as pl
 
 from hilum.domain.manifest import USABLE
 from hilum.domain.options import Modality
+from hilum.ingestion.patients import identify_patients
 
 _FILE = ["dataset", "path"]
 
@@ -19,23 +20,9 @@ def _with_frames(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([decoded.drop("^decoded_.*$"), listing.filter(~USABLE)], how="diagonal").drop("masks")
 
 
-def _number_patients(rows: pl.DataFrame) -> pl.DataFrame:
-    """Serial numbers in order of content. An identifier means one person only within its dataset."""
-    # Where a table leaves a patient blank, the header may tie the image to one that it names.
-    named_elsewhere = pl.when(pl.col("header_patient").is_not_null()).then(
-        pl.col("patient").min().over("dataset", "header_patient")
-    )
-    person = pl.when(USABLE).then(pl.col("dataset") + "/" + pl.coalesce("patient", named_elsewhere, "header_patient"))
-    rows = rows.with_columns(patient=person).drop("header_patient")
-    serials = {
-        name: str(serial) for serial, name in enumerate(rows["patient"].drop_nulls().unique(maintain_order=True), 1)
-    }
-    return rows.with_columns(pl.col("patient").replace_strict(serials, default=None, return_dtype=pl.String))
-
-
 def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
     rows = _with_frames(listing, frames).sort("key", "dataset", "path", "frame", nulls_last=True)
-    return _number_patients(rows).with_row_index("row")
+    return identify_patients(rows.with_row_index("row"))
 
 
 def overrule_modality(rows: pl.DataFrame, stated: Modality | None) -> pl.DataFrame:

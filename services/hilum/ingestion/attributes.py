@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from hilum.domain.hiding import stand_ins
 from hilum.domain.manifest import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
+from hilum.domain.safe_words import looks_like_full_name
 from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic, is_numbering
 from hilum.ingestion.vocabulary import fold
 
@@ -101,10 +103,31 @@ def _pool_rare(levels: pl.Series, people: pl.Series) -> pl.Series:
     return levels.set((~levels.is_in(common["level"].implode())).fill_null(False), RARE)
 
 
-def derive_attributes(rows: pl.DataFrame, *, anonymous: bool) -> tuple[pl.DataFrame, list[Attribute], list[str]]:  # noqa: ARG001
+def _may_be_a_name(level: str, patients: int, *, acquisition: bool) -> bool:
+    """Hospitals are named as people are. So are origins and diseases, but many patients share those."""
+    if "^" in level:  # as DICOM writes a person's name
+        return True
+    return looks_like_full_name(level) and not acquisition and patients < MIN_PATIENTS_TO_PRINT
+
+
+def _printable(levels: pl.Series, patients: pl.Series, *, acquisition: bool, anonymous: bool) -> pl.Series:
+    """With stand-ins for the levels that may not be printed. They are analysed all the same."""
+    sizes = (
+        pl.DataFrame({"level": levels, "patient": patients})
+        .drop_nulls("level")
+        .group_by("level", maintain_order=True)
+        .agg(pl.col("patient").drop_nulls().n_unique())
+    )
+    doubtful = [
+        level for level, size in sizes.rows() if anonymous or _may_be_a_name(level, size, acquisition=acquisition)
+    ]
+    return levels.replace(stand_ins("value", doubtful))
+
+
+def derive_attributes(rows: pl.DataFrame, *, anonymous: bool) -> tuple[pl.DataFrame, list[Attribute], list[str]]:
     """The manifest with a column for each attribute, the attributes, and the columns that identify rows."""
     usable = rows.select(USABLE).to_series()
-    people = rows.select(pl.coalesce("patient", "key")).to_series()
+    people = rows.select(pl.coalesce("patient", "study", "series", "key")).to_series()
     raw: dict[Source, dict[str, pl.Series]] = {
         "origin": {"origin": rows["dataset"]} if rows["dataset"].n_unique() > 1 else {},
         "table": _unpacked(rows["table_values"]),
@@ -131,7 +154,9 @@ def derive_attributes(rows: pl.DataFrame, *, anonymous: bool) -> tuple[pl.DataFr
                 diagnostic=is_diagnostic(name),
             )
             attributes[attribute.name] = attribute
-            rows = rows.with_columns(
-                (levels if source == "origin" else _pool_rare(levels, people)).alias(attribute.column)
-            )
+            if source != "origin":
+                levels = _pool_rare(levels, people)
+            if source in {"table", "header"}:
+                levels = _printable(levels, rows["patient"], acquisition=acquisition, anonymous=anonymous)
+            rows = rows.with_columns(levels.alias(attribute.column))
     return rows.drop("table_values", "header_values"), list(attributes.values()), identifying

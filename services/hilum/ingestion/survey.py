@@ -1,29 +1,39 @@
 """Reads all datasets of an audit into one listing."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 import polars as pl
 
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import Labelling, Target
+from hilum.domain.hiding import stand_ins
+from hilum.domain.manifest import SPLIT_SEPARATOR, Labelling, Target
 from hilum.domain.options import Dataset
+from hilum.domain.safe_words import look_like_people
+from hilum.domain.splits import SPLIT_CODES
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
+from hilum.ingestion.merging import (
+    describe_sources,
+    name_classes_after_datasets,
+    name_splits_after_datasets,
+    sources_of,
+)
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
-from hilum.ingestion.vocabulary import split_name
 
 _SCHEMA = pl.Schema(
     {
-        "dataset": pl.String(), "path": pl.String(), "frame": pl.Int64(), "status": pl.String(), "reason": pl.String(),
-        "label": pl.String(), "patient": pl.String(), "split": pl.String(), "weight": pl.Float64(),
-        "unlisted": pl.Boolean(), "conflict": pl.Boolean(), "table_values": pl.String(), "masks": pl.List(pl.String()),
+        "dataset": pl.String(), "source": pl.String(), "path": pl.String(), "frame": pl.Int64(),
+        "status": pl.String(), "reason": pl.String(), "label": pl.String(),
+        "patient": pl.String(), "patient_alike": pl.String(), "split": pl.String(), "earlier_split": pl.String(),
+        "weight": pl.Float64(), "unlisted": pl.Boolean(), "conflict": pl.Boolean(), "table_values": pl.String(),
+        "masks": pl.List(pl.String()),
     }
 )  # fmt: skip
 
@@ -33,45 +43,70 @@ def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Rea
     for dataset in datasets:
         for condition in dataset.options.where:
             if squash(name := condition.partition("=")[0]) not in filtered_by:
-                raise InputError(f"--where: there is no column '{name}'; 'hilum inspect' lists the columns")
+                raise InputError(
+                    f"--where: there is no column '{name}'; 'hilum inspect' lists the columns",
+                    anonymous="--where names a column that the table lacks",
+                )
         for option in ("path_column", "label_column", "split_column", "patient_column"):
             if getattr(dataset.options, option) and not any(reading.has_table for reading in readings):
-                raise InputError(f"--{option.replace('_', '-')} needs a label table; give one with --labels")
+                problem = f"--{option.replace('_', '-')} needs a label table; give one with --labels"
+                raise InputError(problem, anonymous=problem)
     for dataset, reading in zip(datasets, readings, strict=True):
         if not any(entry.status == "usable" for entry in reading.entries):
-            raise InputError(f"{'--where' if dataset.options.where else 'the table'} leaves no image of {dataset.name}")
+            problem = f"{'--where' if dataset.options.where else 'the table'} leaves no image"
+            raise InputError(f"{problem} of {dataset.name}", anonymous=problem)
 
 
-def _name_splits_after_datasets(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> bool:
-    """`hilum audit train/ test/` merges two splits."""
-    splits = [split_name(PurePath(dataset.location).stem) for dataset in datasets]
-    if len(datasets) < 2 or not all(splits):
-        return False
-    for reading, split in zip(readings, splits, strict=True):
-        for entry in reading.entries:
-            entry.split = entry.split or (split if entry.status == "usable" else None)
-    return True
+def _spell_out_splits(reading: Reading) -> None:
+    """A table may write 'tr' and 'te'."""
+    for entry in reading.entries:
+        if entry.split:
+            names = {SPLIT_CODES.get(name, name) for name in entry.split.split(SPLIT_SEPARATOR)}
+            entry.split = SPLIT_SEPARATOR.join(sorted(names))
 
 
-def _name_classes_after_datasets(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
-    """`hilum audit normal/ covid/` merges two classes."""
-    bare = [(d, r) for d, r in zip(datasets, readings, strict=True) if not r.has_table and not names_in([r])]
-    reduced = any(dataset.options.positive for dataset in datasets)
-    for dataset, reading in bare if len(datasets) > 1 and (len(names_in(readings)) < 2 or reduced) else ():
-        reading.understanding = [f"It has no labels, so its name is its class: '{dataset.name}'."]
-        for entry in reading.entries:
-            entry.findings = (dataset.name,) if entry.status == "usable" else ()
+def _guessed_labels(readings: Sequence[Reading]) -> set[str]:
+    return set(names_in([reading for reading in readings if not reading.labels_are_declared]))
+
+
+def _stand_ins(datasets: Sequence[Dataset], readings: Sequence[Reading], guessed_labels: set[str]) -> dict[str, str]:
+    """A label that Hilum took from a folder's name, or from a column that it chose, could be a patient's name."""
+    chosen = {new for dataset in datasets for new in dataset.options.class_map.values()}
+    names = [dataset.name for dataset in datasets]
+    # A merge of patients' folders is one wildcard away.
+    people = names if len(names) > 1 and look_like_people(names) else []
+    return (
+        stand_ins("name", sorted(text for reading in readings for text in reading.quoted))
+        | stand_ins("class", sorted(guessed_labels - chosen))
+        | stand_ins("dataset", people)
+    )
+
+
+def _loosely(identifier: str | None) -> str | None:
+    """The same for 'P-007' and 'p7', which two tables may well write for one patient."""
+    return identifier and " ".join(part.lstrip("0") or "0" for part in re.findall(r"[^\W\d_]+|\d+", identifier))
+
+
+def _patient(entry: Entry) -> str | None:
+    """A spreadsheet turns 0012 into 12, and a data frame with gaps turns it into 12.0."""
+    if entry.patient and (number := re.fullmatch(r"0*(\d+)(\.0+)?", entry.patient)):
+        return number[1]
+    return entry.patient
 
 
 def _answer(entry: Entry, target: Target) -> int | None:
     return None if not entry.findings or target.positive in entry.unknown else int(target.positive in entry.findings)
 
 
-def _listing(dataset: Dataset, reading: Reading, targets: Sequence[Target], pseudonyms: Pseudonyms) -> pl.DataFrame:
+def _listing(
+    dataset: Dataset, source: str, reading: Reading, targets: Sequence[Target], pseudonyms: Pseudonyms
+) -> pl.DataFrame:
     rows = [
         (
-            dataset.name, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None, pseudonyms.of(e.patient),
-            e.split or None, e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks,
+            dataset.name, source, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None,
+            pseudonyms.of(_patient(e)), pseudonyms.of(_loosely(_patient(e))),
+            e.split or None, e.split if dataset.options.cleaned else e.earlier_split,
+            e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks,
         )
         for e in reading.entries
     ]  # fmt: skip
@@ -85,20 +120,30 @@ def survey(
     """The listing, how its labels were read, and the columns that were withheld."""
     readings = [read_dataset(dataset, source_of(dataset)) for dataset in datasets]
     _check_options_were_used(datasets, readings)
-    if not _name_splits_after_datasets(datasets, readings):
-        _name_classes_after_datasets(datasets, readings)
+    for reading in readings:
+        _spell_out_splits(reading)
+    if not name_splits_after_datasets(datasets, readings):
+        name_classes_after_datasets(datasets, readings)
+    labels_as_read = _guessed_labels(readings)
     targets, multi_label = resolve_classes(readings, [dataset.options for dataset in datasets])
-    pairs = list(zip(datasets, readings, strict=True))
-    prefixes = {dataset.name: f"{dataset.name}: " if len(datasets) > 1 else "" for dataset in datasets}
+    # 'not X' is hidden with X.
+    labels_as_used = {label for label in _guessed_labels(readings) if label.removeprefix("not ") not in labels_as_read}
+
+    understanding, warnings, listings = describe_sources(datasets), list[str](), []
+    for dataset, source, reading in zip(datasets, sources_of(datasets), readings, strict=True):
+        prefix = f"{dataset.name}: " if len(datasets) > 1 else ""
+        understanding += [prefix + line for line in reading.understanding]
+        warnings += [prefix + line for line in reading.warnings]
+        listings.append(_listing(dataset, source, reading, targets, pseudonyms))
     labelling = Labelling(
         targets=targets,
         multi_label=multi_label,
-        understanding=tuple(prefixes[d.name] + line for d, reading in pairs for line in reading.understanding),
-        warnings=tuple(prefixes[d.name] + line for d, reading in pairs for line in reading.warnings),
+        understanding=tuple(understanding),
+        warnings=tuple(warnings),
+        stand_ins=_stand_ins(datasets, readings, labels_as_read | labels_as_used),
     )
     withheld = sorted({column for reading in readings for column in reading.withheld})
-    listing = pl.concat(_listing(dataset, reading, targets, pseudonyms) for dataset, reading in pairs)
-    return listing, labelling, withheld
+    return pl.concat(listings), labelling, withheld
 
 
 def list_images(
@@ -117,6 +162,7 @@ def list_images(
                 Entry(p, *why) for p, why in inventory.others.items()
             ]
         if not any(entry.status == "usable" for entry in entries):
-            raise InputError(f"no images were found in {dataset.location}")
-        listings.append(_listing(dataset, Reading([replace(entry, findings=()) for entry in entries]), (), pseudonyms))
+            raise InputError(f"no images were found in {dataset.location}", anonymous="no images were found")
+        unlabelled = Reading([replace(entry, findings=()) for entry in entries])
+        listings.append(_listing(dataset, dataset.name, unlabelled, (), pseudonyms))
     return pl.concat(listings), Labelling(), []

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from hilum.domain.splits import SPLIT_WORDS
+
 _CONTROL = re.compile(
     r"(ct )?(normals?|controls?|healthy|negatives?|neg|no findings?|nofinding|none|no|false|0|benign"
     r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no) .+)"
@@ -12,10 +14,6 @@ _PLACEHOLDER = re.compile(
     r"|not recorded|no label|#?n/?a|n\.a\.?|nan|null|<na>|#(ref|value|name|div/0)[!?]|\W+"
 )
 _WHOLE_NUMBER = re.compile(r"(?:\+|(?P<minus>[-\u2212\u2013(]))?(?P<digits>\d+)(?:[.,]0+)?(?:\)|(?P<trailing>-))?")
-_SPLITS = {
-    "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "validate": "val",
-    "dev": "val", "eval": "val", "test": "test", "testing": "test", "holdout": "test",
-}  # fmt: skip
 
 
 def fold(text: str) -> str:
@@ -37,4 +35,13 @@ def is_placeholder(text: str) -> bool:
 
 def split_name(text: str) -> str | None:
     """`train`, `val` or `test`, if the text means one of them."""
-    return _SPLITS.get(re.sub(r" ?(set|data|images|split)$", "", fold(text)))
+    return SPLIT_WORDS.get(re.sub(r" ?(set|data|images|split)$", "", fold(text)))
+
+
+def split_and_rest(name: str) -> tuple[str | None, str]:
+    """The one split that a name such as 'north_train.zip' mentions, and what else it says: here 'north'."""
+    stem = re.sub(r"\.(zip|csv|tsv|txt|xlsx|jsonl?|parquet)(\.gz)?$", "", name, flags=re.IGNORECASE)
+    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold())
+    splits = {split_name(word) for word in words} - {None}
+    rest = [word for word in words if not split_name(word) and word not in {"set", "data", "images", "split"}]
+    return splits.pop() if len(splits) == 1 else None, " ".join(rest)

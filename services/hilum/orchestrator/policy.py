@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import scipy
@@ -18,6 +18,7 @@ Attention = Literal[
 ]
 
 _FALSE_ALARM_SHARES = {"shortcuts": 0.5, "histograms": 0.15, "confounders": 0.15, "attention": 0.1, "segmentation": 0.1}
+_MOST_UNIDENTIFIED = 0.05
 _OUTSIDE_THE_LUNGS = re.compile(
     r"cardiomegaly|cardiomediastin|mediastin|fracture|hernia|device|pacemaker|aort|scoliosis|pneumoperitoneum|subcutaneous"
     r"|goit(er|re)|catheter|\btube\b"
@@ -50,8 +51,15 @@ def judge_duplicates(policy: Policy, *, usable: int, removable: int, label_confl
     return "warn" if removable else "pass"
 
 
-def judge_leakage(policy: Policy, *, usable: int, leaked: int) -> Status:
-    return "fail" if leaked > policy.leaked_fail * usable else "warn" if leaked else "pass"
+def judge_leakage(
+    policy: Policy, *, usable: int, leaked: int, doubtful: int, unidentified: int, compared: bool
+) -> Status:
+    """In images: `doubtful` ones have a suspect identifier, and `unidentified` ones could cross a split unseen."""
+    if leaked > policy.leaked_fail * usable:
+        return "fail"
+    if leaked or doubtful:
+        return "warn"
+    return "pass" if compared and unidentified <= _MOST_UNIDENTIFIED * usable else "not_assessed"
 
 
 def judge_shortcut(policy: Policy, outside: Estimate, targets: int) -> Status:
@@ -70,10 +78,18 @@ def images_to_settle(policy: Policy, outside: Estimate, images: int, targets: in
     return int(float(f"{images * max(min(to_pass, to_alarm), 1.1) ** 2 * 1.1:.2g}"))
 
 
-def verdict(policy: Policy, statuses: Mapping[str, Status], selected: Collection[str]) -> Verdict:
+def unsettled(policy: Policy, statuses: Mapping[str, Status], named: Sequence[str]) -> list[str]:
+    """The checks without which there is no verdict. `named` are those of `--checks`, which waives the rest."""
+    if named and all(statuses[name] == "not_assessed" for name in named):
+        return list(named)
+    required = [name for name in policy.required if name in statuses or not named]
+    return [name for name in required if statuses.get(name, "not_assessed") == "not_assessed"]
+
+
+def verdict(policy: Policy, statuses: Mapping[str, Status], named: Sequence[str]) -> Verdict:
     if "fail" in statuses.values():
         return "fail"
-    if any(statuses[name] == "not_assessed" for name in policy.required if name in selected):
+    if unsettled(policy, statuses, named):
         return "inconclusive"
     return "warn" if "warn" in statuses.values() else "pass"
 

@@ -9,9 +9,10 @@ from hilum.domain.arrays import Array
 from hilum.domain.copies import Difference
 from hilum.domain.manifest import COLOURED_MARKS, USABLE, Target
 from hilum.ingestion.duplicates.pairs import Pictures
-from hilum.stats.grouping import components, pairs_sharing, partition, seeded_ranks
+from hilum.stats.grouping import components, pairs_sharing, seeded_ranks
+from hilum.stats.splitting import FREE, TEST, TRAIN, VAL, stable_split
 
-SPLIT_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+_PARTS = {"train": TRAIN, "val": VAL, "test": TEST}
 _AS_TYPICAL = 0.1
 _LOSSY = ("JPEG", "WEBP")
 
@@ -89,21 +90,24 @@ def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFram
     )
 
 
+def _joined_by(rows: pl.DataFrame, *columns: str) -> Array:
+    return components(rows.height, np.concatenate([pairs_sharing(rows[column].to_list()) for column in columns]))
+
+
 def _suggest_split(rows: pl.DataFrame, targets: Sequence[Target], seed: int) -> pl.DataFrame:
-    links = [pairs_sharing(rows[column].to_list()) for column in ("copy_of", "patient", "series")]
-    groups = components(rows.height, np.concatenate(links))
     ranks = seeded_ranks(rows["key"], seed)
     classes = [pl.col(target.column).fill_null(0) == 1 for target in targets]
-    strata = rows.select(
-        pl.concat_list(
-            *classes,
-            ~pl.any_horizontal(pl.col("key").is_null(), *classes) & pl.col("label").is_not_null(),
-            pl.col("label").is_null(),
-        )
+    unlabelled = pl.col("label").is_null()
+    controls = ~pl.any_horizontal(unlabelled, *classes)
+    strata = rows.select(pl.concat_list(*classes, controls, unlabelled)).to_series().to_list()
+    counted = np.array(strata, float).reshape(rows.height, -1) * rows["keep"].to_numpy()[:, None]
+    earlier = rows["earlier_split"].replace_strict(_PARTS, default=FREE).fill_null(FREE).to_numpy()
+    parts = stable_split(_joined_by(rows, "copy_of", "may_be_patient"), counted, ranks, earlier)
+    return rows.with_columns(
+        group=_joined_by(rows, "copy_of", "patient", "study", "series"),
+        rank=ranks,
+        suggested_split=np.array(list(_PARTS))[parts],
     )
-    counted = np.array(strata.to_series().to_list(), float).reshape(rows.height, -1) * rows["keep"].to_numpy()[:, None]
-    parts = partition(groups, counted, ranks, list(SPLIT_SHARES.values()))
-    return rows.with_columns(group=groups, rank=ranks, suggested_split=np.array(list(SPLIT_SHARES))[parts])
 
 
 def group_copies(

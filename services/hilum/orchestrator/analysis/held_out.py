@@ -7,6 +7,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
 from hilum.domain.manifest import USABLE, Manifest, Target
 from hilum.domain.model import UNNAMED_CLASSES, Model
+from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.wording import count, quoted, spelling
 from hilum.orchestrator.cohort import varied_first
 from hilum.orchestrator.context import Context
@@ -48,31 +49,38 @@ def class_columns(model: Model, manifest: Manifest) -> dict[Target, int]:
 
 def with_parts(rows: pl.DataFrame, seen: dict[str, list[str]]) -> pl.DataFrame:
     """Each labelled row's `part`. The dataset's own split is respected, and so is the model's record of its images."""
-    rows = rows.filter(LABELLED)
+    rows = rows.with_columns(role=split_roles(rows)).filter(LABELLED)
     learnt, chosen_on = (pl.col("pixel_digest").is_in(seen[role]) for role in ("train", "val"))
-    splits = set(rows["split"].drop_nulls())
-    if "test" in splits or ("train" in splits and len(splits) > 1):
-        kept_apart = pl.col("split") == "test" if "test" in splits else pl.col("split") != "train"
-        otherwise = pl.when(kept_apart).then(pl.lit(HELD_OUT)).otherwise(pl.col("split").fill_null("no split"))
+    roles, role = set(rows["role"].drop_nulls()), pl.col("role")
+    if "test" not in roles and not rows.select(learnt.any()).item():
+        require_placed(rows["split"])
+    if "test" in roles or ("train" in roles and "val" in roles):
+        kept_apart = role == ("test" if "test" in roles else "val")
+        otherwise = pl.when(kept_apart).then(pl.lit(HELD_OUT)).otherwise(role.fill_null("no split"))
+    elif "train" in roles and rows["role"].null_count():
+        otherwise = pl.when(role.is_null()).then(pl.lit(HELD_OUT)).otherwise(role)
     else:
         otherwise = (
             pl.when((learnt | chosen_on).any().over("group")).then(pl.lit("related")).otherwise(pl.lit(HELD_OUT))
         )
     part = pl.when(learnt).then(pl.lit("train")).when(chosen_on).then(pl.lit("val")).otherwise(otherwise)
-    if "val" in splits and not rows.select((part == HELD_OUT).any()).item():  # there is nothing better
-        part = pl.when(~learnt & (pl.col("split") == "val")).then(pl.lit(HELD_OUT)).otherwise(part)
-    return rows.with_columns(part=part).with_columns(leaked=(pl.col("part") == "train").any().over("group"))
+    if "val" in roles and not rows.select((part == HELD_OUT).any()).item():  # there is nothing better
+        part = pl.when(~learnt & (role == "val")).then(pl.lit(HELD_OUT)).otherwise(part)
+    rows = rows.with_columns(part=part).drop("role")
+    return rows.with_columns(leaked=(pl.col("part") == "train").any().over("group"))
 
 
 def describe_held_out(rows: pl.DataFrame, model: Model | None) -> str:
     """`rows` are the held-out ones."""
-    images, splits = count(rows.height, "image"), set(rows["split"].drop_nulls())
-    if splits == {"test"}:
+    images, roles = count(rows.height, "image"), set(split_roles(rows).drop_nulls())
+    if roles == {"test"}:
         return f"the {images} of the test split"
-    if splits == {"val"}:
+    if roles == {"val"}:
         return f"the {images} of the validation split; if it was chosen on them, the figures flatter it"
     if model and model.seen:
         return f"{images} that it was neither trained nor chosen on"
+    if roles == {"train"}:
+        return f"the {images} of the training split; if it was trained on them, the figures flatter it"
     return f"all {images}; if it was trained on any of them, the figures flatter it"
 
 

@@ -10,6 +10,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
 from hilum.domain.manifest import Manifest
 from hilum.domain.model import Model
+from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.wording import count, quoted, spelling
 from hilum.imaging.regions import OCCLUSIONS
 from hilum.orchestrator.analysis.held_out import FRAMED, LABELLED, class_columns
@@ -62,10 +63,12 @@ def _divided(rows: pl.DataFrame, manifest: Manifest, roles: Sequence[str]) -> pl
 
 
 def _with_roles(rows: pl.DataFrame, manifest: Manifest) -> pl.DataFrame:
-    splits = set(rows["split"].drop_nulls())
-    if not splits & {"val", "test"} and (splits <= {"train"} or "train" not in splits):
+    splits = set(split_roles(rows).drop_nulls())
+    if not splits >= {"train", "test"}:  # with both, the images of any other split are simply not used
+        require_placed(rows["split"])
+    if splits <= {"train"}:
         return _divided(rows, manifest, list(_ROLES))
-    rows = rows.with_columns(role="split")
+    rows = rows.with_columns(role=split_roles(rows))
     if "train" not in splits:
         rows = rows.with_columns(pl.col("role").fill_null("train"))
     training = rows.filter(role="train")
@@ -110,7 +113,8 @@ def for_ensemble(workspace: Workspace, manifest: Manifest, models: Sequence[Mode
     _classes(manifest)
     rows, seen = _labelled(workspace, manifest), list(map(workspace.seen_by, models))
     learnt, chosen_on = (pl.col("pixel_digest").is_in([d for s in seen for d in s[role]]) for role in ("train", "val"))
-    if rows["split"].is_in(list(_ROLES)).any() or rows.select((learnt | chosen_on).any()).item():
+    has_splits = rows["split"].drop_nulls().n_unique() > 1 or split_roles(rows).count() > 0
+    if has_splits or rows.select((learnt | chosen_on).any()).item():
         rows = _with_roles(rows, manifest)
     else:  # a dataset that none of the models has seen, and that has no split, is all for validation
         rows = rows.with_columns(role=pl.lit("val"))

@@ -11,6 +11,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
 from hilum.domain.manifest import Target
 from hilum.domain.model import UNNAMED_CLASSES
+from hilum.domain.splits import split_roles
 from hilum.domain.wording import count, listing, spelling
 from hilum.ingestion.steps import Scores
 from hilum.orchestrator.analysis.held_out import (
@@ -34,6 +35,10 @@ class Scored:
     """The manifest's, with `part`, `leaked`, `score`, and `called`, which is null without a threshold."""
     are_probabilities: bool
     seed: int
+    unscored: int
+    """Held-out images that have an answer but no score."""
+    may_have_learnt: bool
+    """Nothing else could be held out, so it is judged on the dataset's training split."""
 
     def where(self, condition: pl.Expr) -> "Scored":
         return replace(self, rows=self.rows.filter(condition))
@@ -58,7 +63,13 @@ class Scored:
 
 
 def _scored(
-    context: Context, name: str, rows: pl.DataFrame, scores: dict[Target, Array], winners: dict[Target, Array]
+    context: Context,
+    name: str,
+    rows: pl.DataFrame,
+    scores: dict[Target, Array],
+    winners: dict[Target, Array],
+    *,
+    lists_its_images: bool = False,
 ) -> Iterator[Scored]:
     """`winners` says where each class is the likeliest, if the classes exclude each other."""
     threshold = context.options.threshold
@@ -75,7 +86,11 @@ def _scored(
         known = rows.with_columns(is_case.cast(pl.Int8).alias(target.column), score=values, called=called).filter(
             pl.col(target.column).is_not_null()
         )
-        yield Scored(name, target, known.filter(pl.col("score").is_not_nan()), bounded, context.options.seed)
+        scored = known.filter(pl.col("score").is_not_nan())
+        judged = scored.filter(part=HELD_OUT)
+        unscored = known.filter(part=HELD_OUT).height - judged.height
+        may_have_learnt = not lists_its_images and "train" in set(split_roles(judged))
+        yield Scored(name, target, scored, bounded, context.options.seed, unscored, may_have_learnt)
 
 
 def of_model(context: Context, study: ModelStudy) -> tuple[list[Scored], list[str]]:
@@ -96,7 +111,14 @@ def of_model(context: Context, study: ModelStudy) -> tuple[list[Scored], list[st
         notes.append(f"Its card does not say so, but Hilum took it that {listing(assumed)}.")
     if unknown := [target.positive for target in context.manifest.labelling.targets if target not in columns]:
         notes.append(f"It has no output for {listing(unknown)}.")
-    return list(_scored(context, model.name, rows, scores, winners)), notes
+    return list(_scored(context, model.name, rows, scores, winners, lists_its_images=bool(model.seen))), notes
+
+
+def _best_of_the_rest(rows: pl.DataFrame, has_score: pl.Expr) -> pl.DataFrame:
+    """Scores that leave out the held-out images are judged on the validation split, or else as they are."""
+    if rows.filter(has_score, part="val").height:
+        return rows.filter(pl.col("part") != HELD_OUT).with_columns(pl.col("part").replace("val", HELD_OUT))
+    return rows.filter(has_score).with_columns(part=pl.lit(HELD_OUT), leaked=False)
 
 
 def of_table(context: Context, table: Scores) -> tuple[list[Scored], list[str]]:
@@ -107,17 +129,16 @@ def of_table(context: Context, table: Scores) -> tuple[list[Scored], list[str]]:
     has_score = pl.col("given").list.drop_nulls().list.len().fill_null(0) > 0
     if rows.filter(has_score).is_empty():
         raise InputError(f"{table.name} has a score for no labelled image")
-    if rows.filter(has_score, part=HELD_OUT).is_empty():  # scores for another split alone are judged as they are
-        rows = rows.filter(has_score).with_columns(part=pl.lit(HELD_OUT), leaked=False)
+    if rows.filter(has_score, part=HELD_OUT).is_empty():
+        rows = _best_of_the_rest(rows, has_score)
     notes, unscored = list(table.notes), rows.filter(~has_score, part=HELD_OUT)
-    rows = rows.filter(has_score)
-    notes.append(f"The scores are judged on {describe_held_out(rows.filter(part=HELD_OUT), None)}.")
+    notes.append(f"The scores are judged on {describe_held_out(rows.filter(has_score, part=HELD_OUT), None)}.")
     if unscored.height:
         by_class = listing(f"{size:,} {label}" for label, size in sorted(unscored["label"].value_counts().rows()))
         notes.append(
             f"{count(unscored.height, 'image has', 'images have')} no score ({by_class}), which can bias every figure."
         )
-    values = np.array(rows["given"].to_list(), float).reshape(-1, len(targets))
+    values = np.array([given or [None] * len(targets) for given in rows["given"].to_list()], float)
     complete = (
         len(targets) == len(context.manifest.labelling.targets) > 1 and not context.manifest.labelling.multi_label
     )

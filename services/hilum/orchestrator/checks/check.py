@@ -47,6 +47,8 @@ class Check:
     uses: Use = Use(0)  # noqa: RUF009
     views: tuple[str, ...] = ()
     subject: Literal["dataset", "model"] = "dataset"
+    doubt: str | None = None
+    """In place of `trouble`, if that would claim too much when the check only warns."""
 
 
 def bar(name: str, estimate: Estimate, tone: Tone = "muted") -> Bar:

@@ -1,5 +1,7 @@
 """Does anything that is tested on also appear in training?"""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from hilum.domain.evidence import Gallery, Grid, Strip
@@ -60,71 +62,164 @@ def _suggested_split(rows: pl.DataFrame) -> Grid:
     )
 
 
-def measure(context: Context) -> Finding:
-    rows = context.usable
-    has_splits = rows["split"].drop_nulls().str.split(SPLIT_SEPARATOR).explode().drop_nulls().n_unique() > 1
-    has_patients, has_others = rows["patient"].count() > 0, bool(rows["searched_elsewhere"].any())
-    copies = _crossing(rows, pl.coalesce(-pl.col("duplicate_group").cast(pl.Int64), pl.col("row").cast(pl.Int64)))
-    patients, shared = _crossing(rows, pl.col("patient")), rows.drop_nulls("elsewhere")
-    others = listing(shared["elsewhere"].unique().sort())
-    leaks = [
-        (copies.height, has_splits, "image has a copy in another split", "images have a copy in another split"),
-        (
-            patients["patient"].n_unique(),
-            has_splits and has_patients,
-            "patient is in several splits",
-            "patients are in several splits",
-        ),
-        (
-            shared.height,
-            has_others,
-            f"image is also in {others}",
-            f"images are also in {others}",
-        ),
+@dataclass(frozen=True)
+class Leaks:
+    """The rows that leak in each way."""
+
+    copies: pl.DataFrame
+    patients: pl.DataFrame
+    studies: pl.DataFrame
+    """Of no known patient."""
+    elsewhere: pl.DataFrame
+    suspected: pl.DataFrame
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Leaks":
+        copies = _crossing(rows, pl.coalesce(-pl.col("duplicate_group").cast(pl.Int64), pl.col("row").cast(pl.Int64)))
+        patients = _crossing(rows, pl.col("patient"))
+        studies = _crossing(rows.filter(pl.col("patient").is_null()), pl.coalesce("study", "series"))
+        explained = pl.concat([patients["may_be_patient"], studies["may_be_patient"]]).implode()
+        suspected = _crossing(rows, pl.col("may_be_patient")).filter(~pl.col("may_be_patient").is_in(explained))
+        suspected = suspected.filter(pl.len().over("may_be_patient") > 1)
+        return cls(copies, patients, studies, rows.drop_nulls("elsewhere"), suspected)
+
+    @property
+    def across_splits(self) -> set[int]:
+        return {*self.copies["row"], *self.patients["row"], *self.studies["row"]}
+
+
+def _found(leaks: Leaks) -> list[str]:
+    others = listing(leaks.elsewhere["elsewhere"].unique().sort())
+    kinds = [
+        (leaks.copies.height, "image has a copy in another split", "images have a copy in another split"),
+        (leaks.patients["patient"].n_unique(), "patient is in several splits", "patients are in several splits"),
+        (leaks.studies["unit"].n_unique(), "study is in several splits", "studies are in several splits"),
+        (leaks.elsewhere.height, f"image is also in {others}", f"images are also in {others}"),
     ]
-    leaked = len({*copies["row"], *patients["row"], *shared["row"]})
-    finding = Finding(
-        status=judge_leakage(context.policy, usable=rows.height, leaked=leaked),
-        summary=listing(count(size, one, many) for size, _, one, many in leaks if size) + ".",
-        metrics={
-            name: size if measured else None for name, (size, measured, _, _) in zip(CHECK.metrics, leaks, strict=True)
-        },
+    return [count(size, one, many) for size, one, many in kinds if size]
+
+
+def _ruled_out(rows: pl.DataFrame, *, has_splits: bool, vouches_for_patients: bool) -> list[str]:
+    clauses = []
+    if has_splits and vouches_for_patients:
+        clauses.append("no image or patient is in two splits")
+    elif has_splits:
+        clauses.append("no image is in two splits")
+    if rows["searched_elsewhere"].any():
+        clauses.append("no image is in the other datasets")
+    return clauses
+
+
+def _add_dismissed(finding: Finding, rows: pl.DataFrame) -> None:
+    dismissed = rows.drop_nulls("patient_problem")
+    reasons = listing(dismissed["patient_problem"].unique().sort(), last="or")
+    finding.summary += (
+        f" A patient identifier with {reasons} cannot be one person, so the patient of "
+        f"{count(dismissed.height, 'image')} is treated as unknown."
     )
-    if not has_splits and not has_others:
-        finding.status, finding.summary = (
-            "not_assessed",
-            "Not assessed: the dataset has no splits, and --against names no other dataset.",
+    finding.advice.append(
+        "Ask the sender for the true patient identifiers of those images; images.csv gives them no 'patient'."
+    )
+    finding.evidence.append(
+        Grid(
+            title="Images whose identifier cannot be one person",
+            caption=f"The first {_SHOWN} of {dismissed.height:,}." if dismissed.height > _SHOWN else "",
+            identifying=True,
+            columns=["File", "Its identifier has"],
+            rows=list(map(list, dismissed.sort("path").select("path", "patient_problem").head(_SHOWN).rows())),
         )
-    elif not leaked:
-        clean = [f"no image {'or patient ' * has_patients}is in two splits"] * has_splits + [
-            "no image is in the other datasets"
-        ] * has_others
-        finding.summary = listing(clean).capitalize() + (
-            "; patient leakage was not assessed." if has_splits and not has_patients else "."
-        )
-    if copies.height or patients.height:
+    )
+
+
+def _add_suspected(finding: Finding, suspected: pl.DataFrame) -> None:
+    patients = count(suspected["may_be_patient"].n_unique(), "patient")
+    if suspected.select(pl.col("source").n_unique().over("may_be_patient").max()).item() > 1:
+        why = "separate datasets use the same identifier, and Hilum cannot tell whether they mean the same person"
+    else:
+        why = "the table tells patients apart whose DICOM headers, or whose identifiers but for spelling, are the same"
+    finding.summary += f" {patients} may be in several splits: {why}."
+    finding.advice.append(
+        "Find out whether those are the same people. If they are, or to be safe, use 'suggested_split' from "
+        "images.csv, which keeps them together."
+    )
+
+
+def _add_evidence(finding: Finding, context: Context, leaks: Leaks) -> None:
+    if leaks.across_splits:
         finding.advice.append("Replace the split with 'suggested_split' from images.csv, and measure any model again.")
-    if (groups := copies["duplicate_group"].drop_nulls().unique(maintain_order=True)).len():
-        finding.evidence.append(
-            Gallery(
-                title="Copies on both sides of a split",
-                strips=[group_strip(context, group) for group in groups.head(_SHOWN)],
-            )
-        )
-    if shared.height:
+    if (groups := leaks.copies["duplicate_group"].drop_nulls().unique(maintain_order=True)).len():
+        strips = [group_strip(context, group) for group in groups.head(_SHOWN)]
+        finding.evidence.append(Gallery(title="Copies on both sides of a split", strips=strips))
+    if leaks.elsewhere.height:
         finding.advice.append(
             "Do not call either dataset external to the other until the shared images are gone; their 'keep' is false."
         )
-        finding.evidence.append(_elsewhere_gallery(context, shared))
-    if not has_patients:
-        finding.notes.append(
+        finding.evidence.append(_elsewhere_gallery(context, leaks.elsewhere))
+
+
+def _notes(rows: pl.DataFrame, *, has_splits: bool) -> list[str]:
+    notes = []
+    if not rows["patient"].count():
+        notes.append(
             "No patient identifiers were given, so patient leakage was not assessed and the suggested split may leak. "
             "Use --patient-column, or --patient-pattern if file names hold them."
         )
     elif unknown := rows["patient"].null_count():
-        finding.notes.append(
-            f"{count(unknown, 'image has', 'images have')} no patient identifier, and may leak unseen."
+        notes.append(f"{count(unknown, 'image has', 'images have')} no patient identifier, and may leak unseen.")
+    if has_splits and (unsplit := rows["split"].null_count()):
+        notes.append(f"{count(unsplit, 'image is', 'images are')} in no split, and so could not be compared.")
+    if moved := rows.filter(pl.col("earlier_split") != pl.col("suggested_split")).height:
+        notes.append(
+            f"{count(moved, 'image has', 'images have')} left the split that the earlier images.csv gave, to join "
+            "a patient or a copy that a model may have learnt from."
         )
+    return notes
+
+
+def _add_uncompared(finding: Finding, rows: pl.DataFrame, *, has_splits: bool) -> None:
+    unknown = rows["patient"].null_count()
+    if has_splits and unknown == rows.height:
+        finding.summary += " Without patient identifiers, patient leakage was not assessed."
+    elif has_splits and unknown > rows["patient_problem"].count():
+        finding.summary += f" For {count(unknown, 'image')} with no identifier, patient leakage was not assessed."
+    if has_splits and rows.drop_nulls("patient")["source"].n_unique() > 1:
+        finding.summary += " Patients were compared only within each source, since each may number its own."
+    if rows["searched_elsewhere"].any():
+        finding.summary += " Only images were compared with the other datasets, and not patients."
+
+
+def measure(context: Context) -> Finding:
+    rows = context.usable
+    has_splits = rows["split"].drop_nulls().str.split(SPLIT_SEPARATOR).explode().drop_nulls().n_unique() > 1
+    has_others = bool(rows["searched_elsewhere"].any())
+    leaks, dismissed = Leaks.of(rows), rows["patient_problem"].count()
+    status = judge_leakage(
+        context.policy,
+        usable=rows.height,
+        leaked=len(leaks.across_splits | set(leaks.elsewhere["row"])),
+        doubtful=leaks.suspected.height + dismissed,
+        unidentified=rows["patient"].null_count() if has_splits else 0,
+        compared=has_splits or has_others,
+    )
+    clauses = _found(leaks) or _ruled_out(rows, has_splits=has_splits, vouches_for_patients=status == "pass")
+    summary = listing(clauses) or "not assessed: the dataset has no splits, and --against names no other dataset"
+    has_patients = rows["patient"].count() > 0
+    finding = Finding(
+        status=status,
+        summary=f"{summary[0].upper()}{summary[1:]}.",
+        metrics={
+            "images_across_splits": leaks.copies.height if has_splits else None,
+            "patients_across_splits": leaks.patients["patient"].n_unique() if has_splits and has_patients else None,
+            "images_in_other_datasets": leaks.elsewhere.height if has_others else None,
+        },
+        notes=_notes(rows, has_splits=has_splits),
+    )
+    _add_evidence(finding, context, leaks)
+    if dismissed:
+        _add_dismissed(finding, rows)
+    if leaks.suspected.height:
+        _add_suspected(finding, leaks.suspected)
+    _add_uncompared(finding, rows, has_splits=has_splits)
     finding.evidence.append(_suggested_split(rows))
     return finding
 
@@ -136,4 +231,5 @@ CHECK = Check(
     measure,
     ("images_across_splits", "patients_across_splits", "images_in_other_datasets"),
     needs=("duplicates",),
+    doubt="images or patients may leak between splits or datasets",
 )

@@ -21,6 +21,7 @@ from hilum.stats.auc import Estimate, auc_within
 
 _MEASURES = ("auc", "accuracy", "f1", "balanced_accuracy", "sensitivity", "specificity", "brier", "calibration_error")
 _MIN_COMPARED_SHARE = 0.1
+_MOST_UNSCORED = 0.05
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,31 @@ def _confounded(context: Context, scored: Scored, auc: Estimate) -> list[tuple[s
     return [(f"within one {name} it falls to {within[name]:.2f}", advice)]
 
 
+def _unfair_test(context: Context, scored: Scored) -> list[tuple[str, str]]:
+    """Ways in which the images that the figures come from could flatter the model."""
+    concerns = []
+    if scored.unscored > _MOST_UNSCORED * (scored.unscored + scored.rows.height):
+        clause = f"{count(scored.unscored, 'more image has', 'more images have')} no score"
+        concerns.append((clause, "Give a score for every image, since the missing ones may be the hard ones."))
+    if scored.may_have_learnt:
+        clause = "these images are in the dataset's training split"
+        concerns.append((clause, "Unless the model was trained on other data, judge it on the test split."))
+    clean = scored.where(~pl.col("leaked"))
+    passes_without_leaks = clean.auc is not None and judge_performance(context.policy, clean.auc) == "pass"
+    if clean.rows.height < scored.rows.height and not passes_without_leaks:
+        leaked = count(scored.rows.height - clean.rows.height, "of them has", "of them have")
+        clause = f"{leaked} a copy or a patient in training, and the rest do not show that the model works"
+        concerns.append((clause, "Train and judge the model again on 'suggested_split' from images.csv."))
+    return concerns
+
+
 def _judge(context: Context, everything: Scored) -> Judged | None:
     scored = everything.where(pl.col("part") == HELD_OUT)
     if scored.auc is None or _smaller_class(scored) < MIN_PATIENTS_TO_PRINT:
         return None
     subgroups = _subgroups(context, scored)
-    concerns = _confounded(context, scored, scored.auc) + _weak_subgroup(context, scored, subgroups)
+    concerns = _unfair_test(context, scored)
+    concerns += _confounded(context, scored, scored.auc) + _weak_subgroup(context, scored, subgroups)
     status = worst([judge_performance(context.policy, scored.auc), "warn" if concerns else "pass"])
     return Judged(everything, scored, scored.auc, subgroups, concerns, status)
 
@@ -188,4 +208,5 @@ CHECK = Check(
     lists=("models", "attributes", "splits"),
     uses=Use.COPIES | Use.MODELS,
     subject="model",
+    doubt="the model is weak, or these images do not show that it works for everyone",
 )

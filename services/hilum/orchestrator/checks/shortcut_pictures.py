@@ -16,17 +16,21 @@ from hilum.orchestrator.context import Context, Sample
 from hilum.orchestrator.steps import OutsideFit
 
 _PER_ROW = 6
+_GREY = 120
 
 
 def where_it_shows(context: Context, sample: Sample, location: Location) -> Gallery:
-    """Averages of at least ten patients, so they identify no one."""
+    """A name on every film of a class is legible in their average, so an anonymous report draws only the lungs."""
     workspace, shown = context.workspace, cells_to_pixels(context.outside_cells)
-    images, positive = workspace.pictures(sample.rows["key"]), sample.design.positive
-    drawn = [
-        (pictures.in_colour(images[side].mean(0)), f"The average {name} image")
-        for side, name in ((positive, sample.target.positive), (~positive, sample.target.negative))
-    ]
-    average, excess = pictures.veiled(pictures.in_colour(images.mean(0)), shown), location.aucs - 0.5
+    drawn = []
+    if context.options.anonymous:
+        backdrop = _GREY + _GREY * workspace.masks(sample.rows["mask_key"]).mean(0)
+    else:
+        images, positive = workspace.pictures(sample.rows["key"]), sample.design.positive
+        backdrop = images.mean(0)
+        for side, name in ((positive, sample.target.positive), (~positive, sample.target.negative)):
+            drawn.append((pictures.in_colour(images[side].mean(0)), f"The average {name} image"))
+    average, excess = pictures.veiled(pictures.in_colour(backdrop), shown), location.aucs - 0.5
     caption = (
         f"The probe saw only the {percent(shown.mean())} of the frame that is hardly ever lung: the same region "
         "in every image."
@@ -41,7 +45,9 @@ def where_it_shows(context: Context, sample: Sample, location: Location) -> Gall
     else:
         drawn.append((average, "No single spot gives the label away"))
     strips = [Strip(tiles=[pictures.tile(workspace, picture, label)]) for picture, label in reversed(drawn)]
-    return Gallery(title="Where", caption=caption, identifying=False, size="large", strips=strips)
+    return Gallery(
+        title="Where", caption=caption, identifying=not context.options.anonymous, size="large", strips=strips
+    )
 
 
 def most_reliant(context: Context, sample: Sample, fit: OutsideFit) -> Gallery:

@@ -1,0 +1,35 @@
+"""Each image's sex and age, as far as a table or a header plainly gives them."""
+
+import json
+import re
+
+import polars as pl
+
+from hilum.ingestion.tables.columns import squash
+
+_SEX_COLUMN = re.compile(r"(patients?)?(sex|gender)|geschlecht|sexe|sexo|sesso")
+_AGE_COLUMN = re.compile(r"(patients?)?age((in)?years)?|alter|edad|idade")
+_SEXES = {"f": "F", "female": "F", "w": "F", "woman": "F", "m": "M", "male": "M", "man": "M"}
+_YEARS = re.compile(r"(\d{1,3})([.,]\d+)? ?y?", re.IGNORECASE)
+_OLDEST = 120
+
+
+def _sex_and_age(values: str | None) -> tuple[str | None, int | None]:
+    sex, age = None, None
+    for name, value in json.loads(values or "{}").items():
+        if _SEX_COLUMN.fullmatch(squash(name)):
+            sex = _SEXES.get(value.casefold())
+        elif _AGE_COLUMN.fullmatch(squash(name)) and (years := _YEARS.fullmatch(value)) and int(years[1]) <= _OLDEST:
+            age = int(years[1])
+    return sex, age
+
+
+def demographics(rows: pl.DataFrame) -> pl.DataFrame:
+    """`sex` (F or M) and `age` (years), from the table or else from the header."""
+    schema = {"sex": pl.String, "age": pl.Int64}
+    sides = []
+    for column in ("table_values", "header_values"):
+        read = {values: _sex_and_age(values) for values in rows[column].unique()}
+        sides.append(pl.DataFrame([read[values] for values in rows[column]], schema, orient="row"))
+    table, header = sides
+    return table.select(pl.col(name).fill_null(header[name]) for name in schema)
