@@ -157,7 +157,11 @@ def test_a_class_outside_the_lungs_does_not_set_the_rest_apart(demo, tmp_path):
         demo[0], tmp_path, lambda n, row: {"label": "hernia" if row["scanner"] == "B" else f"plain{coins[n]}"}
     )
     shortcuts = audit(demo[0], labels=table, checks="shortcuts")[0].checks["shortcuts"]
-    assert {finding["status"] for finding in shortcuts.findings} <= {"pass", "not_assessed"}
+    each = {finding["finding"]: finding for finding in shortcuts.findings}
+    assert "outside the lungs" in each["hernia"]["reason"]
+    # With the stamped films among "the rest", these would be near 0.8.
+    assert [each[name]["auc_outside"] < 0.65 for name in ("plain0", "plain1")] == [True, True]
+    assert shortcuts.metrics["images"] <= sum(row["scanner"] == "A" for row in read_rows(table))
 
 
 def test_disease_inside_the_lungs_passes(honest):
@@ -226,7 +230,13 @@ def test_report_json_keeps_the_contract(demo):
     assert report["schema_version"] == 1
     assert report["dataset"]["classes"] == {"normal": 123, "pneumonia": 123}
     assert CHECKS.keys() - report["checks"].keys() == {"performance", "external", "drift"}
-    assert all(found["metrics"].keys() >= set(CHECKS[name].metrics) for name, found in report["checks"].items())
+    unmeasured = {
+        f"{name}.{metric}"
+        for name, found in report["checks"].items()
+        for metric, value in found["metrics"].items()
+        if value is None
+    }
+    assert unmeasured == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted"}
     assert hilum.Report.model_validate(report) == demo[2]
 
 
@@ -239,7 +249,7 @@ def test_the_page_is_one_small_offline_file(demo):
 
 def test_an_anonymous_report_has_no_names_and_no_single_patients_pictures(demo, tmp_path):
     report = hilum.audit(demo[0], anonymous=True, out=tmp_path)
-    assert len(report.images) == 3  # the averages
+    assert len(report.images) == 1  # the map of the shortcut
     assert all(".png" not in (tmp_path / name).read_text() for name in ("report.html", "report.json"))
 
 

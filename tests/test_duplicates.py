@@ -141,12 +141,16 @@ def test_leakage_says_what_it_could_not_assess(tmp_path):
 
 
 def test_the_approximate_index_finds_what_the_exact_one_does(monkeypatch):
+    """The copies are about as unlike as a candidate may be, so that most lie in another cell of the index."""
     rng = np.random.default_rng(0)
-    vectors = np.tile(rng.normal(size=(4000, 128)), (2, 1)) + rng.normal(0, 0.4, (8000, 128))
+    vectors = np.tile(rng.normal(size=(4000, 128)), (2, 1)) + rng.normal(0, 0.75, (8000, 128))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    exact = set(map(tuple, shortlist.shortlist(vectors, np.arange(8000))[0]))
     monkeypatch.setattr(shortlist, "EXACT_SEARCH_UP_TO", 0)
-    pairs, _ = shortlist.shortlist(vectors, np.arange(8000))
-    assert pairs.tolist() == [[first, first + 4000] for first in range(4000)]
+    approximate = set(map(tuple, shortlist.shortlist(vectors, np.arange(8000))[0]))
+    assert len(exact) > 3500
+    assert approximate < exact  # it misses a few, so it is not the exact search again
+    assert len(approximate) > 0.99 * len(exact)
 
 
 def test_pruned_pixel_cosines_equal_those_of_all_pairs():

@@ -1,4 +1,5 @@
 import os
+import shutil
 from collections import Counter
 
 import pytest
@@ -68,12 +69,15 @@ def test_only_unseen_images_are_computed(dataset, store, work):
 
 
 def test_files_are_decoded_again_only_when_their_traces_are_first_needed(dataset, store, work):
-    decoded = []
+    decoded, reports = [], []
     for checks in ("duplicates", "segmentation", "shortcuts", "duplicates"):
-        report = hilum.audit(dataset, checks=checks)
+        reports.append(hilum.audit(dataset, checks=checks))
         decoded.append(work.pop("decoded", 0))
-        assert report.checks[checks].metrics
     assert decoded == [24, 0, 24, 0]
+    shutil.rmtree(store / "cache")
+    at_once = hilum.audit(dataset, checks="shortcuts")
+    assert at_once.checks["shortcuts"].metrics["auc_outside"] is not None
+    assert (reports[2], reports[3]) == (at_once, reports[0])
 
 
 def test_a_changed_file_is_noticed_even_with_its_old_size_and_time(tmp_path):
