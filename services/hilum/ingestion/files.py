@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hilum.domain.errors import UnreadableImageError
 from hilum.imaging.sniff import HEAD_BYTES, image_format
+from hilum.ingestion.mask_files import find_masks
 from hilum.ingestion.source import Source
 from hilum.ingestion.walking import is_hidden
 
@@ -12,10 +13,7 @@ IMAGE_SUFFIX = re.compile(
     r"\.(png|jpe?g|jfif|jp2|j2k|tiff?|bmp|webp|gif|dcm|dicom|dic|ima|nii|nii\.gz|nrrd|mh[ad]|hei[cf]|avif)$",
     re.IGNORECASE,
 )
-MASK_FOLDER = re.compile(r".*masks?|(lungs?[ _-]?)?segmentations?", re.IGNORECASE)
-MASK_SUFFIX = re.compile(r"[ _.-](lungs?[ _-]?)?mask$", re.IGNORECASE)
 
-_OF_SOMETHING_ELSE = re.compile(r"infection|lesion|heart|clavicle|nodule|tumou?r|opacity", re.IGNORECASE)
 _ARCHIVE_SUFFIX = re.compile(r"\.(tar|tgz|tar\.\w+|7z|rar)$", re.IGNORECASE)
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "dicomdir"}
 
@@ -25,6 +23,8 @@ class Inventory:
     images: list[str] = field(default_factory=list)
     """Files that are images, or are named as if they were."""
     masks: list[str] = field(default_factory=list)
+    mask_folders: set[str] = field(default_factory=set)
+    """The names of folders that only their content shows to hold masks."""
     others: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The status and reason of every file that is not in `images`."""
 
@@ -40,22 +40,12 @@ def _holds_image(source: Source, path: str) -> bool:
         return False
 
 
-def _mask_name(path: str, wrappers: set[str]) -> str | None:
-    """The folder or file name that marks a mask, if any does."""
-    *folders, name = without_suffix(path).split("/")
-    marked = [folder for folder in folders if MASK_FOLDER.fullmatch(folder) and folder not in wrappers]
-    return name if MASK_SUFFIX.search(name) else next(reversed(marked), None)
-
-
-def _set_masks_apart(inventory: Inventory) -> None:
-    # A folder that holds every image, such as "Lung Segmentation", is the dataset and not its masks.
-    wrappers = (
-        set.intersection(*(set(path.split("/")[:-1]) for path in inventory.images)) if inventory.images else set()
-    )
-    names = {path: _mask_name(path, wrappers) for path in inventory.images}
-    inventory.images = [path for path, name in names.items() if name is None]
-    inventory.masks = [path for path, name in names.items() if name and not _OF_SOMETHING_ELSE.search(name)]
-    inventory.others |= {path: ("ignored", "a mask") for path, name in names.items() if name}
+def _set_masks_apart(inventory: Inventory, source: Source) -> None:
+    # `hilum segment` tells x.jpg from x.png as x.jpg.png.
+    found = find_masks({path: without_suffix(without_suffix(path)) for path in inventory.images}, source.read)
+    inventory.masks, inventory.mask_folders = found.lungs, found.folders
+    inventory.others |= dict.fromkeys(sorted(found.lungs + found.others), ("ignored", "a mask"))
+    inventory.images = [path for path in inventory.images if path not in inventory.others]
 
 
 def take_inventory(source: Source) -> Inventory:
@@ -79,5 +69,5 @@ def take_inventory(source: Source) -> Inventory:
             inventory.others[path] = "ignored", "not an image"
         else:
             inventory.images.append(path)
-    _set_masks_apart(inventory)
+    _set_masks_apart(inventory, source)
     return inventory

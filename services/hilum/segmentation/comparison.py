@@ -24,6 +24,7 @@ _NEAR, _FAR = 4, 10
 _SMALL_AREA = 0.06 * SIDE**2
 """Shares are of at least this area, since at the tip of a lung a few pixels are a large share."""
 
+_ALIKE = 0.01
 _CLOSE_MISSED, _CLOSE_SHARED = 0.05, 0.75
 _MOST_MISSED = 0.2
 _MOST_MISSED_OF_DOUBTFUL = 0.5
@@ -146,6 +147,8 @@ class OwnLungs:
         if self.modality == "ct" and self.problem == NO_LUNG and area_problem(mask, "ct") == NO_LUNG:
             return Judgement(None, confirmed=True)
         fit = self._fit(mask)
+        if not self.problem and fit.error < _ALIKE and fit.shared >= _CLOSE_SHARED:
+            return Judgement(None, confirmed=True)
         if fault := self._accident(mask, fit) or self._shape_fault(mask, fit):
             return Judgement(fault)
         return self._judge_alone(mask, fit) if self.problem else self._compare(mask, fit)
@@ -207,7 +210,9 @@ class OwnLungs:
         if not wrong:
             close = fit.missed <= _CLOSE_MISSED and fit.shared >= _CLOSE_SHARED
             return Judgement(None, confirmed=close)
-        return Judgement(None if self._picture_vouches_for(mask) else self._mismatch(mask, fit))
+        if self._picture_vouches_for(mask):
+            return Judgement(None, confirmed=True)
+        return Judgement(self._mismatch(mask, fit))
 
     def _picture_vouches_for(self, mask: Array) -> bool:
         """Hilum's own mask may be the wrong one, though it looks plausible."""
