@@ -155,7 +155,18 @@ def measure(modality, sets, rng):
     print(f"{modality}, spoilt masks")
     for name, spoil in SPOILT.items():
         show(name, owns, list(map(spoil, masks)))
-    show("another image's", owns, masks[len(masks) // 2 :] + masks[: len(masks) // 2])
+    # Films from one hospital are the most alike; slices must be far enough apart to be another patient's.
+    apart = 7 if modality == "cxr" else len(masks) // 2
+    others = masks[apart:] + masks[:apart]
+    show("another image's", owns, others)
+    caught, lost = [], []
+    for first in range(10):
+        wrong = np.arange(len(masks)) % 10 == first
+        mixed = [others[at] if wrong[at] else masks[at] for at in range(len(masks))]
+        rejected = np.array(list(map(bool, faults_of(owns, mixed)[1])))
+        caught += list(rejected[wrong])
+        lost += list(rejected[~wrong])
+    print(f"  one in ten another image's: {sum(caught)} of {len(caught)} rejected, and {np.mean(lost):.1%} of the rest")
 
     started = time.process_time()
     for own in owns:

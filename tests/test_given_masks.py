@@ -125,12 +125,14 @@ def chosen(faults, confirmed=True, own_problem=None, **columns):
 
 
 def test_a_loose_fit_is_trusted_only_among_sound_masks():
-    faults, labels = [MaskFault.OTHER_LUNGS.value] * 3 + [None] * 37, ["sick"] * 5 + ["well"] * 35
+    faults, labels = [MaskFault.MIRRORED.value] * 3 + [None] * 37, ["sick"] * 5 + ["well"] * 35
     confirmed = [False] * 4 + [True] * 35 + [False]
     assert chosen(faults, confirmed)["mask_key"].to_list() == ["own"] * 3 + ["given"] * 37
     by_class = chosen(faults, confirmed, label=labels)
     assert by_class["mask_key"].to_list() == ["own"] * 4 + ["given"] * 36
     assert by_class["mask_fault"][3] == MaskFault.SUSPECT
+    mixed_up = chosen([MaskFault.OTHER_LUNGS.value] * 3 + [None] * 37, confirmed)
+    assert mixed_up["mask_key"].to_list() == ["own"] * 4 + ["given"] * 35 + ["own"]
 
 
 def test_masks_for_one_class_are_used_only_where_hilums_own_failed():
@@ -155,7 +157,7 @@ def test_the_few_wrong_masks_are_named_and_replaced_whichever_part_they_fall_in(
     assert (finding.status, set(column(rows, "mask_problem").values())) == ("warn", {""})
     assert [finding.metrics[f"masks_{name}"] for name in ("given", "used", "rejected")] == [10, 7, 3]
     assert named_in(finding) == {"invented7.png": "inverted", "invented8.png": "empty", "invented9.png": "unreadable"}
-    assert "lungs white" in finding.advice[0]
+    assert any("lungs white" in advice for advice in finding.advice)
     anonymous = audit(tmp_path, checks="segmentation", anonymous=True)[0].checks["segmentation"]
     assert "invented" not in anonymous.model_dump_json()
     assert anonymous.summary == finding.summary

@@ -51,11 +51,14 @@ def _set_masks_apart(inventory: Inventory, source: Source) -> None:
 def take_inventory(source: Source) -> Inventory:
     inventory = Inventory()
     paths = source.paths()
+    unreadable_folders = source.unreadable_folders()
     present = set(paths) | {path.rpartition("/")[0] for path in paths}
     for path in paths:
         parts = path.split("/")
         if any(map(is_hidden, parts)) or parts[-1].lower() in _SYSTEM_FILES:
             inventory.others[path] = "ignored", "a system or hidden file"
+        elif path in unreadable_folders:
+            inventory.others[path] = "unreadable", unreadable_folders[path]
         elif path.endswith("/"):
             inventory.others[path] = "ignored", "a link to a folder that is already read"
         elif path.lower().endswith(".zip"):

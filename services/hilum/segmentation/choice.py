@@ -21,6 +21,8 @@ COMPARED = pl.Schema(
 MaskReader = Callable[[Iterable[str]], Array]
 
 _SUSPECT_SHARE = 0.2
+_SUSPECT_SHARE_OF_MIX_UPS = 0.04
+"""Lower, since a mix-up is the fault that most often goes unseen."""
 _UNEVEN_SHARE, _UNEVEN_CHANCE = 0.2, 0.01
 _SLICES_TRIED = 24
 _SAYS_NOTHING_OF_OTHERS = (MaskFault.UNREADABLE, MaskFault.FRAMES, MaskFault.EMPTY, MaskFault.WRONG_VIEW)
@@ -39,7 +41,7 @@ def _is_reversed(slices: pl.DataFrame, read: MaskReader) -> bool:
     own = read(slices["own_key"].gather(tried))
     as_given = read(slices["given_key"].gather(tried))
     from_the_end = read(slices["given_key"].reverse().gather(tried))
-    return np.count_nonzero(from_the_end != own) < np.count_nonzero(as_given != own) / 2
+    return bool((from_the_end != own).sum() < (as_given != own).sum() / 2)
 
 
 def _reject_reversed_volumes(rows: pl.DataFrame, read: MaskReader) -> pl.DataFrame:
@@ -57,8 +59,10 @@ def _reject_suspects(rows: pl.DataFrame) -> pl.DataFrame:
     """Another person's lungs may fit fairly well. So where many masks are wrong, the rest must be confirmed."""
     wrong = _FAULT.is_not_null() & ~_FAULT.is_in([fault.value for fault in _SAYS_NOTHING_OF_OTHERS])
     compared = wrong | (_USED & _OWN_IS_VALID)
+    mix_ups = _FAULT.eq(MaskFault.OTHER_LUNGS.value).sum()
     many_wrong = (wrong.sum() > 1) & (wrong.sum() >= _SUSPECT_SHARE * compared.sum())
-    suspect = many_wrong.over("dataset")
+    many_mixed_up = (mix_ups > 1) & (mix_ups >= _SUSPECT_SHARE_OF_MIX_UPS * compared.sum())
+    suspect = (many_wrong | many_mixed_up).over("dataset")
     for column in ("label", "split", "patient", "series"):
         suspect |= pl.col(column).is_not_null() & many_wrong.over("dataset", column)
     return _faulted(rows, _USED & ~pl.col("mask_confirmed") & suspect, MaskFault.SUSPECT)

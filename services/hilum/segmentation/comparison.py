@@ -71,8 +71,12 @@ def _outline(mask: Array) -> Array:
     return outline
 
 
+def _area(mask: Array) -> int:
+    return int(np.count_nonzero(mask))
+
+
 def _share(part: Array, whole: Array) -> float:
-    return float(np.count_nonzero(part & whole) / max(np.count_nonzero(whole), _SMALL_AREA))
+    return _area(part & whole) / max(_area(whole), _SMALL_AREA)
 
 
 def _parts(mask: Array) -> list[Array]:
@@ -95,7 +99,7 @@ def _border_share(mask: Array) -> float:
 def _is_box(mask: Array) -> bool:
     def fills_its_box(part: Array) -> bool:
         _, _, width, height = cv2.boundingRect(part.astype(np.uint8))
-        return np.count_nonzero(part) > 0.97 * width * height
+        return _area(part) > 0.97 * width * height
 
     parts = _parts(mask)
     return bool(parts) and all(map(fills_its_box, parts))
@@ -106,8 +110,8 @@ def _edge_support(picture: Array, mask: Array) -> float:
     outline = _outline(mask)
     if not outline.any():
         return 0
-    slopes = np.stack(np.gradient(blur(picture, 2)))[:, outline]
-    inwards = np.stack(np.gradient(blur(mask, 2)))[:, outline]
+    slopes = np.array(np.gradient(blur(picture, 2)))[:, outline]
+    inwards = np.array(np.gradient(blur(mask, 2)))[:, outline]
     cosines = (slopes * inwards).sum(0) / (np.hypot(*slopes) * np.hypot(*inwards) + 1e-6)
     return abs(float(cosines.mean()))
 
@@ -172,7 +176,7 @@ class OwnLungs:
             return None
 
         def differing_pixels(repair: tuple[MaskFault, Array]) -> int:
-            return np.count_nonzero(repair[1] != self.visible)
+            return _area(repair[1] != self.visible)
 
         fault, repaired = min(_repairs(mask, self.visible), key=differing_pixels)
         better = self._fit(repaired)
@@ -209,7 +213,8 @@ class OwnLungs:
         wrong = fit.missed > _MOST_MISSED or fit.displaced > _MOST_DISPLACED or self._strays_from_outline(mask, fit)
         if not wrong:
             close = fit.missed <= _CLOSE_MISSED and fit.shared >= _CLOSE_SHARED
-            return Judgement(None, confirmed=close)
+            only_wider = fit.missed < _ALIKE and self._far_off(mask) < _ALIKE
+            return Judgement(None, confirmed=close or only_wider)
         if self._picture_vouches_for(mask):
             return Judgement(None, confirmed=True)
         return Judgement(self._mismatch(mask, fit))
@@ -227,10 +232,11 @@ class OwnLungs:
 
     def _strays_from_outline(self, mask: Array, fit: _Fit) -> bool:
         """An even margin all round the lungs shares no outline either, but is never far from them."""
-        if fit.shared >= _LEAST_SHARED:
-            return False
-        far_off = _share(~_within(_FAR, mask), self.visible) + _share(~_within(_FAR, self.whole), mask)
-        return far_off > 0.05 or fit.displaced > 0.02
+        most_far_off = 0.15 if fit.missed < _ALIKE else 0.05
+        return fit.shared < _LEAST_SHARED and (self._far_off(mask) > most_far_off or fit.displaced > 0.02)
+
+    def _far_off(self, mask: Array) -> float:
+        return _share(~_within(_FAR, mask), self.visible) + _share(~_within(_FAR, self.whole), mask)
 
     def _mismatch(self, mask: Array, fit: _Fit) -> MaskFault:
         covered = sorted(float(mask[lung].mean()) for lung in _parts(self.visible))

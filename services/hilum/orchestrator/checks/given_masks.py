@@ -14,7 +14,7 @@ from hilum.orchestrator.context import Context
 
 METRICS = ("masks_given", "masks_used", "masks_rejected", "masks_unconfirmed")
 
-_SHOWN, _LISTED, _FAULTS_NAMED = 4, 1000, 3
+_SHOWN, _LISTED, _FAULTS_NAMED = 6, 1000, 3
 _STRAY_SHARE = 0.01
 _STRAYS = (MaskFault.OTHER_LUNGS, MaskFault.WRONG_VIEW, MaskFault.SUSPECT)
 """Sound sets have a few of these, since Hilum's own masks err too. They warn only above `_STRAY_SHARE`."""
@@ -51,13 +51,16 @@ def _describe_rejected(finding: Finding, faults: dict[str, int], given: int) -> 
     if len(kinds) > _FAULTS_NAMED:
         kinds = [*kinds[:_FAULTS_NAMED], "and others"]
     verb = "was" if rejected == 1 else "were"
-    finding.summary += (
-        f" {rejected:,} of {count(given, 'given mask')} {verb} replaced by Hilum's own: {'; '.join(kinds)}."
+    finding.summary = (
+        f"{rejected:,} of {count(given, 'given mask')} {verb} not used: {'; '.join(kinds)}. "
+        f"With Hilum's own instead, {finding.summary}"
     )
     if rejected > _STRAY_SHARE * given or not set(faults) <= set(_STRAYS):
         finding.status = "warn"
-        finding.advice += [advice for causes, advice in _ADVICE.items() if set(causes) & set(faults)]
-        finding.advice.append("Mend these masks before you train or measure anything with them.")
+        remedies = [advice for fault in faults for causes, advice in _ADVICE.items() if fault in causes]
+        finding.advice = [*dict.fromkeys(remedies), *finding.advice]
+        if set(faults) != {MaskFault.WRONG_VIEW}:
+            finding.advice.append("Do not train or measure anything with these masks until they are mended.")
     if MaskFault.SUSPECT in faults:
         finding.notes.append(
             "Another person's mask can fit fairly well. So where many masks are wrong, only those that fit closely "
@@ -68,7 +71,7 @@ def _describe_rejected(finding: Finding, faults: dict[str, int], given: int) -> 
 def _describe_uneven(finding: Finding, unused: int) -> None:
     finding.status = "warn"
     finding.summary += (
-        f" One class has more usable given masks than another, so Hilum's own replaced {count(unused, 'sound one')}."
+        f" Sound masks were given for more of one class than of another, so Hilum's own replaced {unused:,} of them."
     )
     finding.advice.append(
         "Give masks for every class, drawn in one way, or for none. Otherwise the style of an outline gives the "
