@@ -1,12 +1,15 @@
 """Which files are masks, and whose."""
 
 import cProfile
+import os
 import pstats
 import random
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import polars as pl
 import pytest
 
 import hilum
@@ -98,6 +101,39 @@ def test_a_zip_of_masks_is_read_as_its_folder(tmp_path):
     put(tmp_path / "set", {"sick/1.png": 0, "well/1.png": 1})
     shutil.make_archive(tmp_path / "set/labels", "zip", put(tmp_path / "drawn", {"sick/1.png": LUNGS}))
     assert pairs_in(tmp_path / "set") == {"sick/1.png": ["labels.zip/sick/1.png"], "well/1.png": []}
+
+
+def test_a_parquet_files_masks_stay_with_their_own_rows(tmp_path):
+    for name, seed in (("train-0", 0), ("train-1", 1)):
+        row = {
+            "image": {"bytes": encoded(film(seed)), "path": "a.png"},
+            "mask": {"bytes": encoded(LUNGS), "path": None},
+        }
+        pl.DataFrame([row]).write_parquet(tmp_path / f"{name}.parquet")
+    assert pairs_in(tmp_path) == {
+        f"{name}.parquet/a.png": [f"{name}.parquet/mask masks/a.png"] for name in ("train-0", "train-1")
+    }
+
+
+@pytest.mark.parametrize(("locked", "status"), [("lost+found", "ignored"), ("sick", "unreadable")])
+def test_a_folder_that_cannot_be_listed_passes_only_if_it_is_the_systems(tmp_path, monkeypatch, locked, status):
+    put(tmp_path, {"normal/a.png": 0, f"{locked}/b.png": 1})
+    scandir = os.scandir
+
+    def refusing(folder):
+        if not isinstance(folder, int) and Path(folder).name == locked:
+            raise PermissionError(13, "Permission denied")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    report, rows = audit(tmp_path)
+    assert rows[f"{locked}/"]["status"] == status
+    assert (report.checks["files"].status == "pass") == (status == "ignored")
+
+
+def test_a_damaged_parquet_file_is_unreadable(tmp_path):
+    inventory = take_inventory(Source(put(tmp_path, {"a.png": 0, "more.parquet": b"PAR1 cut short"})))
+    assert inventory.others == {"more.parquet/": ("unreadable", "the Parquet file is truncated or damaged")}
 
 
 def test_the_decathlons_test_volumes_do_not_get_the_masks_of_its_training_volumes(tmp_path):

@@ -99,6 +99,8 @@ class _Finder:
         twins = self.are_twins(paths)
         if twins and mask_names.is_sure_name(name.text, folder=name.is_folder):
             return True
+        if not (mask_names.is_usual_name(name.text) or all(map(_NOT_DICOM.search, _sample(paths)))):
+            return False  # an archive's series may be named anything, and are numbered alike
         votes = Counter(map(self._looks_like_mask, _sample(paths)))
         if votes[True] or votes[False]:
             return votes[True] > votes[False]
