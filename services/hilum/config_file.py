@@ -1,23 +1,25 @@
 """Reads options, from a `hilum.yaml` or as given, and checks them."""
 
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
+from contextlib import closing
 from typing import Any
 
-from hilum.domain.documents import MAX_BYTES, load_document
+from hilum.domain.documents import MAX_BYTES, load_document, refusal
 from hilum.domain.errors import InputError
 from hilum.domain.options import AuditOptions, DatasetOptions
 from hilum.domain.steps import Value
 from hilum.domain.validation import Checked, validated
 from hilum.domain.wording import listing
 from hilum.ingestion.reading import root_of
+from hilum.ingestion.source import Source
 from hilum.locations import Locator
 from hilum.models.folder import parse_card
 from hilum.runtime.places import Place, locate
 
 CONFIG_NAME = "hilum.yaml"
+_SAVED_AS = (CONFIG_NAME, "hilum.yml", "Hilum.yaml", "hilum.YAML", "HILUM.YAML", "hilum.yaml.txt")
+"""None of these may be passed over in silence."""
 _PATH_OPTIONS = ("labels", "masks", "against", "predictions")
 
 Options = dict[str, Any]
@@ -49,13 +51,24 @@ def checked_options(
 ) -> Options:
     """With their names as Python spells them, and every location absolute."""
     if not isinstance(options, Mapping):
-        raise InputError(f"{where} must hold 'option: value' lines")
-    tidy = {str(name).replace("-", "_"): value for name, value in options.items() if not _is_unset(value)}
+        raise refusal(where, "must hold 'option: value' lines")
+    tidy = Options()
+    for spelt, value in options.items():
+        name = str(spelt).replace("-", "_")
+        if _is_unset(value):
+            continue
+        if name in tidy:
+            raise refusal(where or "options", "sets one option twice, with - and with _; keep one")
+        tidy[name] = value
     known = {name for kind in kinds for name in kind.model_fields}
     if unknown := sorted(tidy.keys() - known):
         raise InputError(
-            f"{where or 'options'}: there is no option '{unknown[0]}'; there are {listing(sorted(known), most=60)}"
+            f"{where or 'options'}: there is no option '{unknown[0][:80]}'; there are "
+            f"{listing(sorted(known), most=60)}",
+            anonymous="a settings file names an option that does not exist",
         )
+    if len(_several(tidy.get("masks"))) > 1:
+        raise refusal(where or "options", "names several folders of masks; give one that holds them all")
     for name in set(_PATH_OPTIONS) & tidy.keys():
         if not all(isinstance(path, str | os.PathLike) for path in _several(tidy[name])):
             raise InputError(
@@ -79,11 +92,11 @@ class ConfigFile:
         self.name = where.rpartition("/")[2]
         options = load_document(content, where) or {}
         if not isinstance(options, dict):
-            raise InputError(f"{where} must hold 'option: value' lines")
-        if str(options.pop("version", None) or 1) != "1":
-            raise InputError(f"{where} is for a newer Hilum; this one reads version 1")
+            raise refusal(where, "must hold 'option: value' lines")
+        if str(options.pop("version", None) or 1) not in {"1", "1.0"}:
+            raise refusal(where, "is for a newer Hilum; this one reads version 1")
         if not isinstance(sections := options.pop("datasets", None) or {}, Mapping):
-            raise InputError(f"{where}: 'datasets' must map each dataset's name to its options")
+            raise refusal(where, "must give each dataset's name and its options under 'datasets'")
         self.sections = {
             str(name): checked_options(section or {}, locator, base, f"{where}: {name}", [DatasetOptions])
             for name, section in sections.items()
@@ -104,19 +117,22 @@ def read_config(location: str, locator: Locator, base: str | None = None) -> Con
     return ConfigFile(location, _small_file(place), locator, base or str(place.parent))
 
 
+def _config_in_archive(root: Place, locator: Locator) -> ConfigFile | None:
+    with closing(Source(root, confined=locator.confined)) as source:
+        for name in _SAVED_AS:
+            if found := source.find_near_root(name, MAX_BYTES + 1):
+                path, content = found
+                where = f"{root}/{path}"
+                return ConfigFile(where, content, locator, where.rpartition("/")[0])
+    return None
+
+
 def own_config(location: str, locator: Locator) -> ConfigFile | None:
     """The one at a dataset's root."""
     root = root_of(location)
-    if not root.is_file():
-        own = locator.dataset(CONFIG_NAME, str(root))
-        return read_config(own, locator) if locate(own).is_file() else None
-    with root.open("rb") as file:
-        if not zipfile.is_zipfile(file):
-            return None
-        with zipfile.ZipFile(file) as archive:
-            for entry in archive.infolist():
-                if (path := PurePosixPath(entry.filename)).name == CONFIG_NAME and len(path.parts) <= 2:
-                    with archive.open(entry) as member:
-                        where = f"{root}/{path.as_posix().lstrip('/')}"
-                        return ConfigFile(where, member.read(MAX_BYTES + 1), locator, where.rpartition("/")[0])
+    if root.is_file():
+        return _config_in_archive(root, locator)
+    for name in _SAVED_AS:
+        if locate(own := locator.dataset(name, str(root))).is_file():
+            return read_config(own, locator)
     return None

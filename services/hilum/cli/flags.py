@@ -31,7 +31,7 @@ SEED: Flags = {"seed": (int, "N", "Decides all that is random. Default 0.")}
 CLEANED: Flags = {"cleaned": (bool, None, "Use what an images.csv, given with --labels, keeps.")}
 REPORT: Flags = {
     "profile": (Literal["standard", "paper"], None, "Linear probes (the default), or networks trained as published."),
-    "anonymous": (bool, None, "Leave file names and patients' pictures out of the report."),
+    "anonymous": (bool, None, "Leave pictures, and text that could name a person, out of the report."),
 }
 CARD: Flags = {"model_card": (str, "FILE", "The preprocessing and classes of models that have no card of their own.")}
 HEATMAPS: Flags = {

@@ -15,7 +15,7 @@ MAX_VALUES = 50_000
 
 
 class _LimitError(Exception):
-    """Its message completes a sentence about the file, and quotes nothing of it."""
+    """Its message is the `problem` of a `refusal`."""
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -61,7 +61,8 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
-def _refusal(where: str, problem: str) -> InputError:
+def refusal(where: str, problem: str) -> InputError:
+    """`problem` completes a sentence about the file, and quotes nothing of it."""
     return InputError(f"{where} {problem}", anonymous=f"a settings file {problem}")
 
 
@@ -77,17 +78,19 @@ def _check_depth(document: Any) -> None:
 def load_document(content: bytes, where: str) -> Any:
     """JSON if `where` ends in `.json`, and else YAML."""
     if len(content) > MAX_BYTES:
-        raise _refusal(where, "is over the limit of 1 MiB")
+        raise refusal(where, "is over the limit of 1 MiB")
     is_json = where.endswith(".json")
     try:
         document = json.loads(content) if is_json else yaml.load(content, _TextLoader)  # noqa: S506
         _check_depth(document)
     except _LimitError as error:
-        raise _refusal(where, str(error)) from None
+        raise refusal(where, str(error)) from None
     except RecursionError:
-        raise _refusal(where, f"is nested past the limit of {MAX_DEPTH} levels") from None
+        raise refusal(where, f"is nested past the limit of {MAX_DEPTH} levels") from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}" if mark else ""
-        raise _refusal(where, f"is not valid {'JSON' if is_json else 'YAML'}{place}") from None
+        place = f" at line {mark.line + 1}; look there for tabs, odd spaces or an open quotation mark" if mark else ""
+        if isinstance(error, yaml.reader.ReaderError):
+            place = "; save it as plain text in UTF-8"
+        raise refusal(where, f"is not valid {'JSON' if is_json else 'YAML'}{place}") from None
     return document

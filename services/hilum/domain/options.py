@@ -43,6 +43,8 @@ class DatasetOptions(Value):
     @classmethod
     def _conditions(cls, value: Any) -> Any:
         if isinstance(value, dict):
+            if any(items in (None, []) for items in value.values()):
+                raise ValueError("give each column at least one value")
             return [f"{column}={item}" for column, items in value.items() for item in _listed(items)]
         if any("=" not in str(condition) for condition in _listed(value)):
             raise ValueError("write each condition as COLUMN=VALUE")

@@ -19,4 +19,6 @@ def validated(kind: type[Checked], fields: Mapping[str, Any], where: str) -> Che
         message = (
             "no such option" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
         )
-        raise InputError(": ".join(filter(None, [where, place, message]))) from None
+        raise InputError(
+            ": ".join(filter(None, [where, place, message])), anonymous="a setting has a value that cannot be used"
+        ) from None
