@@ -213,4 +213,4 @@ def test_the_case_of_masks_in_a_labels_folder(real_data):
     report, _ = audit(real_data / "cases/masks-in-labels-folder", checks="segmentation")
     metrics = report.checks["segmentation"].metrics
     assert (report.dataset.usable, metrics["masks_given"], metrics["masks_used"]) == (12, 12, 12)
-    assert "labelsTr" not in report.dataset.classes
+    assert report.dataset.classes == {}

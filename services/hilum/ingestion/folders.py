@@ -14,13 +14,15 @@ MAX_CLASS_FOLDERS = 30
 PLAIN_FOLDER = re.compile(
     r"(images?|imgs?|data|dataset|files|png|jpe?g|dicoms?|dcm|scans|x-?rays?|cxr)([ _-]?\d+)?", re.IGNORECASE
 )
+_DECATHLON_SPLITS = {"imagesTr": "train", "imagesVal": "val", "imagesVa": "val", "imagesTs": "test"}
 _NUMBERS_A_PERSON = re.compile(
     r"\d{3}|^(patient|pat|p|case|subject|sub|study|series|id|st|se)[ _-]?\d+$|\^|, ", re.IGNORECASE
 )
 
 
 def _folders(path: str) -> list[str]:
-    return [re.sub(r"\.zip$", "", folder, flags=re.IGNORECASE) for folder in path.split("/")[:-1]]
+    folders = (re.sub(r"\.(zip|parquet)$", "", folder, flags=re.IGNORECASE) for folder in path.split("/")[:-1])
+    return [_DECATHLON_SPLITS.get(folder, folder) for folder in folders]
 
 
 def split_from_path(path: str) -> str | None:
