@@ -17,7 +17,7 @@ from builders import audit, encoded, film, put, read_rows
 from servers import HilumServer, MinioServer, TemporalServer, TritonServer, WebhookReceiver, kill_each_in_turn, until
 
 CHECKS = "duplicates,leakage,attention"
-# Makes one file kill its decoder, as a native crash would, and makes a short map take the path of a long one.
+# Makes one file kill its decoder, as a native crash would, and makes a short job take the path of a long one.
 SABOTAGE = """
 import os, sys
 if "ingestion" in sys.orig_argv or "hilum.ingestion.trial" in sys.orig_argv:
@@ -27,6 +27,7 @@ if "ingestion" in sys.orig_argv or "hilum.ingestion.trial" in sys.orig_argv:
 if "orchestrator" in sys.orig_argv:
     from hilum.server.temporal import workflows
     workflows.STEPS_PER_WORKFLOW = 6
+    workflows.EVENTS_PER_HISTORY = 20
 """
 
 

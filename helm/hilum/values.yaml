@@ -42,6 +42,7 @@ s3:
   iam: false
   # A Secret whose ca.crt signed the endpoint's certificate.
   caSecret: ""
+  # Left as it is, it gives way to the region in an AWS endpoint's name.
   region: us-east-1
   # Buckets or prefixes in which callers may name datasets and models.
   readable: []

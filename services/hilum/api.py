@@ -9,7 +9,7 @@ from hilum.domain.options import Job
 from hilum.domain.report import Report
 from hilum.embedded import embedded
 from hilum.locations import Location
-from hilum.outputs import check_spares_inputs, check_writable, write_output
+from hilum.outputs import check_spares_inputs, check_writable, write_outputs
 
 
 class Backend(Protocol):
@@ -26,10 +26,10 @@ def run_audit(backend: Backend, job: Job, out: Path | None) -> Report:
         inputs = [path for dataset in job.datasets for path in (dataset.location, *dataset.options.labels)]
         check_spares_inputs([out / "images.csv"], [*inputs, *job.options.predictions])
     files = dict(backend.run(job))
-    for name, content in files.items():
-        if out is not None:
-            write_output(out, name, content)
-    return Report.model_validate_json(files["report.json"])
+    report = Report.model_validate_json(files["report.json"])
+    if out is not None:
+        write_outputs(out, files.items())
+    return report
 
 
 def audit(

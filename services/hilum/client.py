@@ -20,6 +20,7 @@ from hilum.domain.options import Job, JobKind
 from hilum.domain.report import Report
 from hilum.locations import ClientLocator, Location
 from hilum.runtime.addresses import is_loopback
+from hilum.runtime.places import is_plain_path
 from hilum.runtime.settings import Settings, load_settings, revealed
 from hilum.sending import Content, Sender, chunks_of
 from hilum.v1 import (
@@ -44,6 +45,7 @@ _ERRORS: dict[grpc.StatusCode, type[errors.HilumError]] = {
     grpc.StatusCode.ALREADY_EXISTS: errors.ConflictError,
     grpc.StatusCode.FAILED_PRECONDITION: errors.NotReadyError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: errors.OverloadedError,
+    grpc.StatusCode.DATA_LOSS: errors.UnreadableRecordError,
     grpc.StatusCode.UNAVAILABLE: errors.OutageError,
 }
 _OPTIONS = [
@@ -278,6 +280,6 @@ class Remote:
                 self._client.cancel(job_id)
             raise
         for name in done.files:
-            if name.startswith("/") or ".." in name.split("/"):
+            if not is_plain_path(name):
                 raise errors.HilumError("the server names a file outside the job's folder")
             yield name, self._client.fetch(job_id, name)

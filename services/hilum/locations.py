@@ -4,22 +4,43 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, Literal
 
 from hilum.domain.errors import ForbiddenError, InputError, NotFoundError
 from hilum.domain.model import CARD_FILE, STORED, TRITON
+from hilum.domain.steps import Value
 from hilum.ingestion.tables.grid import TABLE_SUFFIXES
 from hilum.models.folder import split_architecture
 from hilum.models.loader import lend_module
-from hilum.runtime.places import S3, locate, path_within
+from hilum.runtime.places import S3, is_plain_path, relative_path, without_links
+from hilum.runtime.records import read_record
 from hilum.runtime.store import Store
 
 UPLOAD = "upload://"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 """Of a job, an upload or a stored model."""
+_NO_URL = "the server fetches no URL; name an upload, or a bucket in its HILUM_BUCKETS"
+_NOT_OFFERED = "the server reads only uploads and the locations in its HILUM_BUCKETS"
 
 Location = str | os.PathLike[str]
+
+
+class Upload(Value):
+    """`uploads/ID/upload.json`. It is written last, so an upload that has one is whole."""
+
+    format_version: Literal[1] = 1
+    files: int
+    bytes: int
+
+
+def _is_absolute(path: str) -> bool:
+    """On Windows, also with only a drive or only a root."""
+    return bool(PurePath(path).anchor)
+
+
+def _lies_in(location: str, folder: str) -> bool:
+    return relative_path(location, folder) is not None
 
 
 def checked_name(name: str) -> str:
@@ -49,7 +70,7 @@ class Locator:
             return _in_bucket(text)
         if "://" in text:
             raise InputError(f"{text}: only paths on this machine and s3:// locations can be read")
-        if base.startswith(S3) and not text.startswith("/"):
+        if base.startswith(S3) and not _is_absolute(text):
             return _in_bucket(S3 + posixpath.normpath(f"{base.removeprefix(S3)}/{text}"))
         return os.path.abspath(Path(base, Path(text).expanduser()))
 
@@ -85,42 +106,47 @@ class ServerLocator(Locator):
 
     def _upload(self, location: str) -> str:
         name, _, path = location.removeprefix(UPLOAD).partition("/")
-        if not NAME.fullmatch(name) or not self._store.exists(f"uploads/{name}/upload.json"):
+        if not NAME.fullmatch(name) or not read_record(self._store, f"uploads/{name}/upload.json", Upload):
             raise NotFoundError(f"there is no upload '{name[:128]}'")
         return self._below(f"{self._store.location}/uploads/{name}/files", path)
 
     def _below(self, root: str, path: str) -> str:
         inner = posixpath.normpath(path or ".")
-        if inner.split("/")[0] in {"..", ""} or "\\" in inner or "\0" in inner:
-            raise ForbiddenError("a path may not lead out of its dataset")
-        return root if inner == "." else f"{root}/{inner}"
+        if inner == ".":
+            return root
+        if "\\" in inner or not is_plain_path(inner):
+            message = "a path may not lead out of its dataset, and needs forward slashes"
+            raise ForbiddenError(message, anonymous=message)
+        return f"{root}/{inner}"
 
     def _offers(self, location: str) -> bool:
-        def holds(root: str) -> bool:
-            if root.startswith(S3) != location.startswith(S3):
-                return False
-            on_disk = not root.startswith(S3) and path_within(locate(location), locate(root)) is not None
-            return on_disk or (root.startswith(S3) and f"{location}/".startswith(f"{root}/"))
-
-        in_store = f"{location}/".startswith(f"{self._store.location}/")
+        """Nothing in or around the store, which holds everyone's images and the key that hides identifiers."""
+        if not any(root.startswith(S3) == location.startswith(S3) for root in self._roots):
+            return False
+        location = without_links(location)
+        store = without_links(self._store.location)
         # A table stands for its whole folder.
-        reach = location.rpartition("/")[0] if location.lower().endswith(TABLE_SUFFIXES) else location
-        around_store = f"{self._store.location}/".startswith(f"{reach}/")
-        return any(map(holds, self._roots)) and not in_store and not around_store
+        reach = os.path.dirname(location) if location.lower().endswith(TABLE_SUFFIXES) else location
+        if _lies_in(location, store) or _lies_in(store, reach):
+            return False
+        if location.startswith(S3):
+            return any(_lies_in(location, root) for root in self._roots)
+        # On disk a root is a site's folder, of which only single deliveries are offered.
+        return any(relative_path(location, without_links(root)) not in {None, "."} for root in self._roots)
 
     def dataset(self, location: Location, base: str) -> str:
         text = os.fspath(location)
         if text.startswith(UPLOAD):
             return self._upload(text)
-        if base and "://" not in text and not text.startswith("/"):  # in a dataset's own hilum.yaml
+        if base and "://" not in text and not _is_absolute(text):  # in a dataset's own hilum.yaml
             inner = self._below(base, text)
-            if base.startswith(f"{self._store.location}/uploads/") or self._offers(inner):
+            if _lies_in(base, f"{self._store.location}/uploads") or self._offers(inner):
                 return inner
         elif "://" in text and not text.startswith(S3):
-            raise ForbiddenError("the server fetches no URL; name an upload, or a bucket in its HILUM_BUCKETS")
+            raise ForbiddenError(_NO_URL, anonymous=_NO_URL)
         elif self._offers(absolute := _in_bucket(text) if text.startswith(S3) else os.path.normpath(text)):
             return absolute
-        raise ForbiddenError("the server reads only uploads and the locations in its HILUM_BUCKETS")
+        raise ForbiddenError(_NOT_OFFERED, anonymous=_NOT_OFFERED)
 
     def model(self, model: Any, base: str) -> str:
         text = str(model)
@@ -143,5 +169,8 @@ class ServerLocator(Locator):
 
     def outward(self, message: str) -> str:
         """With locations in the store as callers know them."""
-        message = re.sub(rf"{re.escape(self._store.location)}/uploads/([^/]+)/files", rf"{UPLOAD}\1", message)
-        return message.replace(f"{self._store.location}/models/", STORED).replace(self._store.location, "HILUM_STORE")
+        slash = r"[\\/]"
+        store = re.escape(self._store.location)
+        message = re.sub(rf"{store}{slash}uploads{slash}([^\\/]+){slash}files", rf"{UPLOAD}\1", message)
+        message = re.sub(rf"{store}{slash}models{slash}", STORED, message)
+        return message.replace(self._store.location, "HILUM_STORE")

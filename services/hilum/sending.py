@@ -1,7 +1,7 @@
 """Turns a job over local files into uploads, and a request that names them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import Any
 
 from google.protobuf.json_format import ParseDict
@@ -15,6 +15,7 @@ from hilum.ingestion.reading import is_table, read_dataset, root_of
 from hilum.ingestion.source import Source
 from hilum.ingestion.walking import is_hidden
 from hilum.models.folder import model_files, read_model, split_architecture
+from hilum.runtime.places import relative_path
 from hilum.v1 import orchestrator_pb2 as messages
 
 _CHUNK_BYTES = 2**20
@@ -68,8 +69,8 @@ class Sender:
         if "://" in location:
             return location
         for here, there in self._sent.items():
-            if f"{location}/".startswith(f"{here}/"):
-                return there + location.removeprefix(here)
+            if (inner := relative_path(location, here)) is not None:
+                return there if inner == "." else f"{there}/{inner}"
         if not (path := Path(location)).exists():
             raise InputError(f"{location} does not exist")
         if path.is_dir():
@@ -91,9 +92,9 @@ class Sender:
         ]
         paths, table = (
             {path for entry in used for path in (entry.path, *entry.masks)},
-            PurePosixPath(dataset.location).name,
+            PurePath(dataset.location).name,
         )
-        if any(path.startswith(("/", "../")) for path in paths):
+        if any(PurePath(path).anchor or path.startswith("../") for path in paths):
             raise InputError(f"{table} names images outside its folder, which cannot be uploaded")
         return [f"{self._folder(root, paths | {table})}/{table}"]
 

@@ -82,6 +82,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The webhook has not accepted {{ $value }} verdicts.
+      - alert: HilumRecordUnreadable
+        expr: max by (namespace, release) (hilum_unreadable_records{job="hilum"}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} records in the store are damaged, or were written by a newer Hilum."
       - alert: HilumTritonSaturated
         expr: |
           sum by (namespace, release) (rate(nv_inference_queue_duration_us{job="hilum"}[10m]))

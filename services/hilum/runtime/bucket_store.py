@@ -6,12 +6,12 @@ import tempfile
 import threading
 import time
 from collections import Counter, OrderedDict
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from hilum.runtime.files import write_whole
 from hilum.runtime.places import BucketPath
-from hilum.runtime.store import missing
+from hilum.runtime.store import is_named_by_content, missing
 
 _READS_BEFORE_COPYING = 3
 _IDLE_SECONDS = 120
@@ -30,24 +30,36 @@ class _Copies:
     def _path(self, key: str) -> Path:
         return Path(self._folder.name, key.replace("/", "_"))
 
+    def _discard(self, key: str) -> None:
+        if key in self._kept:
+            self._bytes -= self._kept.pop(key)[0]
+        with suppress(OSError):
+            self._path(key).unlink()
+
+    def discard(self, key: str) -> None:
+        with self._lock:
+            self._discard(key)
+
     def read(self, key: str, offset: int, length: int) -> bytes | None:
+        """None also for a copy that has been removed or cut short, as a cleaner of temporary files may do."""
         with self._lock:
             if key not in self._kept:
                 return None
-            self._kept[key] = self._kept.pop(key)[0], time.monotonic()
-            file = self._path(key).open("rb")
-        with file:
-            file.seek(offset)
-            return file.read(length)
+            size = self._kept.pop(key)[0]
+            self._kept[key] = size, time.monotonic()
+        with suppress(OSError), self._path(key).open("rb") as file:
+            if file.seek(0, io.SEEK_END) == size:
+                file.seek(offset)
+                return file.read(length)
+        self.discard(key)
+        return None
 
     def _has_room(self) -> bool:
         while self._kept and self._bytes + _LARGEST_SHARD > self._most_bytes:
-            key, (size, used) = next(iter(self._kept.items()))
+            key, (_, used) = next(iter(self._kept.items()))
             if time.monotonic() - used < _IDLE_SECONDS:
                 break
-            del self._kept[key]
-            self._bytes -= size
-            self._path(key).unlink()
+            self._discard(key)
         return self._bytes + _LARGEST_SHARD <= self._most_bytes
 
     def wants(self, key: str) -> bool:
@@ -62,14 +74,16 @@ class _Copies:
 
     def keep(self, key: str, content: bytes) -> None:
         with self._lock:
-            if key not in self._kept and len(content) <= _LARGEST_SHARD and self._has_room():
-                write_whole(self._path(key), content)
+            self._discard(key)
+            if len(content) > _LARGEST_SHARD or not self._has_room():
+                return
+            try:
+                self._path(key).write_bytes(content)
+            except OSError:  # the bucket has it, so a full disk only costs time
+                self._discard(key)
+            else:
                 self._kept[key] = len(content), time.monotonic()
                 self._bytes += len(content)
-
-
-def _never_changes(key: str) -> bool:
-    return key.startswith("cache/") and ("/data/" in key or key.startswith("cache/blobs/"))
 
 
 class BucketStore:
@@ -82,15 +96,18 @@ class BucketStore:
         self._bucket.put(
             self._prefix + key, io.BytesIO(content), mimetypes.guess_type(key)[0] or "application/octet-stream"
         )
-        if _never_changes(key):
+        if is_named_by_content(key):
             self._copies.keep(key, content)
+
+    def put_if_absent(self, key: str, content: bytes) -> None:
+        self._bucket.put_if_absent(self._prefix + key, content)
 
     def put_file(self, key: str, file: IO[bytes]) -> None:
         self._bucket.put(self._prefix + key, file)
 
     def get(self, key: str, offset: int = 0, length: int = -1) -> bytes:
         try:
-            if not _never_changes(key):
+            if not is_named_by_content(key):
                 return self._bucket.get(self._prefix + key, offset, length)
             if (copied := self._copies.read(key, offset, length)) is not None:
                 return copied
@@ -105,6 +122,7 @@ class BucketStore:
         return self._bucket.stat(self._prefix + key) is not None
 
     def delete(self, key: str) -> None:
+        self._copies.discard(key)
         self._bucket.delete(self._prefix + key)
 
     def delete_folder(self, folder: str) -> None:

@@ -1,6 +1,7 @@
 """S3, through the minio SDK, with plain calls that every implementation has."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,15 +11,19 @@ from urllib.parse import urlsplit
 import certifi
 import urllib3
 from minio import Minio, S3Error
+from minio.credentials.credentials import Credentials
 from minio.credentials.providers import IamAwsProvider
 from minio.deleteobjects import DeleteObject
 from minio.error import MinioException
 
 from hilum.domain.errors import InputError, OutageError, UnavailableError
 from hilum.runtime.settings import Settings, load_settings, revealed
+from hilum.runtime.store import StoreFullError
 
 _ABSENT = {"NoSuchKey", "ResourceNotFound"}
 _PASSING = {
+    "ExpiredToken",
+    "ConditionalRequestConflict",
     "SlowDown",
     "SlowDownRead",
     "SlowDownWrite",
@@ -26,7 +31,11 @@ _PASSING = {
     "RequestTimeout",
     "XMinioServerNotInitialized",
 }
+_FULL = {"XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded"}
 _PART_BYTES = 64 * 2**20
+_ROLE_SECONDS = 5
+_DEFAULT_REGION = "us-east-1"
+_AWS_REGION = re.compile(r"[.-]([a-z]{2,4}(?:-gov)?-[a-z]+-\d+)\.(?:vpce\.)?amazonaws\.com(?:\.cn)?$")
 
 
 class Listed(NamedTuple):
@@ -35,26 +44,55 @@ class Listed(NamedTuple):
     version: str
 
 
+class _Role(IamAwsProvider):
+    """The SDK's provider waits for ever, and reports a refusal as the ValueError that a bad bucket name is too."""
+
+    def __init__(self) -> None:
+        retries = urllib3.Retry(total=2, backoff_factor=0.2, status_forcelist=[500, 502, 503, 504])
+        super().__init__(http_client=urllib3.PoolManager(timeout=_ROLE_SECONDS, retries=retries))
+
+    def retrieve(self) -> Credentials:
+        try:
+            return super().retrieve()
+        except Exception as error:
+            silent = isinstance(error, urllib3.exceptions.HTTPError)
+            problem = "its provider does not answer" if silent else "it is refused, or not set up for this machine"
+            message = f"cannot take on the AWS role (HILUM_S3_IAM): {problem}"
+            raise OutageError(message, anonymous=message) from None  # the SDK's message holds the identity token
+
+
+def _host_and_region(settings: Settings) -> tuple[str, str]:
+    """The SDK rebuilds an AWS host from the region, so the default one must not outrank the endpoint's own."""
+    endpoint = urlsplit(settings.s3_endpoint or "")
+    if (named := _AWS_REGION.search(endpoint.hostname or "")) is None:
+        return endpoint.netloc, settings.s3_region
+    host = endpoint.netloc.replace(f"s3-{named[1]}", f"s3.{named[1]}")  # an older spelling, which the SDK garbles
+    return host, named[1] if settings.s3_region == _DEFAULT_REGION else settings.s3_region
+
+
 @lru_cache(maxsize=2)
 def _client(settings: Settings) -> Minio:
     if not settings.s3_endpoint:
         raise InputError("an s3:// location needs HILUM_S3_ENDPOINT, such as https://s3.eu-west-1.amazonaws.com")
-    endpoint = urlsplit(settings.s3_endpoint)
+    host, region = _host_and_region(settings)
     pool = urllib3.PoolManager(
         timeout=urllib3.Timeout(connect=5, read=60),
         maxsize=32,
         ca_certs=str(settings.s3_ca or certifi.where()),
         retries=urllib3.Retry(total=4, backoff_factor=0.3, status_forcelist=[500, 502, 503, 504], redirect=0),
     )
-    return Minio(
-        endpoint.netloc,
-        revealed(settings.s3_access_key),
-        revealed(settings.s3_secret_key),
-        secure=endpoint.scheme == "https",
-        region=settings.s3_region,
-        http_client=pool,
-        credentials=IamAwsProvider() if settings.s3_iam else None,
-    )
+    try:
+        return Minio(
+            host,
+            revealed(settings.s3_access_key),
+            revealed(settings.s3_secret_key),
+            secure=settings.s3_endpoint.startswith("https"),
+            region=region,
+            http_client=pool,
+            credentials=_Role() if settings.s3_iam else None,
+        )
+    except ValueError as error:
+        raise InputError(f"HILUM_S3_ENDPOINT, HILUM_S3_REGION or the keys cannot be used: {error}") from error
 
 
 class Bucket:
@@ -72,10 +110,16 @@ class Bucket:
                 raise FileNotFoundError(2, "No such object") from None
             if error.code == "NoSuchBucket":
                 raise InputError(f"the bucket {self.name} does not exist") from None
+            if error.code in _FULL:
+                raise StoreFullError from error
             kind = OutageError if error.code in _PASSING else UnavailableError
-            raise kind(f"S3 refuses a request to the bucket {self.name}: {error.code}") from error
+            raise kind(
+                f"S3 refuses a request to the bucket {self.name}: {error.code}",
+                anonymous=f"S3 refuses a request: {error.code}",
+            ) from error
         except (urllib3.exceptions.HTTPError, MinioException) as error:
-            raise OutageError("S3 (HILUM_S3_ENDPOINT) does not answer") from error
+            message = "S3 (HILUM_S3_ENDPOINT) does not answer"
+            raise OutageError(message, anonymous=message) from error
         except ValueError as error:
             raise InputError(f"s3://{self.name} is not a usable bucket, or a key in it is not valid") from error
 
@@ -85,6 +129,17 @@ class Bucket:
         with self._explained():
             self._minio.put_object(self.name, key, file, size, media_type, part_size=_PART_BYTES)
 
+    def put_if_absent(self, key: str, content: bytes) -> None:
+        with self._explained():
+            try:
+                # The SDK's public call would send this header as metadata, and overwrite.
+                self._minio._put_object(self.name, key, content, headers={"If-None-Match": "*"})
+            except S3Error as error:
+                if error.code not in {"PreconditionFailed", "NotImplemented"}:
+                    raise
+                if error.code == "NotImplemented" and self.stat(key) is None:
+                    self.put(key, io.BytesIO(content))
+
     def get(self, key: str, offset: int = 0, length: int = -1) -> bytes:
         if not length:
             return b""
@@ -92,7 +147,7 @@ class Bucket:
             try:
                 response = self._minio.get_object(self.name, key, offset, max(length, 0))
             except S3Error as error:
-                if error.code == "InvalidRange":  # an empty object
+                if error.code == "InvalidRange":  # an object that ends before the offset
                     return b""
                 raise
             try:

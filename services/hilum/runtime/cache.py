@@ -5,19 +5,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from hilum.domain.arrays import Array
-from hilum.domain.errors import UnavailableError
 from hilum.domain.shard import digest
-from hilum.runtime.store import Store
+from hilum.runtime.store import CacheLossError, Store, get_if_there
 
-_ENTRY = np.dtype([("key", "S32"), ("offset", np.int64), ("length", np.int64)])
+_ENTRY = np.dtype([("key", "S32"), ("offset", np.int64), ("length", np.int64), ("checksum", np.uint64)])
+_FORMAT = 2
+"""Of an index. Each format has its own folders, so builds that share a store never misread each other."""
 
 
 class _Place(NamedTuple):
     shard: str
     offset: int
     length: int
+    checksum: int
 
 
 def _runs(places: Iterable[_Place]) -> list[list[_Place]]:
@@ -35,11 +38,12 @@ def _runs(places: Iterable[_Place]) -> list[list[_Place]]:
 class ContentCache:
     """Maps digests to bytes. `kind` must name everything besides the key that decides a value.
 
-    A shard's index is written after its data, so a value that can be found can be read.
+    A shard's index is written after its data, so a value that can be found can be read. If it cannot after all,
+    its shard is dropped, and `get` raises `CacheLossError`.
     """
 
     def __init__(self, store: Store, kind: str) -> None:
-        self._store, self._folder = store, f"cache/{kind}"
+        self._store, self._folder = store, f"cache/{kind}-{_FORMAT}"
         self._places: dict[str, _Place] = {}
         self._shards: set[str] = set()
         self._lock = threading.Lock()
@@ -59,25 +63,45 @@ class ContentCache:
         if not values:
             return
         lengths = np.array([len(value) for value in values.values()])
-        index = np.array(list(zip(values, lengths.cumsum() - lengths, lengths, strict=True)), _ENTRY)
+        checksums = map(xxh3_64_intdigest, values.values())
+        index = np.array(list(zip(values, lengths.cumsum() - lengths, lengths, checksums, strict=True)), _ENTRY)
         shard = digest(index.tobytes())
         self._store.put(f"{self._folder}/data/{shard}", b"".join(values.values()))
         self._store.put(f"{self._folder}/index/{shard}", index.tobytes())
 
     def get(self, keys: Sequence[str]) -> list[bytes]:
-        if self.missing(keys):
-            raise UnavailableError(f"part of the store's {self._folder} is gone; delete its cache folder and run again")
-        return [value for run in _runs(self._places[key] for key in keys) for value in self._read(run)]
+        self.missing(keys)
+        try:
+            places = [self._places[key] for key in keys]
+        except KeyError:
+            raise CacheLossError(self._folder) from None
+        return [value for run in _runs(places) for value in self._read(run)]
 
     def _read(self, run: Sequence[_Place]) -> list[bytes]:
-        start, length = run[0].offset, sum(place.length for place in run)
-        content = self._store.get(f"{self._folder}/data/{run[0].shard}", start, length)
-        return [content[place.offset - start : place.offset - start + place.length] for place in run]
+        shard, start = run[0].shard, run[0].offset
+        try:
+            content = self._store.get(f"{self._folder}/data/{shard}", start, sum(place.length for place in run))
+        except CacheLossError:
+            content = b""
+        values = [content[place.offset - start : place.offset - start + place.length] for place in run]
+        if any(xxh3_64_intdigest(value) != place.checksum for value, place in zip(values, run, strict=True)):
+            self._drop(shard)
+            raise CacheLossError(f"{self._folder}/data/{shard}")
+        return values
+
+    def _drop(self, shard: str) -> None:
+        self._store.delete(f"{self._folder}/index/{shard}")
+        self._store.delete(f"{self._folder}/data/{shard}")
+        with self._lock:
+            self._places = {key: place for key, place in self._places.items() if place.shard != shard}
+            self._shards.clear()  # another shard may hold the same keys, so every index is read again
 
     def refresh(self) -> None:
         with self._lock:
             for shard in set(self._store.names(f"{self._folder}/index")) - self._shards:
-                index = np.frombuffer(self._store.get(f"{self._folder}/index/{shard}"), _ENTRY)
+                if (content := get_if_there(self._store, f"{self._folder}/index/{shard}")) is None:
+                    continue
+                index = np.frombuffer(content, _ENTRY)
                 self._places.update({key.decode(): _Place(shard, *extent) for key, *extent in index.tolist()})
                 self._shards.add(shard)
 

@@ -4,14 +4,13 @@ import io
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any
 
 from hilum.domain.errors import InputError
-from hilum.runtime.files import write_whole
 
 if TYPE_CHECKING:
     from hilum.runtime.buckets import Bucket
@@ -106,10 +105,26 @@ def locate(location: str) -> Place:
     return BucketPath(name, key.strip("/"), Bucket(name))
 
 
+def relative_path(location: str, folder: str) -> str | None:
+    """Its path from the folder, with forward slashes, going by their spelling alone.
+
+    It is "." for the folder itself, and None for what lies elsewhere.
+    """
+    if location.startswith(S3) != folder.startswith(S3):
+        return None
+    spelling = PurePosixPath if location.startswith(S3) else PurePath
+    inner = spelling(location)
+    return inner.relative_to(folder).as_posix() if inner.is_relative_to(folder) else None
+
+
+def without_links(location: str) -> str:
+    return location if location.startswith(S3) else os.path.realpath(location)
+
+
 def path_within(place: Place, folder: Place) -> str | None:
-    """Its path from the folder, if it lies below it."""
-    inner, outer = (str(p.resolve() if isinstance(p, Path) else p).rstrip("/") for p in (place, folder))
-    return inner.removeprefix(f"{outer}/") if inner.startswith(f"{outer}/") else None
+    """Its path from the folder, if it lies below it once links are followed."""
+    path = relative_path(without_links(str(place)), without_links(str(folder)))
+    return None if path == "." else path
 
 
 def files_below(folder: Place) -> dict[str, tuple[int, str]]:
@@ -117,8 +132,24 @@ def files_below(folder: Place) -> dict[str, tuple[int, str]]:
     if isinstance(folder, BucketPath):
         listed = folder.bucket.listing(folder.prefix, recursive=True)
         return {f.key.removeprefix(folder.prefix): (f.size, f.version) for f in listed if not f.key.endswith("/")}
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {path.relative_to(folder).as_posix(): file_version(path) for path in paths}
+    files = {}
+    unvisited = [folder]  # os.walk recurses, so a thousand nested folders would stop it
+    while unvisited:
+        with suppress(OSError), os.scandir(unvisited.pop()) as entries:
+            for entry in entries:
+                path = Path(entry.path)
+                if entry.is_dir(follow_symlinks=False):
+                    unvisited.append(path)
+                else:
+                    files[path.relative_to(folder).as_posix()] = file_version(path)
+    return files
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether it is relative, has forward slashes, and stays below its folder on this machine's kind of system."""
+    parts = path.split("/")
+    here = PurePath(path)
+    return not here.anchor and list(here.parts) == parts and ".." not in parts and "\0" not in path
 
 
 def file_version(place: Place) -> tuple[int, str]:
@@ -149,6 +180,8 @@ def on_this_machine(place: Place, most_bytes: int) -> Iterator[Path]:
             f"{place} " + (f"is over the limit of {most_bytes // 2**30} GiB" if sizes else "does not exist")
         )
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (name for name in sizes if name and ".." not in name.split("/")):
-            write_whole(Path(scratch, name), place.bucket.get(place.parent.prefix + name))
+        for name in filter(is_plain_path, sizes):
+            copy = Path(scratch, name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(place.bucket.get(place.parent.prefix + name))
         yield Path(scratch, place.name)

@@ -1,20 +1,37 @@
 """The object store, through which all data passes between steps."""
 
-import io
+import errno
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Protocol, TypeVar
+from typing import IO, Protocol
 
-from pydantic import BaseModel, ValidationError
-
-from hilum.domain.errors import InputError, MissingObjectError, UnavailableError, UnreadableRecordError
-from hilum.runtime.files import PARTIAL, written_whole
+from hilum.domain.errors import InputError, MissingObjectError, OutageError, UnavailableError
+from hilum.runtime.files import PARTIAL, write_whole
 from hilum.runtime.places import BucketPath, locate
 
 LAYOUT_VERSION = b"1\n"
-_COPY_BYTES = 2**24
-Stored = TypeVar("Stored", bound=BaseModel)
+CACHE = "cache/"
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_DELETION_TRIES = 5
+
+
+class CacheLossError(MissingObjectError):
+    """Something that a job relies on is gone from the cache, or damaged. It can be computed again."""
+
+    def __init__(self, key: str) -> None:
+        problem = "keeps losing what is written to its cache; check its disk, and that nothing else deletes there"
+        super().__init__(f"the store {problem} ({key})", anonymous=f"the store {problem}")
+
+
+class StoreFullError(OutageError):
+    """A server's jobs wait until there is room, however long that takes."""
+
+    def __init__(self) -> None:
+        message = "the store (HILUM_STORE) is full; make room, for example with 'hilum expire --cache'"
+        super().__init__(message, anonymous=message)
 
 
 class Store(Protocol):
@@ -23,8 +40,11 @@ class Store(Protocol):
     def put(self, key: str, content: bytes) -> None:
         """The object appears whole or not at all."""
 
+    def put_if_absent(self, key: str, content: bytes) -> None:
+        """The same, but of several writers the first wins. Read the object to learn who that was."""
+
     def put_file(self, key: str, file: IO[bytes]) -> None:
-        """The same, from a file that may not fit in memory."""
+        """As `put`, from a file that may not fit in memory. Not for the cache."""
 
     def get(self, key: str, offset: int = 0, length: int = -1) -> bytes:
         """Raises `MissingObjectError`."""
@@ -49,32 +69,45 @@ def get_if_there(store: Store, key: str) -> bytes | None:
         return None
 
 
-def read_stored(store: Store, key: str, kind: type[Stored]) -> Stored | None:
-    try:
-        return None if (content := get_if_there(store, key)) is None else kind.model_validate_json(content)
-    except ValidationError:
-        raise UnreadableRecordError(f"{key} in the store was written by a newer Hilum, or is damaged") from None
-
-
 def missing(key: str) -> MissingObjectError:
-    advice = "; run 'hilum expire --cache', and then the job again" * key.startswith("cache/")
-    return MissingObjectError(f"{key} is gone from the store{advice}")
+    if key.startswith(CACHE):
+        return CacheLossError(key)
+    return MissingObjectError(f"{key} is gone from the store", anonymous="something is gone from the store")
+
+
+def is_named_by_content(key: str) -> bool:
+    """Blobs and shards' data. They never change, and their readers know what they must hold."""
+    return key.startswith(CACHE) and key.split("/")[-2] in {"blobs", "data"}
 
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root, self.location = root, str(root)
 
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise StoreFullError from error
+            raise UnavailableError(
+                f"cannot write to the store {self._root} (HILUM_STORE): {error.strerror}",
+                anonymous=f"cannot write to the store (HILUM_STORE): {error.strerror}",
+            ) from error
+
     def put(self, key: str, content: bytes) -> None:
-        self.put_file(key, io.BytesIO(content))
+        with self._writing():
+            write_whole(self._root / key, content)
+
+    def put_if_absent(self, key: str, content: bytes) -> None:
+        with self._writing():
+            write_whole(self._root / key, content, replace=False)
 
     def put_file(self, key: str, file: IO[bytes]) -> None:
-        try:
+        with self._writing():
             file.seek(0)
-            with written_whole(self._root / key) as copy:
-                shutil.copyfileobj(file, copy, _COPY_BYTES)
-        except OSError as error:
-            raise UnavailableError(f"cannot write to the store {self._root} (HILUM_STORE): {error.strerror}") from error
+            write_whole(self._root / key, file)
 
     def get(self, key: str, offset: int = 0, length: int = -1) -> bytes:
         try:
@@ -84,25 +117,38 @@ class FolderStore:
         except (FileNotFoundError, NotADirectoryError):
             raise missing(key) from None
         except OSError as error:
-            raise UnavailableError(f"cannot read {key} from the store (HILUM_STORE): {error.strerror}") from error
+            raise UnavailableError(
+                f"cannot read {key} from the store (HILUM_STORE): {error.strerror}",
+                anonymous=f"cannot read from the store (HILUM_STORE): {error.strerror}",
+            ) from error
 
     def exists(self, key: str) -> bool:
         return os.path.isfile(self._root / key)
 
     def delete(self, key: str) -> None:
-        (self._root / key).unlink(missing_ok=True)
+        with self._writing():
+            (self._root / key).unlink(missing_ok=True)
 
     def delete_folder(self, folder: str) -> None:
-        if (self._root / folder).exists():
-            shutil.rmtree(self._root / folder)
+        """Someone else may be writing or deleting there, which makes a try fail."""
+        place = self._root / folder
+        for tries_left in reversed(range(_DELETION_TRIES)):
+            if not place.is_dir():
+                return
+            with self._writing():
+                shutil.rmtree(place, ignore_errors=tries_left > 0)
 
     def names(self, folder: str) -> list[str]:
-        place = self._root / folder
-        return [name for name in os.listdir(place) if not name.endswith(PARTIAL)] if place.is_dir() else []
+        try:
+            return [name for name in os.listdir(self._root / folder) if not name.endswith(PARTIAL)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
 
 def open_store(location: str, scratch_bytes: int = 0) -> Store:
     """`scratch_bytes` of this machine's disk may hold copies from a bucket."""
+    from hilum.runtime.checksums import ChecksummedStore
+
     place = locate(location)
     if isinstance(place, BucketPath):
         from hilum.runtime.bucket_store import BucketStore
@@ -112,8 +158,8 @@ def open_store(location: str, scratch_bytes: int = 0) -> Store:
         raise InputError(f"HILUM_STORE must be a folder or s3://bucket/prefix, not {location}")
     else:
         opened = FolderStore(place.expanduser().absolute())
-    if (version := get_if_there(opened, "layout-version")) is None:
+    if not (version := get_if_there(opened, "layout-version")):
         opened.put("layout-version", LAYOUT_VERSION)
-    elif version != LAYOUT_VERSION:
+    elif version.strip() != LAYOUT_VERSION.strip():
         raise UnavailableError(f"the store {location} was written by a newer Hilum; upgrade, or set HILUM_STORE")
-    return opened
+    return ChecksummedStore(opened)

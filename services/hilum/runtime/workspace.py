@@ -14,7 +14,7 @@ from hilum.domain.model import SEEN_FILE, Framing, Model
 from hilum.domain.shard import MASK, NATIVE, PICTURE, digest, unpack_masks
 from hilum.domain.steps import Blob, Table
 from hilum.runtime.cache import ContentCache, RecordCache
-from hilum.runtime.store import Store
+from hilum.runtime.store import CacheLossError, Store, get_if_there
 
 _SEEN = TypeAdapter(dict[str, list[str]])
 
@@ -42,12 +42,17 @@ class Workspace:
 
     def put_blob(self, content: bytes) -> Blob:
         blob = Blob(digest=digest(content))
-        if not self.store.exists(f"cache/blobs/{blob.digest}"):
+        if get_if_there(self.store, f"cache/blobs/{blob.digest}") != content:
             self.store.put(f"cache/blobs/{blob.digest}", content)
         return blob
 
     def blob(self, blob: Blob) -> bytes:
-        return self.store.get(f"cache/blobs/{blob.digest}")
+        key = f"cache/blobs/{blob.digest}"
+        content = self.store.get(key)
+        if digest(content) != blob.digest:
+            self.store.delete(key)
+            raise CacheLossError(key)
+        return content
 
     def put_table(self, table: pl.DataFrame) -> Table:
         buffer = io.BytesIO()

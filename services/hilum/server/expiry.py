@@ -1,36 +1,61 @@
 """`hilum expire`: deletes what has grown old in a store."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from hilum.domain.errors import NotReadyError
 from hilum.domain.wording import count
 from hilum.ingestion.collections import forget
-from hilum.runtime.store import Store
-from hilum.server.jobs import Backlog, Jobs, now
+from hilum.runtime.records import record_if_readable
+from hilum.runtime.store import Store, StoreFullError, get_if_there
+from hilum.server.backlog import Backlog
+from hilum.server.jobs import Jobs, Outcome, now, outcome_key, record_key
 from hilum.server.uploads import time_of
 from hilum.server.watch.deliveries import Deliveries
+
+_ROOM_FOR_A_STEP = 64 * 2**20
+
+
+def _is_full(store: Store) -> bool:
+    try:
+        store.put("cache/room", bytes(_ROOM_FOR_A_STEP))
+    except StoreFullError:
+        return True
+    store.delete("cache/room")
+    return False
+
+
+def _old_jobs(jobs: Jobs, limit: datetime) -> list[str]:
+    """One whose outcome cannot be read has no known age, so it stays until someone deletes it."""
+    outcomes = {job_id: record_if_readable(jobs.store, outcome_key(job_id), Outcome) for job_id in jobs.ids()}
+    return [job_id for job_id, outcome in outcomes.items() if outcome and outcome.ended < limit]
+
+
+def _old_uploads(jobs: Jobs, limit: datetime) -> list[str]:
+    """Records are searched as text, so that a newer Hilum's jobs keep their uploads too."""
+    in_use = b"".join(get_if_there(jobs.store, record_key(job_id)) or b"" for job_id in jobs.pending())
+    times = {upload: time_of(upload) for upload in jobs.store.names("uploads")}
+    return [upload for upload, time in times.items() if time and time < limit and upload.encode() not in in_use]
 
 
 def expire(store: Store, days: float | None, *, cache: bool, fingerprints: bool, dry_run: bool) -> Counter[str]:
     """How many of each kind went. A delivery's record stays, or the watcher would audit it again."""
     jobs, gone = Jobs(store), Counter[str]()
     unfinished = Backlog(jobs)()
-    if cache and unfinished:
+    # In a full store the jobs wait for room, so waiting for them would never end.
+    if cache and unfinished and not _is_full(store):
         raise NotReadyError(f"the cache is in use by {count(len(unfinished), 'unfinished job')}; try again later")
     if days is not None:
-        limit, in_use = now() - timedelta(days=days), "".join(record.job.model_dump_json() for record in unfinished)
-        for job_id in jobs.ids():
-            if (outcome := jobs.outcome(job_id)) and outcome.ended < limit:
-                gone["job"] += 1
-                if not dry_run:
-                    store.delete_folder(f"audits/{job_id}")
-        for upload in store.names("uploads"):
-            if time_of(upload) < limit and upload not in in_use:
-                gone["upload"] += 1
-                if not dry_run:
-                    store.delete(f"uploads/{upload}/upload.json")
-                    store.delete_folder(f"uploads/{upload}")
+        limit = now() - timedelta(days=days)
+        for job_id in _old_jobs(jobs, limit):
+            gone["job"] += 1
+            if not dry_run:
+                jobs.remove(job_id)
+        for upload in _old_uploads(jobs, limit):
+            gone["upload"] += 1
+            if not dry_run:
+                store.delete(f"uploads/{upload}/upload.json")
+                store.delete_folder(f"uploads/{upload}")
         for delivery in Deliveries(store).all() if fingerprints else ():
             if delivery.ended and delivery.ended < limit and forget(store, delivery.title, dry_run=dry_run):
                 gone["collection"] += 1

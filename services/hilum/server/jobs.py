@@ -1,39 +1,49 @@
-"""Jobs as the store holds them. It needs no lock: each object has one writer, or writers that agree.
+"""Jobs as the store holds them. Replicas share no lock: where writers could disagree, the first object written counts.
 
 audits/ID/job.json       what was asked
 audits/ID/files/...      what came of it
-audits/ID/outcome.json   written last; a job that has one is finished
+audits/ID/outcome.json   written last, and only once; a job that has one is finished
 pending/ID               marks an unfinished job, so that finding those reads nothing else
+ending/ID@...            marks that someone is writing a job's end, and may have to take it back
+cache/jobs/of-ID/...     notes that are needed only while it runs
 """
 
 import json
 import threading
 import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from hilum.domain.errors import (
     ConflictError,
+    HilumError,
     InputError,
+    MissingObjectError,
     NotFoundError,
     NotReadyError,
     OverloadedError,
     UnreadableRecordError,
-    explanation,
 )
 from hilum.domain.model import CARD_FILE
 from hilum.domain.options import Job
 from hilum.domain.report import Verdict
 from hilum.domain.steps import Notice, Outputs, Value
 from hilum.locations import NAME, ServerLocator
-from hilum.runtime.store import Store, get_if_there, read_stored
+from hilum.runtime.records import log_unreadable, read_record, record_if_readable, unreadable_records
+from hilum.runtime.store import Store, get_if_there
 from hilum.runtime.workspace import Workspace
 from hilum.server import metrics
-from hilum.server.logs import log, log_error
+from hilum.server.logs import log
+from hilum.server.reasons import anonymous_reason, full_reason
 
 DELIVERY_PREFIX = "delivery-"
+_MAKE_MODELS = {"train", "ensemble"}
 _PROGRESS_EVERY_SECONDS = 1
-_CREATION_SECONDS = 600
+_ENDING_SECONDS = 5
+_LARGEST_RECORD = 4 * 2**20
 
 
 class Record(Value):
@@ -52,6 +62,8 @@ class Outcome(Value):
     verdict: Verdict | None = None
     headline: str = ""
     error: str = ""
+    anonymous_error: str | None = None
+    """The same without anything of the input, if the error had such a wording."""
     bad_input: bool = False
     files: dict[str, int] = {}
     """Their sizes, in the order in which to write them."""
@@ -67,19 +79,31 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def record_key(job_id: str) -> str:
+    return f"audits/{job_id}/job.json"
+
+
+def outcome_key(job_id: str) -> str:
+    return f"audits/{job_id}/outcome.json"
+
+
+def notes_folder(job_id: str) -> str:
+    return f"cache/jobs/of-{job_id}"
+
+
 class Jobs:
     def __init__(self, store: Store) -> None:
         self.store, self._lock = store, threading.Lock()
         self._last_noted = ("", 0.0)
 
     def ids(self) -> list[str]:
-        return sorted(self.store.names("audits"))
+        return sorted(filter(NAME.fullmatch, self.store.names("audits")))
 
     def pending(self) -> list[str]:
         return self.store.names("pending")
 
     def find(self, job_id: str) -> Record | None:
-        return read_stored(self.store, f"audits/{job_id}/job.json", Record) if NAME.fullmatch(job_id) else None
+        return read_record(self.store, record_key(job_id), Record) if NAME.fullmatch(job_id) else None
 
     def record(self, job_id: str) -> Record:
         if (record := self.find(job_id)) is None:
@@ -87,15 +111,38 @@ class Jobs:
         return record
 
     def outcome(self, job_id: str) -> Outcome | None:
-        return read_stored(self.store, f"audits/{job_id}/outcome.json", Outcome)
+        return read_record(self.store, outcome_key(job_id), Outcome)
+
+    def has_ended(self, job_id: str) -> bool:
+        """Even if its outcome cannot be read."""
+        return self.store.exists(outcome_key(job_id))
+
+    def is_wanted(self, record: Record) -> bool:
+        """False once it has ended or been deleted, even if another job has taken its id."""
+        return not self.has_ended(record.id) and self.find(record.id) == record
 
     def repeated(self, job_id: str, request: str) -> Record | None:
         if (record := self.find(job_id)) and record.request != request:
             raise ConflictError(f"the job '{job_id}' exists, and was asked for something else")
         return record
 
+    def _await_endings(self, job_id: str) -> bool:
+        """False if someone is still writing the job's end after a few seconds."""
+        deadline = time.monotonic() + _ENDING_SECONDS
+        while any(mark.startswith(f"{job_id}@") for mark in self.store.names("ending")):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def _check_room(self, most_unfinished: int | None) -> None:
+        unreadable = set(unreadable_records())
+        unfinished = [other for other in self.pending() if record_key(other) not in unreadable]
+        if most_unfinished and len(unfinished) >= most_unfinished:
+            raise OverloadedError(f"{most_unfinished} jobs are unfinished (HILUM_MAX_JOBS); try again later")
+
     def create(self, job_id: str, request: str, job: Job, most_unfinished: int | None = None) -> Record:
-        if job.kind in {"train", "ensemble"} and self.store.exists(f"models/{job_id}/{CARD_FILE}"):
+        if job.kind in _MAKE_MODELS and self.store.exists(f"models/{job_id}/{CARD_FILE}"):
             raise ConflictError(f"there is a model '{job_id}' already")
         fresh = {
             side: tuple(
@@ -103,96 +150,160 @@ class Jobs:
             )
             for side in ("datasets", "references")
         }
+        record = Record(id=job_id, created=now(), request=request, job=job.model_copy(update=fresh))
+        content = record.model_dump_json(indent=1).encode()
+        if len(content) > _LARGEST_RECORD:
+            message = "the job's options, with those of its hilum.yaml files, are over the limit of 4 MiB"
+            raise InputError(message, anonymous=message)
         with self._lock:
             if existing := self.repeated(job_id, request):
                 return existing
-            if most_unfinished and len(self.pending()) >= most_unfinished:
-                raise OverloadedError(f"{most_unfinished} jobs are unfinished (HILUM_MAX_JOBS); try again later")
-            record = Record(id=job_id, created=now(), request=request, job=job.model_copy(update=fresh))
+            if not self._await_endings(job_id):
+                raise OverloadedError(f"an earlier job '{job_id}' is still being removed; try again later")
+            self._check_room(most_unfinished)
+            if self.has_ended(job_id):
+                self.clear_leftovers(job_id)  # of a deletion that was cut short
             self.store.put(f"pending/{job_id}", b"")
-            self.store.put(f"audits/{job_id}/job.json", record.model_dump_json(indent=1).encode())
+            self.store.put_if_absent(record_key(job_id), content)
         log("job created", job=job_id, kind=job.kind)
-        return record
+        return self.repeated(job_id, request) or record  # another replica may have been first
 
-    def _end(self, record: Record, outcome: Outcome) -> None:
-        """The first end counts: a job that was cancelled or deleted stays so."""
-        if self.find(record.id) == record and self.outcome(record.id) is None:
-            self.store.put(f"audits/{record.id}/outcome.json", outcome.model_dump_json(indent=1).encode())
+    def unmark(self, job_id: str) -> None:
+        self.store.delete(f"pending/{job_id}")
+        self.store.delete_folder(notes_folder(job_id))
+
+    def clear_leftovers(self, job_id: str) -> None:
+        """Removes what was written for a job that has meanwhile been deleted, or has ended without success."""
+        if not self.store.exists(record_key(job_id)):
+            self.store.delete_folder(f"audits/{job_id}")
+        elif (outcome := record_if_readable(self.store, outcome_key(job_id), Outcome)) and outcome.state != "succeeded":
+            self.store.delete_folder(f"audits/{job_id}/files")
+
+    @contextmanager
+    def _ending(self, job_id: str) -> Iterator[None]:
+        """The job may be cancelled or deleted at any moment. The mark keeps its id from being used again meanwhile."""
+        mark = f"ending/{job_id}@{uuid.uuid4().hex}"
+        self.store.put(mark, b"")
+        try:
+            yield
+        finally:
+            self.clear_leftovers(job_id)
+            self.store.delete(mark)
+
+    def _propose(self, record: Record, outcome: Outcome) -> bool:
+        """Answers whether it counts, which only the first end to reach the store does."""
+        self.store.put_if_absent(outcome_key(record.id), outcome.model_dump_json(indent=1, exclude_none=True).encode())
+        counts = self.outcome(record.id) == outcome and self.store.exists(record_key(record.id))
+        if counts:
             metrics.JOBS.labels(record.job.kind, "refused" if outcome.bad_input else outcome.state).inc()
             if outcome.verdict:
                 metrics.VERDICTS.labels(outcome.verdict).inc()
             log("job ended", job=record.id, state=outcome.state, verdict=outcome.verdict)
-        if self.outcome(record.id):
-            for key in (f"cache/progress/{record.id}", f"cache/notes/{record.id}", f"pending/{record.id}"):
-                self.store.delete(key)
+        self.unmark(record.id)
+        return counts
 
-    def succeed(self, record: Record, outputs: Outputs, workspace: Workspace) -> None:
-        sizes, report = {}, dict[str, Any]()
-        for name, blob in (
-            outputs.files.items() if self.find(record.id) == record and not self.outcome(record.id) else ()
-        ):
+    def _end(self, record: Record, outcome: Outcome) -> None:
+        with self._ending(record.id):
+            if self.is_wanted(record):
+                self._propose(record, outcome)
+
+    def _store_files(self, record: Record, outputs: Outputs, workspace: Workspace) -> Outcome:
+        sizes = {}
+        report = {}
+        for name, blob in outputs.files.items():
             content = workspace.blob(blob)
             self.store.put(f"audits/{record.id}/files/{name}", content)
-            if record.job.kind in {"train", "ensemble"}:
+            if record.job.kind in _MAKE_MODELS:
                 self.store.put(f"models/{record.id}/{name}", content)
-            sizes[name], report = len(content), json.loads(content) if name == "report.json" else report
-        verdict, headline = report.get("verdict"), report.get("headline", "")
-        self._end(record, Outcome(state="succeeded", ended=now(), verdict=verdict, headline=headline, files=sizes))
+            sizes[name] = len(content)
+            if name == "report.json":
+                report = json.loads(content)
+        headline = report.get("headline", "")
+        return Outcome(state="succeeded", ended=now(), verdict=report.get("verdict"), headline=headline, files=sizes)
+
+    def _withdraw_model(self, record: Record) -> None:
+        """Unless its job has succeeded. A job that is to be tried again writes it again."""
+        outcome = self.outcome(record.id)
+        if outcome is None or outcome.state != "succeeded" or not self.store.exists(record_key(record.id)):
+            self.store.delete(f"models/{record.id}/{CARD_FILE}")
+            self.store.delete_folder(f"models/{record.id}")
+
+    def succeed(self, record: Record, outputs: Outputs, workspace: Workspace) -> None:
+        with self._ending(record.id):
+            if not self.is_wanted(record):
+                return
+            has_succeeded = False
+            try:
+                has_succeeded = self._propose(record, self._store_files(record, outputs, workspace))
+            finally:
+                if record.job.kind in _MAKE_MODELS and not has_succeeded:
+                    self._withdraw_model(record)
 
     def fail(self, record: Record, error: BaseException) -> None:
-        message = ServerLocator(self.store, ()).outward(explanation(error))
-        self._end(record, Outcome(state="failed", ended=now(), error=message, bad_input=isinstance(error, InputError)))
+        outcome = Outcome(
+            state="failed",
+            ended=now(),
+            error=full_reason(error, ServerLocator(self.store, ()).outward),
+            anonymous_error=anonymous_reason(error),
+            bad_input=isinstance(error, InputError),
+        )
+        self._end(record, outcome)
 
     def cancel(self, job_id: str) -> None:
         self._end(self.record(job_id), Outcome(state="cancelled", ended=now()))
 
     def delete(self, job_id: str) -> None:
-        self.record(job_id)
-        if self.outcome(job_id) is None:
-            raise NotReadyError(f"the job '{job_id}' has not finished; cancel it first")
-        self.store.delete(f"audits/{job_id}/job.json")
+        """It writes nothing, so it works in a full store. A job whose record cannot be read can be deleted too."""
+        with suppress(UnreadableRecordError):
+            self.record(job_id)
+            if (outcome := self.outcome(job_id)) is None:
+                raise NotReadyError(f"the job '{job_id}' has not finished; cancel it first")
+            if outcome.state == "succeeded":  # its writer must learn that, or it would take back the job's model
+                self._await_endings(job_id)
+        self.remove(job_id)
+
+    def remove(self, job_id: str) -> None:
+        self.unmark(job_id)
+        self.store.delete(record_key(job_id))
         self.store.delete_folder(f"audits/{job_id}")
+
+    def read_file(self, job_id: str, outcome: Outcome, name: str, offset: int = 0, length: int = -1) -> bytes:
+        """Raises `UnreadableRecordError` if the file no longer has the size that it was written with."""
+        key = f"audits/{job_id}/files/{name}"
+        rest = outcome.files[name] - offset
+        with suppress(MissingObjectError):
+            content = self.store.get(key, offset, length)
+            if len(content) == (rest if length < 0 else min(rest, length)):
+                return content
+        if not self.store.exists(record_key(job_id)):
+            raise NotFoundError(f"the job '{job_id}' has been deleted")
+        log_unreadable(f"audits/{job_id}/files")  # a file's name may be an image's
+        raise UnreadableRecordError(
+            f"{name} of the job '{job_id}' is damaged in the store; restore it from a backup, or run the job again",
+            anonymous=f"a file of the job '{job_id}' is damaged in the store",
+        )
+
+    def drop_late_notes(self, job_id: str) -> None:
+        """For whoever has written a note: a step outlives its job by a moment."""
+        if not self.store.exists(f"pending/{job_id}"):
+            self.store.delete_folder(notes_folder(job_id))
+
+    def _note(self, job_id: str, name: str, content: bytes) -> None:
+        with suppress(HilumError):  # it is only for display, so no step may fail over it
+            self.store.put(f"{notes_folder(job_id)}/{name}", content)
+            self.drop_late_notes(job_id)
 
     def note_progress(self, job_id: str, stage: str, done: int, total: int) -> None:
         """At most once a second."""
         if self._last_noted[0] != job_id or time.monotonic() - self._last_noted[1] >= _PROGRESS_EVERY_SECONDS:
             self._last_noted = job_id, time.monotonic()
-            self.store.put(
-                f"cache/progress/{job_id}", Progress(stage=stage, done=done, total=total).model_dump_json().encode()
-            )
+            self._note(job_id, "progress", Progress(stage=stage, done=done, total=total).model_dump_json().encode())
 
     def note_response(self, job_id: str, response: object) -> None:
         if isinstance(response, Notice):
-            self.store.put(f"cache/notes/{job_id}", response.sentence.encode())
+            self._note(job_id, "notice", response.sentence.encode())
 
     def progress(self, job_id: str) -> tuple[Progress | None, str]:
-        note = get_if_there(self.store, f"cache/notes/{job_id}") or b""
-        return read_stored(self.store, f"cache/progress/{job_id}", Progress), note.decode()
-
-
-class Backlog:
-    """The unfinished jobs, oldest first. It also clears the marks that a crash left behind."""
-
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
-        self._recordless: dict[str, float] = {}
-
-    def __call__(self) -> list[Record]:
-        records, recordless = [], {}
-        for job_id in self._jobs.pending():
-            try:
-                record, outcome = self._jobs.find(job_id), self._jobs.outcome(job_id)
-            except UnreadableRecordError as error:  # one job must not hold up the others
-                log_error("cannot read a job", error, job=job_id)
-                continue
-            if record is None:  # being created right now, or never completely
-                recordless[job_id] = self._recordless.get(job_id, time.monotonic())
-            elif outcome is None:
-                records.append(record)
-                continue
-            if record or time.monotonic() - recordless[job_id] > _CREATION_SECONDS:
-                self._jobs.store.delete(f"pending/{job_id}")
-        self._recordless, records = recordless, sorted(records, key=lambda record: record.created)
-        metrics.JOBS_UNFINISHED.set(len(records))
-        metrics.OLDEST_JOB.set((now() - records[0].created).total_seconds() if records else 0)
-        return records
+        notice = get_if_there(self.store, f"{notes_folder(job_id)}/notice") or b""
+        progress = get_if_there(self.store, f"{notes_folder(job_id)}/progress")
+        return Progress.model_validate_json(progress) if progress else None, notice.decode()

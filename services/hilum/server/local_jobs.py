@@ -10,11 +10,13 @@ from hilum.domain.steps import Request, Response, Step
 from hilum.orchestrator.plans import carry_out
 from hilum.runtime.local import Call, LocalSteps
 from hilum.runtime.progress import report_progress, stopping_on
-from hilum.runtime.store import get_if_there
-from hilum.server.jobs import Backlog, Jobs, Record
+from hilum.runtime.store import StoreFullError, get_if_there
+from hilum.server.backlog import Backlog
+from hilum.server.jobs import Jobs, Record, notes_folder
 from hilum.server.logs import about_job, log_error
 from hilum.server.metrics import measured_step
-from hilum.wiring import LiveServices
+from hilum.server.repairing import with_services
+from hilum.wiring import LiveServices, Services
 
 _LOOK_SECONDS = 2
 _MOST_CRASHES = 20
@@ -57,7 +59,7 @@ class LocalJobs:
             self._woken.clear()
             try:
                 self._reconcile()
-            except (HilumError, OSError) as error:
+            except Exception as error:
                 log_error("cannot read the jobs", error)
             self._woken.wait(_LOOK_SECONDS)
 
@@ -77,8 +79,8 @@ class LocalJobs:
                 )
                 self._running[job_id][0].start()
 
-    def _attempt(self, record: Record, unwanted: threading.Event) -> None:
-        services, jobs = self._services(), self._jobs
+    def _attempt(self, record: Record, unwanted: threading.Event, services: Services) -> None:
+        jobs = self._jobs
         steps = LocalSteps(
             measured(services.call),
             self._services.settings.workers,
@@ -89,34 +91,41 @@ class LocalJobs:
             jobs.succeed(record, steps.complete(carry_out(steps, record.job)), services.workspace)
 
     def _finish(self, record: Record, unwanted: threading.Event) -> None:
-        for pause in (*_OUTAGE_PAUSES, None):
+        pauses = iter(_OUTAGE_PAUSES)
+        while not unwanted.is_set():
             try:
-                return self._attempt(record, unwanted)
+                return with_services(self._services, partial(self._attempt, record, unwanted))
             except StoppedError:
-                return None
+                break
             except BaseException as error:  # Polars reports a panic outside Exception
+                pause = next(pauses, _OUTAGE_PAUSES[-1] if isinstance(error, StoreFullError) else None)
                 if pause is None or not isinstance(error, OutageError):
                     return self._jobs.fail(record, error)
-            if unwanted.wait(pause):
-                break
+                log_error("the job will be tried again", error)
+            unwanted.wait(pause)
         return None
 
+    def _run_counting_crashes(self, record: Record, unwanted: threading.Event) -> None:
+        """They are counted beforehand, since a job that takes the process down cannot count afterwards."""
+        store, key = self._jobs.store, f"{notes_folder(record.id)}/crashes"
+        crashes = int(get_if_there(store, key) or 0)
+        if crashes >= _MOST_CRASHES:
+            message = f"the server died {crashes} times during this job; give it more memory"
+            self._jobs.fail(record, HilumError(message, anonymous=message))
+            return
+        store.put(key, str(crashes + 1).encode())
+        try:
+            self._finish(record, unwanted)
+        finally:
+            store.delete(key)
+            self._jobs.drop_late_notes(record.id)
+
     def _run(self, record: Record, unwanted: threading.Event) -> None:
-        store, key = self._jobs.store, f"cache/crashes/{record.id}"
         try:
             with about_job(record.id):
-                # Counted beforehand, since a job that takes the process down cannot count afterwards.
-                crashes = int(get_if_there(store, key) or 0)
-                store.put(key, str(crashes + 1).encode())
-                if crashes < _MOST_CRASHES:
-                    self._finish(record, unwanted)
-                else:
-                    self._jobs.fail(
-                        record, HilumError(f"the server died {crashes} times during this job; give it more memory")
-                    )
-                store.delete(key)
-        except (HilumError, OSError) as error:
-            log_error("cannot record a job's end", error, job=record.id)
+                self._run_counting_crashes(record, unwanted)
+        except Exception as error:
+            log_error("the job will be tried again", error, job=record.id)
             return
         finally:
             self._ended.put(record.id)

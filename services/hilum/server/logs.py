@@ -2,12 +2,15 @@
 
 import json
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+
+from hilum.domain.errors import HilumError
 
 _job: ContextVar[str | None] = ContextVar("job", default=None)
 _logger = logging.getLogger("hilum")
@@ -44,8 +47,10 @@ def log(event: str, **fields: object) -> None:
 
 
 def log_error(event: str, error: BaseException, **fields: object) -> None:
-    """Says what was raised and where, but not its message."""
-    frames = [
-        f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
-    ]
-    _logger.error(event, extra={"fields": fields | {"error": type(error).__name__, "at": frames[-4:]}})
+    """Says what was raised and where. Of its message, it gives only the anonymous wording."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    fields["error"] = type(error).__name__
+    fields["at"] = [f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames]
+    if isinstance(error, HilumError) and error.anonymous:
+        fields["reason"] = error.anonymous
+    _logger.error(event, extra={"fields": fields})

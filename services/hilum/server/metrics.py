@@ -9,6 +9,7 @@ from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from hilum.domain.errors import InputError, StoppedError
 from hilum.domain.steps import Step, Table, Value
+from hilum.runtime.records import unreadable_records
 from hilum.server.logs import log, log_error
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -31,6 +32,8 @@ DELIVERIES_WAITING = Gauge("hilum_deliveries_waiting", "Deliveries that have bee
 LAST_SCAN = Gauge("hilum_last_scan_timestamp_seconds", "When the watcher last listed the incoming deliveries.")
 WEBHOOKS = Counter("hilum_webhooks", "Webhook attempts.", ["outcome"])
 WEBHOOKS_WAITING = Gauge("hilum_webhooks_waiting", "Verdicts that the webhook has not yet accepted.")
+UNREADABLE_RECORDS = Gauge("hilum_unreadable_records", "Damaged or newer records that this process has met.")
+UNREADABLE_RECORDS.set_function(lambda: len(unreadable_records()))
 
 # A series that first appears at 1 shows no increase, so an alert would miss it.
 for _verdict in ("pass", "warn", "fail", "inconclusive"):

@@ -3,13 +3,14 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Protocol
 
 from hilum.domain.errors import HilumError, InputError, OutageError
 from hilum.domain.wording import listing
 from hilum.runtime.local import one_core_each
+from hilum.runtime.records import read_unreadable_again
 from hilum.runtime.runner import build_digest
 from hilum.runtime.settings import Settings, misspelt_settings
 from hilum.server import metrics
@@ -20,6 +21,7 @@ from hilum.server.web import serve_metrics
 from hilum.wiring import LiveServices
 
 _RETRY_SECONDS = 2
+_REREAD_SECONDS = 5
 
 
 class Executor(Protocol):
@@ -45,6 +47,12 @@ class Process:
             )
         self.services = self._wait_for_store()
         self.jobs = Jobs(self.services.store)
+        threading.Thread(target=self._follow_unreadable_records, daemon=True).start()
+
+    def _follow_unreadable_records(self) -> None:
+        while not self.stopping.wait(_REREAD_SECONDS):
+            with suppress(HilumError):
+                read_unreadable_again(self.services.store)
 
     def _wait_for_store(self) -> LiveServices:
         while True:

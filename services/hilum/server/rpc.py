@@ -1,4 +1,4 @@
-"""What every call goes through: the token, its deadline, metrics, and one mapping from errors to status codes."""
+"""What every call goes through: the token, limits, its deadline, metrics, and errors' status codes."""
 
 import threading
 import time
@@ -13,6 +13,8 @@ from hilum.runtime.progress import listening, report_progress
 from hilum.runtime.settings import Settings
 from hilum.server import metrics
 from hilum.server.logs import log, log_error
+from hilum.server.reasons import full_reason
+from hilum.server.request_limits import check_limits
 from hilum.server.security import accepts_token
 
 _CODES = {
@@ -23,10 +25,10 @@ _CODES = {
     errors.InputError: grpc.StatusCode.INVALID_ARGUMENT,
     errors.OverloadedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.StoppedError: grpc.StatusCode.CANCELLED,
+    errors.UnreadableRecordError: grpc.StatusCode.DATA_LOSS,
     errors.HilumError: grpc.StatusCode.UNAVAILABLE,
 }
 _HEALTH = "/grpc.health.v1.Health/"
-_LONGEST_MESSAGE = 2000
 
 
 class Admission:
@@ -77,7 +79,7 @@ class Gate(grpc.ServerInterceptor):
             raise
         except BaseException as error:  # Polars reports a panic outside Exception
             code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), grpc.StatusCode.INTERNAL)
-            message = self._outward(errors.explanation(error))[:_LONGEST_MESSAGE]
+            message = full_reason(error, self._outward)
             if code in {grpc.StatusCode.INTERNAL, grpc.StatusCode.UNAVAILABLE}:
                 log_error("call failed", error, method=method)
         finally:
@@ -95,7 +97,11 @@ class Gate(grpc.ServerInterceptor):
         kind = "_".join(
             "stream" if streams else "unary" for streams in (handler.request_streaming, handler.response_streaming)
         )
-        behaviour = getattr(handler, kind)
+
+        def behaviour(request: Any, context: grpc.ServicerContext) -> Any:
+            if not handler.request_streaming:  # an upload has limits of its own
+                check_limits(request)
+            return getattr(handler, kind)(request, context)
 
         def answer(request: Any, context: grpc.ServicerContext) -> Any:
             with self._guarded(method, context):

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
-from typing import IO, Literal
+from typing import IO
 
 from hilum.domain.errors import InputError
-from hilum.domain.steps import Value
 from hilum.ingestion.source import MAX_ENTRIES
-from hilum.locations import UPLOAD
+from hilum.locations import UPLOAD, Upload
+from hilum.runtime.places import is_plain_path
 from hilum.runtime.store import Store
 from hilum.server.jobs import now
 
@@ -21,25 +21,23 @@ _AT_ONCE = 4
 _LONGEST_PATH, _LONGEST_NAME = 800, 255
 
 
-class Upload(Value):
-    format_version: Literal[1] = 1
-    files: int
-    bytes: int
-
-
 def new_id() -> str:
     """It starts with the time, so that ids sort by age and tell it."""
     return f"{now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:16]}"
 
 
-def time_of(generated_id: str) -> datetime:
-    return datetime.strptime(f"{generated_id[:15]}Z", "%Y%m%d-%H%M%S%z")
+def time_of(generated_id: str) -> datetime | None:
+    """None for a name that Hilum did not make."""
+    try:
+        return datetime.strptime(f"{generated_id[:15]}Z", "%Y%m%d-%H%M%S%z")
+    except ValueError:
+        return None
 
 
 def _checked(path: str, seen: set[str]) -> str:
     parts = path.split("/")
     too_long = len(path.encode()) > _LONGEST_PATH or any(len(part.encode()) > _LONGEST_NAME for part in parts)
-    if {"", ".", ".."} & set(parts) or "\0" in path or too_long:
+    if too_long or not is_plain_path(path):
         raise InputError("each file needs a plain relative path of at most 800 bytes, with forward slashes")
     folders = {"/".join(parts[:depth]) + "/" for depth in range(1, len(parts))}
     if path in seen or f"{path}/" in seen or {folder[:-1] for folder in folders} & seen:
@@ -83,8 +81,8 @@ def receive(store: Store, chunks: Iterable[tuple[str, bytes]], most_bytes: int) 
             future.result()
         if not files:
             raise InputError("the upload holds no file")
+        store.put(f"{folder}/upload.json", Upload(files=files, bytes=total).model_dump_json().encode())
     except BaseException:
         store.delete_folder(folder)
         raise
-    store.put(f"{folder}/upload.json", Upload(files=files, bytes=total).model_dump_json().encode())
     return UPLOAD + upload_id

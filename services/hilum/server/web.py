@@ -10,7 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from hilum.domain.errors import HilumError, InputError
+from hilum.domain.wording import count
 from hilum.runtime.addresses import host_and_port
+from hilum.runtime.records import unreadable_records
 
 Page = tuple[int, Mapping[str, str], bytes]
 NOT_FOUND: Page = 404, {"Content-Type": "text/plain"}, b"Not found\n"
@@ -57,12 +59,19 @@ def serve_pages(address: str, page_at: Callable[[str, Message], Page], tls: ssl.
     return server.server_port
 
 
+def _health() -> Page:
+    """A record that cannot be read stops nothing else, and no restart would mend it. So the status stays 200."""
+    if unreadable := len(unreadable_records()):
+        return 200, {}, f"ok, but {count(unreadable, 'record')} in the store cannot be read; see the log\n".encode()
+    return 200, {}, b"ok\n"
+
+
 def serve_metrics(address: str, is_serving: Callable[[], bool]) -> int:
     """`/healthz` is for Kubernetes, whose gRPC probe cannot speak TLS."""
 
     def page_at(path: str, _headers: Message) -> Page:
         if path == "/healthz":
-            return (200, {}, b"ok\n") if is_serving() else (503, {}, b"not serving\n")
+            return _health() if is_serving() else (503, {}, b"not serving\n")
         return (200, {"Content-Type": CONTENT_TYPE_LATEST}, generate_latest()) if path == "/metrics" else NOT_FOUND
 
     return serve_pages(address, page_at)

@@ -8,8 +8,12 @@ What holds for every call:
   INVALID_ARGUMENT     The request or its data cannot be used; the message says why.
   NOT_FOUND            No such job, file, upload, model or collection.
   RESOURCE_EXHAUSTED   A queue is full, or a message is over 64 MiB. Nothing was started.
-  UNAVAILABLE          The store or Triton does not answer, or the server is stopping. Send it again.
+  UNAVAILABLE          The store is full, it or Triton does not answer, or the server is stopping. Send it again.
+  DATA_LOSS            A record or file in the store is damaged, or from a newer Hilum. The message names it.
   INTERNAL             A fault in Hilum. The message quotes no input.
+
+A name has at most 1,024 characters, any other text 4,096, a list 10,000 items, and a list of locations 1,000.
+Without a file's content, a request has at most 1 MiB.
 
 Work for a call stops at its next batch once the deadline has passed or the caller has gone.
 

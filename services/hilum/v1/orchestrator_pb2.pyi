@@ -484,7 +484,7 @@ class ListJobsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """Default 100, at most 1,000."""
+    """Default 100, at most 1,000. A page ends early at 3 MiB."""
     page_token: _builtins.str
     def __init__(
         self,

@@ -104,7 +104,8 @@ class OrchestratorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListJobs(self, request, context):
-        """Lists jobs in the order of their ids. Generated ids start with the time.
+        """Lists jobs in the order of their ids. Generated ids start with the time. A job whose records cannot be read
+        has only its id and an error, and can be deleted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -120,6 +121,7 @@ class OrchestratorServiceServicer:
 
     def CancelJob(self, request, context):
         """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is.
+        The state in the response is final, even if the job was succeeding at that moment.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -42,13 +42,17 @@ class OrchestratorServiceStub:
     GetJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.GetJobRequest, _orchestrator_pb2.GetJobResponse]
     """Gives a job as it is now."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListJobsRequest, _orchestrator_pb2.ListJobsResponse]
-    """Lists jobs in the order of their ids. Generated ids start with the time."""
+    """Lists jobs in the order of their ids. Generated ids start with the time. A job whose records cannot be read
+    has only its id and an error, and can be deleted.
+    """
     WatchJob: _grpc.UnaryStreamMultiCallable[_orchestrator_pb2.WatchJobRequest, _orchestrator_pb2.WatchJobResponse]
     """Sends the job now and whenever it changes, and ends after its final state. If the stream breaks, watch
     again: the job is not affected.
     """
     CancelJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.CancelJobRequest, _orchestrator_pb2.CancelJobResponse]
-    """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is."""
+    """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is.
+    The state in the response is final, even if the job was succeeding at that moment.
+    """
     FetchFile: _grpc.UnaryStreamMultiCallable[_orchestrator_pb2.FetchFileRequest, _orchestrator_pb2.FetchFileResponse]
     """Streams one of a succeeded job's files. For a job in any other state it is FAILED_PRECONDITION."""
     DeleteJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DeleteJobRequest, _orchestrator_pb2.DeleteJobResponse]
@@ -68,13 +72,17 @@ class OrchestratorServiceAsyncStub(OrchestratorServiceStub):
     GetJob: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.GetJobRequest, _orchestrator_pb2.GetJobResponse]  # type: ignore[assignment]
     """Gives a job as it is now."""
     ListJobs: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.ListJobsRequest, _orchestrator_pb2.ListJobsResponse]  # type: ignore[assignment]
-    """Lists jobs in the order of their ids. Generated ids start with the time."""
+    """Lists jobs in the order of their ids. Generated ids start with the time. A job whose records cannot be read
+    has only its id and an error, and can be deleted.
+    """
     WatchJob: _aio.UnaryStreamMultiCallable[_orchestrator_pb2.WatchJobRequest, _orchestrator_pb2.WatchJobResponse]  # type: ignore[assignment]
     """Sends the job now and whenever it changes, and ends after its final state. If the stream breaks, watch
     again: the job is not affected.
     """
     CancelJob: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.CancelJobRequest, _orchestrator_pb2.CancelJobResponse]  # type: ignore[assignment]
-    """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is."""
+    """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is.
+    The state in the response is final, even if the job was succeeding at that moment.
+    """
     FetchFile: _aio.UnaryStreamMultiCallable[_orchestrator_pb2.FetchFileRequest, _orchestrator_pb2.FetchFileResponse]  # type: ignore[assignment]
     """Streams one of a succeeded job's files. For a job in any other state it is FAILED_PRECONDITION."""
     DeleteJob: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.DeleteJobRequest, _orchestrator_pb2.DeleteJobResponse]  # type: ignore[assignment]
@@ -115,7 +123,9 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _orchestrator_pb2.ListJobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_orchestrator_pb2.ListJobsResponse, _abc.Awaitable[_orchestrator_pb2.ListJobsResponse]]:
-        """Lists jobs in the order of their ids. Generated ids start with the time."""
+        """Lists jobs in the order of their ids. Generated ids start with the time. A job whose records cannot be read
+        has only its id and an error, and can be deleted.
+        """
 
     @_abc_1.abstractmethod
     def WatchJob(
@@ -133,7 +143,9 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _orchestrator_pb2.CancelJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_orchestrator_pb2.CancelJobResponse, _abc.Awaitable[_orchestrator_pb2.CancelJobResponse]]:
-        """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is."""
+        """Ends an unfinished job as CANCELLED at once; its steps stop soon after. A finished job is left as it is.
+        The state in the response is final, even if the job was succeeding at that moment.
+        """
 
     @_abc_1.abstractmethod
     def FetchFile(

@@ -1,5 +1,7 @@
 """AttributionService."""
 
+from functools import partial
+
 import grpc
 import numpy as np
 
@@ -10,6 +12,7 @@ from hilum.domain.validation import validated
 from hilum.server.servicers.desk import Desk
 from hilum.v1 import attribution_pb2 as messages
 from hilum.v1 import attribution_pb2_grpc as stubs
+from hilum.wiring import Services
 
 
 class Servicer(stubs.AttributionServiceServicer):
@@ -17,22 +20,21 @@ class Servicer(stubs.AttributionServiceServicer):
         self._desk = desk
 
     def Explain(self, request: messages.ExplainRequest, _: object) -> messages.ExplainResponse:
+        return self._desk.in_turn(partial(self._explain, request))
+
+    def _explain(self, request: messages.ExplainRequest, services: Services) -> messages.ExplainResponse:
         methods = select_methods([request.method] if request.method else [])
         samples = validated(AuditOptions, {"samples": request.samples or None}, "").samples
-        with self._desk.admission.turn():
-            services = self._desk.services()
-            model, picture = self._desk.model(services, request.model), self._desk.picture(request.image)
-            if (method := next((method for method in methods if not method.obstacle(model)), None)) is None:
-                raise NotReadyError(f"no {methods[0].title}: {methods[0].obstacle(model)}")
-            probabilities, device = services.classifier.predict_one(model, picture)
-            explained = (
-                model.class_number(request.explained_class)
-                if request.explained_class
-                else int(np.argmax(probabilities))
-            )
-            values = services.attribution.draw_one(
-                model, picture, method, explained, samples or method.thorough_samples, request.seed
-            )
+        model, picture = self._desk.model(services, request.model), self._desk.picture(request.image)
+        if (method := next((method for method in methods if not method.obstacle(model)), None)) is None:
+            raise NotReadyError(f"no {methods[0].title}: {methods[0].obstacle(model)}")
+        probabilities, device = services.classifier.predict_one(model, picture)
+        explained = (
+            model.class_number(request.explained_class) if request.explained_class else int(np.argmax(probabilities))
+        )
+        values = services.attribution.draw_one(
+            model, picture, method, explained, samples or method.thorough_samples, request.seed
+        )
         return messages.ExplainResponse(
             method=method.name,
             explained_class=model.card.classes[explained],

@@ -23,7 +23,9 @@ from hilum.ingestion.source import Source
 from hilum.ingestion.trial import CRASHES, Trial
 from hilum.locations import ServerLocator
 from hilum.runtime.places import file_version, locate
+from hilum.runtime.repair import Result
 from hilum.server.jobs import Jobs
+from hilum.server.repairing import with_services
 from hilum.server.rpc import Admission
 from hilum.v1 import common_pb2
 from hilum.wiring import LiveServices, Services
@@ -70,6 +72,11 @@ class Desk:
         self._trial, self._trial_lock = Trial(), threading.Lock()
         self._imported = lru_cache(maxsize=8)(self._import)
         self.close = self._trial.close
+
+    def in_turn(self, work: Callable[[Services], Result]) -> Result:
+        """Waits for a worker's place. `work` may run several times."""
+        with self.admission.turn():
+            return with_services(self.services, work)
 
     def content(self, image: common_pb2.Image) -> bytes:
         """Once it is known not to take this process down."""

@@ -15,9 +15,11 @@ from hilum.ingestion.collections import forget
 from hilum.orchestrator.plans.ingest import deduplicate
 from hilum.runtime.local import LocalSteps
 from hilum.server.local_jobs import measured
+from hilum.server.repairing import with_services
 from hilum.server.servicers.desk import Desk
 from hilum.v1 import ingestion_pb2 as messages
 from hilum.v1 import ingestion_pb2_grpc as stubs
+from hilum.wiring import Services
 
 _ROWS_PER_MESSAGE = 1000
 
@@ -27,12 +29,14 @@ class Servicer(stubs.IngestionServiceServicer):
         self._desk, self._store = desk, desk.services.store
 
     def _rows(self, job: Job, workers: int) -> pl.DataFrame:
-        services = self._desk.services()
-        steps = LocalSteps(measured(services.call), workers)
         fresh = tuple(dataset.model_copy(update={"reading": uuid.uuid4().hex}) for dataset in job.datasets)
-        return services.workspace.table(
-            steps.complete(deduplicate(steps, job.model_copy(update={"datasets": fresh}))).table
-        )
+
+        def rows(services: Services) -> pl.DataFrame:
+            steps = LocalSteps(measured(services.call), workers)
+            manifest = steps.complete(deduplicate(steps, job.model_copy(update={"datasets": fresh})))
+            return services.workspace.table(manifest.table)
+
+        return with_services(self._desk.services, rows)
 
     def IngestDataset(
         self, request: messages.IngestDatasetRequest, _: object

@@ -6,11 +6,13 @@ from typing import Any
 
 import grpc
 
-from hilum.domain.errors import InputError, NotFoundError, NotReadyError, OutageError
+from hilum.domain.errors import InputError, NotFoundError, NotReadyError, OutageError, UnreadableRecordError
 from hilum.domain.shard import digest
 from hilum.locations import checked_name
 from hilum.runtime.progress import report_progress
 from hilum.server.jobs import DELIVERY_PREFIX, Record
+from hilum.server.reasons import clipped
+from hilum.server.request_limits import LONGEST_NAME
 from hilum.server.rpc import Admission
 from hilum.server.servicers.desk import Desk, fields_of, page_of
 from hilum.server.uploads import new_id, receive
@@ -21,6 +23,8 @@ _CHUNK_BYTES, _READ_BYTES = 2**20, 8 * 2**20
 _WATCH_SECONDS = 0.25, 2
 """The first pause between looks at a job that does not change, and the longest."""
 _MOST_UPLOADS, _MOST_WATCHERS = 8, 100
+_PAGE_BYTES = 3 * 2**20
+"""gRPC's clients accept 4 MiB unless they are told otherwise."""
 _UNFINISHED = (messages.JOB_STATE_QUEUED, messages.JOB_STATE_RUNNING)
 
 
@@ -40,8 +44,10 @@ class Servicer(stubs.OrchestratorServiceServicer):
             "create_time": record.created,
         }
         if outcome := self._jobs.outcome(record.id):
-            fields |= outcome.model_dump(include={"verdict", "headline", "error", "bad_input"})
+            fields |= outcome.model_dump(include={"verdict", "bad_input"})
             fields |= {
+                "headline": clipped(outcome.headline),
+                "error": clipped(outcome.error),
                 "state": f"JOB_STATE_{outcome.state.upper()}",
                 "end_time": outcome.ended,
                 "files": list(outcome.files),
@@ -49,7 +55,14 @@ class Servicer(stubs.OrchestratorServiceServicer):
         else:
             progress, note = self._jobs.progress(record.id)
             fields |= {"state": _UNFINISHED[progress is not None], "progress": {"note": note, **dict(progress or {})}}
-        return messages.Job(datasets=[dataset.name for dataset in record.job.datasets], **fields)
+        return messages.Job(datasets=[dataset.name[:LONGEST_NAME] for dataset in record.job.datasets], **fields)
+
+    def _listed(self, job_id: str) -> messages.Job | None:
+        try:
+            record = self._jobs.find(job_id)
+            return self._described(record) if record else None
+        except UnreadableRecordError as error:
+            return messages.Job(id=job_id, error=str(error))
 
     def Upload(self, request_iterator: Iterator[messages.UploadRequest], _: object) -> messages.UploadResponse:
         def chunks() -> Iterator[tuple[str, bytes]]:
@@ -76,7 +89,14 @@ class Servicer(stubs.OrchestratorServiceServicer):
 
     def ListJobs(self, request: messages.ListJobsRequest, _: object) -> messages.ListJobsResponse:
         ids, token = page_of(self._jobs.ids(), request.page_size, request.page_token)
-        jobs = [self._described(record) for record in map(self._jobs.find, ids) if record]
+        jobs: list[messages.Job] = []
+        size = 0
+        for job in filter(None, map(self._listed, ids)):
+            size += job.ByteSize()
+            if jobs and size > _PAGE_BYTES:
+                token = jobs[-1].id
+                break
+            jobs.append(job)
         return messages.ListJobsResponse(jobs=jobs, next_page_token=token)
 
     def WatchJob(self, request: messages.WatchJobRequest, _: object) -> Iterator[messages.WatchJobResponse]:
@@ -105,7 +125,7 @@ class Servicer(stubs.OrchestratorServiceServicer):
         if name not in outcome.files:
             raise NotFoundError(f"the job '{record.id}' has no file '{name[:200]}'")
         for offset in range(0, outcome.files[name], _READ_BYTES):
-            part = self._jobs.store.get(f"audits/{record.id}/files/{name}", offset, _READ_BYTES)
+            part = self._jobs.read_file(record.id, outcome, name, offset, _READ_BYTES)
             for start in range(0, len(part), _CHUNK_BYTES):
                 yield messages.FetchFileResponse(content=part[start : start + _CHUNK_BYTES])
 

@@ -1,1 +1,1 @@
-"""Runs plans as Temporal workflows, whose steps each service pulls from its own queue."""
+"""Runs jobs as Temporal workflows, whose steps each service pulls from its own queue."""

@@ -5,24 +5,32 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from hilum.attribution import steps as attribution
 from hilum.classifier import steps as classifier
-from hilum.domain.errors import HilumError, InputError, OutageError, explanation
-from hilum.domain.steps import Outputs, Step
+from hilum.domain.errors import HilumError, InputError, OutageError, StoppedError
+from hilum.domain.steps import Step
 from hilum.ingestion import steps as ingestion
+from hilum.locations import ServerLocator
 from hilum.orchestrator import steps as orchestrator
 from hilum.runtime.progress import listening, stopping_on
+from hilum.runtime.repair import RepairingStore
+from hilum.runtime.store import CacheLossError
 from hilum.segmentation import steps as segmentation
-from hilum.server.jobs import Jobs
-from hilum.server.logs import about_job
+from hilum.server.jobs import Jobs, Record
+from hilum.server.logs import about_job, log, log_error
 from hilum.server.metrics import measured_step
-from hilum.server.temporal.messages import BAD_INPUT, End, StepCall
-from hilum.wiring import LiveServices
+from hilum.server.reasons import anonymous_reason, full_reason
+from hilum.server.temporal.messages import BAD_INPUT, Failure, Position, Round
+from hilum.server.temporal.rounds import Plans, attempt_folder, request_key, response_key
+from hilum.wiring import LiveServices, Services
+
+Result = TypeVar("Result")
 
 _STEPS: dict[tuple[str, str], Step[Any, Any]] = {
     (step.service, step.method): step
@@ -36,9 +44,17 @@ _BEATS_PER_TIMEOUT = 5
 
 class Activities:
     def __init__(self, services: LiveServices, jobs: Jobs, slots: int) -> None:
-        self._services, self._jobs, self._threads = services, jobs, ThreadPoolExecutor(slots)
+        self._live, self._jobs, self._threads = services, jobs, ThreadPoolExecutor(slots)
+        self._plans = Plans(jobs.store)
+        self._repairing = lru_cache(maxsize=2)(self._repairing_services)
 
-    async def _beating(self, job_id: str, work: Callable[[], str]) -> str:
+    def _repairing_services(self, folder: str, repair: int) -> Services:
+        return Services(self._live.settings, RepairingStore(self._live.store, folder, repair), serving=True)
+
+    def _services(self, position: Position) -> Services:
+        return self._repairing(attempt_folder(position), position.repair) if position.repair else self._live()
+
+    async def _beating(self, job_id: str, work: Callable[[], Result]) -> Result:
         """Runs `work` on a thread, and keeps Temporal told that this process lives."""
         unwanted, info = threading.Event(), activity.info()
         with about_job(job_id), stopping_on(unwanted, "the job was cancelled, or the worker is stopping"):
@@ -53,45 +69,72 @@ class Activities:
             raise
         if (error := running.exception()) is None:
             return running.result()
-        final = isinstance(error, InputError) or (
+        # Trying again mends neither. After a loss, the workflow starts the plan again.
+        final = isinstance(error, InputError | CacheLossError) or (
             info.attempt >= _TRIES_OF_A_FAULT and not isinstance(error, OutageError)
         )
         kind = BAD_INPUT if isinstance(error, InputError) else type(error).__name__
-        raise ApplicationError(explanation(error), type=kind, non_retryable=final)
+        reason = full_reason(error, ServerLocator(self._jobs.store, ()).outward)
+        raise ApplicationError(reason, anonymous_reason(error), type=kind, non_retryable=final)
 
-    def _step(self, call: StepCall) -> str:
-        step, jobs = _STEPS[call.service, call.method], self._jobs
-        request = step.request.model_validate_json(call.request)
+    def _step(self, current: Round, number: int) -> None:
+        step, jobs, position = _STEPS[current.service, current.method], self._jobs, current.position
 
         def note(done: int, total: int) -> None:
-            if total and call.total == 1:
-                jobs.note_progress(call.job_id, call.title, done, total)
+            if total and current.steps == 1:
+                jobs.note_progress(position.job_id, current.title, done, total)
 
-        with measured_step(step, request), listening(note):
-            jobs.note_progress(call.job_id, call.title, call.done, call.total)
-            response = self._services().call(step, request)
-        jobs.note_response(call.job_id, response)
-        return response.model_dump_json()
+        request = step.request.model_validate_json(jobs.store.get(request_key(position, number)))
+        try:
+            with measured_step(step, request), listening(note):
+                jobs.note_progress(position.job_id, current.title, number, current.steps)
+                response = self._services(position).call(step, request)
+            jobs.note_response(position.job_id, response)
+            # A worker that was given up for dead may answer late, and the plan must never see two responses.
+            jobs.store.put_if_absent(response_key(position, number), response.model_dump_json().encode())
+        finally:
+            jobs.drop_late_notes(position.job_id)
 
-    def _load(self, job_id: str) -> str:
-        record = self._jobs.find(job_id)
-        return record.job.model_dump_json() if record and not self._jobs.outcome(job_id) else ""
+    def _record(self, position: Position) -> Record | None:
+        """None once the job has ended or been deleted."""
+        record = self._jobs.find(position.job_id)
+        if record is None or record.created.isoformat() != position.created or self._jobs.has_ended(record.id):
+            return None
+        return record
 
-    def _end(self, end: End) -> str:
-        if (record := self._jobs.find(end.job_id)) and end.outputs:
-            self._jobs.succeed(record, Outputs.model_validate_json(end.outputs), self._services().workspace)
-        elif record:
-            self._jobs.fail(record, (InputError if end.bad_input else HilumError)(end.error))
-        return ""
+    def _advance(self, position: Position) -> Round | None:
+        if (record := self._record(position)) is None:
+            return None
+        if position.repair and not position.round:
+            log("repairing the cache", repair=position.repair)
+        try:
+            reached = self._plans.advance(record.job, position)
+            if isinstance(reached, Round):
+                return reached
+            self._jobs.succeed(record, reached, self._services(position).workspace)
+        except (InputError, StoppedError):
+            raise
+        except Exception as error:
+            log_error("cannot take the plan forward", error)
+            raise
+        finally:
+            self._jobs.drop_late_notes(record.id)
+        return None
+
+    def _fail(self, failure: Failure) -> None:
+        if record := self._record(failure.position):
+            kind = InputError if failure.bad_input else HilumError
+            self._jobs.fail(record, kind(failure.reason, anonymous=failure.anonymous_reason))
 
     @activity.defn(name="step")
-    async def step(self, call: StepCall) -> str:
-        return await self._beating(call.job_id, lambda: self._step(call))
+    async def step(self, current: Round, number: int) -> None:
+        await self._beating(current.position.job_id, lambda: self._step(current, number))
 
-    @activity.defn(name="load")
-    async def load(self, job_id: str) -> str:
-        return await self._beating(job_id, lambda: self._load(job_id))
+    @activity.defn(name="advance")
+    async def advance(self, position: Position) -> Round | None:
+        """None when the job has ended."""
+        return await self._beating(position.job_id, lambda: self._advance(position))
 
-    @activity.defn(name="end")
-    async def end(self, end: End) -> str:
-        return await self._beating(end.job_id, lambda: self._end(end))
+    @activity.defn(name="fail")
+    async def fail(self, failure: Failure) -> None:
+        await self._beating(failure.position.job_id, lambda: self._fail(failure))

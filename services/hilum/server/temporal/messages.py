@@ -1,20 +1,18 @@
-"""What travels through Temporal."""
+"""What travels through Temporal. It is all small: requests and responses stay in the store."""
 
-import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-from temporalio.api.common.v1 import Payload
-from temporalio.converter import PayloadCodec
 
 from hilum.domain.shard import digest
 from hilum.runtime.runner import build_digest
 from hilum.runtime.store import Store
 
 QUEUES = ("ingestion", "segmentation", "classifier", "training", "attribution", "orchestrator")
+PLANS = "plans"
+"""The orchestrator's second queue, so that a long check keeps no other job from its next step."""
+
 BAD_INPUT = "InputError"
-_IN_STORE = b"hilum/store"
-_LARGEST_INLINE = 2048
+CACHE_LOSS = "CacheLossError"
+STORE_FULL = "StoreFullError"
 
 
 def queue_name(service: str, store: Store) -> str:
@@ -22,52 +20,36 @@ def queue_name(service: str, store: Store) -> str:
     return f"hilum-{digest(build_digest(), store.location)[:12]}-{service}"
 
 
-@dataclass
-class StepCall:
+@dataclass(frozen=True)
+class Position:
+    """How far a job has come. This is all that a workflow needs to go on with an empty history."""
+
     job_id: str
+    created: str
+    """Tells the job from a later one with its id."""
+    heartbeat_seconds: float
+    attempt: str = ""
+    """Names one pass through the plan."""
+    repair: int = 0
+    """How often the cache has lost something that the job relied on."""
+    round: int = 0
+    """How many of the plan's maps have been answered. A step that runs alone is a map of one."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """The map that a plan waits for."""
+
+    position: Position
     service: str
     method: str
-    request: str
     title: str
-    done: int
-    total: int
-    heartbeat_seconds: float
+    steps: int
 
 
-@dataclass
-class Start:
-    job_id: str
-    heartbeat_seconds: float
-
-
-@dataclass
-class End:
-    job_id: str
-    outputs: str = ""
-    error: str = ""
+@dataclass(frozen=True)
+class Failure:
+    position: Position
+    reason: str
+    anonymous_reason: str | None
     bad_input: bool = False
-
-
-class ThroughStore(PayloadCodec):
-    """All but small payloads go through the store: Temporal limits their size, and findings name files."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    async def _encode(self, payload: Payload) -> Payload:
-        if payload.ByteSize() <= _LARGEST_INLINE:
-            return payload
-        content = payload.SerializeToString()
-        await asyncio.to_thread(self._store.put, f"cache/blobs/{digest(content)}", content)
-        return Payload(metadata={"encoding": _IN_STORE}, data=digest(content).encode())
-
-    async def _decode(self, payload: Payload) -> Payload:
-        if payload.metadata.get("encoding") != _IN_STORE:
-            return payload
-        return Payload.FromString(await asyncio.to_thread(self._store.get, f"cache/blobs/{payload.data.decode()}"))
-
-    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._encode(payload) for payload in payloads]
-
-    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._decode(payload) for payload in payloads]

@@ -3,11 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from datetime import timedelta
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
@@ -16,13 +12,14 @@ from hilum.domain.errors import HilumError
 from hilum.domain.shard import digest
 from hilum.runtime.settings import Settings
 from hilum.server import metrics
-from hilum.server.jobs import Backlog, Jobs, Record
+from hilum.server.backlog import Backlog
+from hilum.server.jobs import Jobs, Record
 from hilum.server.logs import log, log_error
-from hilum.server.temporal.messages import QUEUES, Start, queue_name
+from hilum.server.temporal.messages import Position, queue_name
+from hilum.server.temporal.queues import RPC_TIMEOUT, steps_waiting
 from hilum.server.temporal.workflows import JobWorkflow
 
 _RECHECK_SECONDS = 30
-_RPC_TIMEOUT = timedelta(seconds=10)
 _MOST_RESTARTS = 5
 
 
@@ -40,18 +37,18 @@ class Supervisor:
     async def _start(self, record: Record, conflict: WorkflowIDConflictPolicy) -> None:
         await self._client.start_workflow(
             JobWorkflow.run,
-            Start(record.id, self._settings.heartbeat_seconds),
+            Position(record.id, record.created.isoformat(), self._settings.heartbeat_seconds),
             id=self._workflow_id(record),
             task_queue=queue_name("orchestrator", self._jobs.store),
             id_conflict_policy=conflict,
             memo={"since": self._since},
-            rpc_timeout=_RPC_TIMEOUT,
+            rpc_timeout=RPC_TIMEOUT,
         )
 
     async def _ensure(self, record: Record) -> None:
         workflow_id = self._workflow_id(record)
         try:
-            found = await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=_RPC_TIMEOUT)
+            found = await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -59,9 +56,8 @@ class Supervisor:
         if found.status != WorkflowExecutionStatus.RUNNING:  # it may also have just succeeded; then both do nothing
             self._restarts[workflow_id] = self._restarts.get(workflow_id, 0) + 1
             if self._restarts[workflow_id] > _MOST_RESTARTS:
-                return await asyncio.to_thread(
-                    self._jobs.fail, record, HilumError("its workflow keeps ending in Temporal")
-                )
+                message = "its workflow keeps ending in Temporal"
+                return await asyncio.to_thread(self._jobs.fail, record, HilumError(message, anonymous=message))
             return await self._start(record, WorkflowIDConflictPolicy.USE_EXISTING)
         # While two builds run side by side, the one that came up later takes the jobs.
         if (
@@ -72,29 +68,19 @@ class Supervisor:
             await self._start(record, WorkflowIDConflictPolicy.TERMINATE_EXISTING)
         return None
 
-    async def _measure_queues(self) -> None:
-        for queue in QUEUES:
-            request = DescribeTaskQueueRequest(
-                namespace=self._client.namespace,
-                task_queue=TaskQueue(name=queue_name(queue, self._jobs.store)),
-                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-                report_stats=True,
-            )
-            found = await self._client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
-            metrics.STEPS_WAITING.labels(queue).set(found.stats.approximate_backlog_count)
-
     async def reconcile(self) -> None:
         try:
             wanted = {self._workflow_id(record): record for record in await asyncio.to_thread(self._backlog)}
             for workflow_id in self._checked.keys() - wanted.keys():
                 with suppress(RPCError):  # it has usually ended by itself
-                    await self._client.get_workflow_handle(workflow_id).cancel(rpc_timeout=_RPC_TIMEOUT)
+                    await self._client.get_workflow_handle(workflow_id).cancel(rpc_timeout=RPC_TIMEOUT)
                 del self._checked[workflow_id]
                 self._restarts.pop(workflow_id, None)
             for workflow_id, record in wanted.items():
                 if time.monotonic() - self._checked.get(workflow_id, -_RECHECK_SECONDS) >= _RECHECK_SECONDS:
                     await self._ensure(record)
                     self._checked[workflow_id] = time.monotonic()
-            await self._measure_queues()
-        except (HilumError, OSError, RPCError) as error:
+            for queue, steps in (await steps_waiting(self._client, self._jobs.store, wanted)).items():
+                metrics.STEPS_WAITING.labels(queue).set(steps)
+        except Exception as error:
             log_error("cannot reach the store or Temporal", error)

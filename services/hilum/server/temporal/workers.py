@@ -1,14 +1,12 @@
 """This process's part in Temporal, on a thread of its own."""
 
 import asyncio
-import dataclasses
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.converter import DataConverter
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -18,13 +16,14 @@ from hilum.server import metrics
 from hilum.server.jobs import Jobs
 from hilum.server.logs import log, log_error
 from hilum.server.temporal.activities import Activities
-from hilum.server.temporal.messages import ThroughStore, queue_name
+from hilum.server.temporal.messages import PLANS, queue_name
 from hilum.server.temporal.supervisor import Supervisor
 from hilum.server.temporal.workflows import JobWorkflow, StepsWorkflow
 from hilum.wiring import LiveServices
 
 _LOOK_SECONDS = 3
 _CACHED_WORKFLOWS = 200
+_PLANS_AT_ONCE = 4
 
 
 class TemporalWorkers:
@@ -72,9 +71,6 @@ class TemporalWorkers:
                     namespace=settings.temporal_namespace,
                     api_key=revealed(settings.temporal_api_key),
                     tls=settings.temporal_tls,
-                    data_converter=dataclasses.replace(
-                        DataConverter.default, payload_codec=ThroughStore(self._jobs.store)
-                    ),
                     runtime=runtime,
                 )
             except RuntimeError as error:
@@ -83,13 +79,12 @@ class TemporalWorkers:
         return None
 
     def _worker(self, client: Client, queue: str) -> Worker:
-        slots = steps_at_once(queue, self._settings.workers)
+        slots = _PLANS_AT_ONCE if queue == PLANS else steps_at_once(queue, self._settings.workers)
         activities, orchestrates = Activities(self._services, self._jobs, slots), queue == "orchestrator"
-        metrics.STEPS_RUNNING.labels(queue)
         return Worker(
             client,
             task_queue=queue_name(queue, self._jobs.store),
-            activities=[activities.step, activities.load, activities.end],
+            activities=[activities.advance, activities.fail] if queue == PLANS else [activities.step],
             workflows=[JobWorkflow, StepsWorkflow] if orchestrates else [],
             workflow_runner=UnsandboxedWorkflowRunner(),  # the sandbox would import NumPy anew for every run
             debug_mode=True,  # else a busy machine passes for a deadlocked workflow
@@ -104,6 +99,10 @@ class TemporalWorkers:
         if (client := await self._connect()) is None:
             return
         workers = [self._worker(client, queue) for queue in self._queues]
+        if "orchestrator" in self._queues:
+            workers.append(self._worker(client, PLANS))
+        for queue in self._queues:
+            metrics.STEPS_RUNNING.labels(queue)
         running = [asyncio.create_task(worker.run()) for worker in workers]
         supervisor = Supervisor(client, self._jobs, self._settings) if "orchestrator" in self._queues else None
         log("pulling steps", queues=self._queues)

@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from hilum.domain.errors import OutageError
 from hilum.domain.shard import digest
 from hilum.ingestion.walking import as_text, is_hidden
 from hilum.runtime.places import Place, file_version, files_below
 from hilum.server.logs import log_error
+from hilum.server.watch.deliveries import job_id_of
 
 MARKERS = ("ready", "_ready", ".ready", "ready.txt", "_success")
 """In any case, at the top of a delivery."""
@@ -47,15 +49,20 @@ class Arrivals:
     def scan(self, is_known: Callable[[str, str], bool]) -> list[tuple[str, str, Place, bool]]:
         """Each new delivery's site, name and place, and whether it is complete."""
         before, self._unchanged, found = self._unchanged, {}, []
-        for site in (entry for entry in _entries(self._incoming) if entry.is_dir()):
+        for site in _entries(self._incoming):
             try:
-                entries = sorted(_entries(site), key=lambda entry: entry.name)
+                entries = sorted(_entries(site), key=lambda entry: entry.name) if site.is_dir() else []
             except OSError as error:  # one site must not hold up the others
                 log_error("cannot list a site", error, site=as_text(site.name))
                 continue
             siblings = {entry.name.lower() for entry in entries}
             for place in entries:
                 names = as_text(site.name), as_text(place.name)
-                if not is_known(*names) and (complete := self._is_complete(place, siblings, before)) is not None:
-                    found.append((*names, place, complete))
+                try:
+                    if not is_known(*names) and (complete := self._is_complete(place, siblings, before)) is not None:
+                        found.append((*names, place, complete))
+                except OutageError:
+                    raise
+                except Exception as error:  # nor one delivery
+                    log_error("cannot list a delivery", error, job=job_id_of(*names))
         return found

@@ -1,13 +1,28 @@
 """The record of each delivery, under `deliveries/`."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
 from hilum.domain.report import Status, Verdict
 from hilum.domain.shard import digest
 from hilum.domain.steps import Value
-from hilum.runtime.store import Store, read_stored
+from hilum.runtime.records import record_if_readable
+from hilum.runtime.store import Store
 from hilum.server.jobs import DELIVERY_PREFIX
+
+WITHHELD = (
+    "The reason may name a patient, so it is not shown here. "
+    "To see it, run 'hilum audit' on the delivery, with its site's hilum.yaml, if there is one, as --config."
+)
+
+
+def job_id_of(site: str, name: str) -> str:
+    return DELIVERY_PREFIX + digest(site, name)[:20]
+
+
+def delivery_key(job_id: str) -> str:
+    return f"deliveries/{job_id}.json"
 
 
 class Delivery(Value):
@@ -21,6 +36,8 @@ class Delivery(Value):
     verdict: Verdict | None = None
     summary: str = ""
     """The report's headline, or why there is no report."""
+    anonymous_reason: bool = False
+    """Why there is no report is worded without anything of the delivery. Other reasons are never shown."""
     checks: dict[str, Status] = {}
     images: int | None = None
     notified: bool = False
@@ -32,7 +49,7 @@ class Delivery(Value):
 
     @property
     def job_id(self) -> str:
-        return DELIVERY_PREFIX + digest(self.site, self.name)[:20]
+        return job_id_of(self.site, self.name)
 
 
 class Deliveries:
@@ -40,15 +57,19 @@ class Deliveries:
         self._store = store
 
     def save(self, delivery: Delivery) -> None:
-        self._store.put(f"deliveries/{delivery.job_id}.json", delivery.model_dump_json(indent=1).encode())
+        unused = set() if delivery.anonymous_reason else {"anonymous_reason"}
+        self._store.put(delivery_key(delivery.job_id), delivery.model_dump_json(indent=1, exclude=unused).encode())
 
     def job_ids(self) -> set[str]:
-        return {
-            name.removesuffix(".json") for name in self._store.names("deliveries") if name.startswith(DELIVERY_PREFIX)
-        }
+        names = self._store.names("deliveries")
+        return {name.removesuffix(".json") for name in names if re.fullmatch(rf"{DELIVERY_PREFIX}\w+\.json", name)}
 
     def find(self, job_id: str) -> Delivery | None:
-        return read_stored(self._store, f"deliveries/{job_id}.json", Delivery)
+        """None also if its record cannot be read."""
+        delivery = record_if_readable(self._store, delivery_key(job_id), Delivery)
+        if delivery and delivery.state in {"unreadable", "error"} and not delivery.anonymous_reason:
+            return delivery.model_copy(update={"summary": WITHHELD, "anonymous_reason": True})
+        return delivery
 
     def all(self) -> list[Delivery]:
         return [delivery for delivery in map(self.find, self.job_ids()) if delivery]

@@ -4,25 +4,27 @@ import base64
 import mimetypes
 import re
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from email.message import Message
 from pathlib import Path
 
 from jinja2 import Environment
 
-from hilum.domain.errors import InputError
+from hilum.domain.errors import InputError, NotFoundError, UnreadableRecordError
 from hilum.runtime.addresses import is_loopback
 from hilum.runtime.settings import Settings
 from hilum.runtime.store import Store, get_if_there
+from hilum.server.jobs import Jobs
 from hilum.server.security import accepts_token
 from hilum.server.watch.deliveries import Delivery
 from hilum.server.web import NOT_FOUND, Page, serve_pages
 
 INDEX = "deliveries/index.html"
-_SERVED = re.compile(rf"/({re.escape(INDEX)}|audits/delivery-[0-9a-f]+/files/(report\.html|report\.json|images\.csv))")
+_REPORT = re.compile(r"/audits/(delivery-[0-9a-f]+)/files/(report\.html|report\.json|images\.csv)")
 
 
-def write_index(store: Store, deliveries: Iterable[Delivery]) -> None:
+def write_index(store: Store, deliveries: Iterable[Delivery], unreadable: Sequence[str] = ()) -> None:
+    """`unreadable` are the keys of records that cannot be read."""
     latest_first, kept = (
         sorted(deliveries, key=lambda delivery: delivery.arrived, reverse=True),
         set(store.names("audits")),
@@ -31,7 +33,7 @@ def write_index(store: Store, deliveries: Iterable[Delivery]) -> None:
     template = Environment(autoescape=True, trim_blocks=True).from_string(
         Path(__file__).with_name("index.html").read_text("utf-8")
     )
-    store.put(INDEX, template.render(deliveries=latest_first, reports=reports).encode())
+    store.put(INDEX, template.render(deliveries=latest_first, reports=reports, unreadable=unreadable).encode())
 
 
 def _offered_token(headers: Message) -> str:
@@ -55,6 +57,17 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return context
 
 
+def _content(path: str, store: Store) -> bytes | None:
+    if path == f"/{INDEX}":
+        return get_if_there(store, INDEX)
+    if (match := _REPORT.fullmatch(path)) is None:
+        return None
+    job_id, name = match.groups()
+    jobs = Jobs(store)
+    outcome = jobs.outcome(job_id)
+    return jobs.read_file(job_id, outcome, name) if outcome and name in outcome.files else None
+
+
 def serve_index(address: str, store: Store, settings: Settings) -> int:
     def page_at(path: str, headers: Message) -> Page:
         host = re.sub(r":\d+$", "", headers.get("Host", "")) or "?"
@@ -65,7 +78,13 @@ def serve_index(address: str, store: Store, settings: Settings) -> int:
             return 401, {"WWW-Authenticate": 'Basic realm="Hilum: any name, and the token as password"'}, b""
         if path == "/":
             return 302, {"Location": INDEX}, b""
-        if not _SERVED.fullmatch(path) or (content := get_if_there(store, path[1:])) is None:
+        try:
+            content = _content(path, store)
+        except UnreadableRecordError as error:
+            return 500, {"Content-Type": "text/plain; charset=utf-8"}, f"{error}\n".encode()
+        except NotFoundError:
+            content = None
+        if content is None:
             return NOT_FOUND
         return (
             200,

@@ -6,36 +6,39 @@ from collections.abc import Callable
 
 from hilum.config import assemble_job
 from hilum.config_file import CONFIG_NAME, ConfigFile, own_config, read_config
-from hilum.domain.errors import HilumError, InputError, OutageError, explanation
+from hilum.domain.errors import InputError, OutageError, OverloadedError, UnavailableError, UnreadableRecordError
 from hilum.domain.options import DatasetOptions, Job
-from hilum.ingestion.collections import collection_names
+from hilum.ingestion.collections import forget_if_damaged, is_remembered
 from hilum.locations import Locator, ServerLocator
-from hilum.runtime.places import S3, Place, locate
+from hilum.runtime.places import S3, Place, locate, relative_path, without_links
+from hilum.runtime.records import unreadable_records
 from hilum.runtime.settings import Settings
+from hilum.runtime.store import get_if_there
 from hilum.server import metrics
-from hilum.server.jobs import DELIVERY_PREFIX, now
+from hilum.server.jobs import DELIVERY_PREFIX, Outcome, now, record_key
 from hilum.server.logs import log, log_error
 from hilum.server.process import Process
+from hilum.server.reasons import anonymous_reason
 from hilum.server.security import check_may_listen
 from hilum.server.watch.arrivals import Arrivals
-from hilum.server.watch.deliveries import Deliveries, Delivery
+from hilum.server.watch.deliveries import WITHHELD, Deliveries, Delivery, job_id_of
 from hilum.server.watch.index import serve_index, write_index
-from hilum.server.watch.webhook import notify
+from hilum.server.watch.notifier import Notifier
 
 _HISTORY = 10
 """The latest deliveries of a site that stand for its past."""
 _LOOK_SECONDS = 1
-_LONGEST_RETRY_SECONDS = 3600
+_MOST_CRASHES = 3
 
 
 class Watcher:
     def __init__(self, process: Process, incoming: Place, wake: Callable[[], None]) -> None:
         self._settings, self._jobs, self._store, self._wake = process.settings, process.jobs, process.jobs.store, wake
         self._arrivals, self._records = Arrivals(incoming, self._settings.quiet_seconds), Deliveries(self._store)
-        self._root = f"{incoming}/"
         self._known: dict[str, Delivery] = {}
         self._complete: list[tuple[str, str, Place]] = []
-        self._retries: dict[str, tuple[int, float]] = {}
+        self._notifier = Notifier(self._settings, self._save)
+        self._unreadable: list[str] = []
         self._next_scan, self._index_is_stale = 0.0, True
         self._listed: tuple[set[str], list[str]] = set(), []
 
@@ -46,8 +49,7 @@ class Watcher:
     def _scan(self) -> None:
         stored = self._records.job_ids()  # deleting a record asks for its delivery to be audited again
         self._known = {job_id: d for job_id in stored if (d := self._known.get(job_id) or self._records.find(job_id))}
-        titles = {(delivery.site, delivery.name) for delivery in self._known.values()}
-        found = self._arrivals.scan(lambda site, name: (site, name) in titles)
+        found = self._arrivals.scan(lambda site, name: job_id_of(site, name) in stored)
         self._complete = [(site, name, place) for site, name, place, complete in found if complete]
         listed = stored, self._store.names("audits")  # the index links only to reports that have not expired
         self._index_is_stale, self._listed = self._index_is_stale or listed != self._listed, listed
@@ -67,83 +69,95 @@ class Watcher:
     def _job(self, delivery: Delivery, place: Place) -> Job:
         roots = [str(place.parent), *(S3 + bucket.removeprefix(S3) for bucket in self._settings.buckets)]
         locator = ServerLocator(self._store, roots, self._settings.triton_models)
-        configs, remembered = self._configs(place, locator), set(collection_names(self._store)) - {delivery.title}
-        earlier = sorted(
-            (d for d in self._known.values() if d.site == delivery.site and d.title in remembered),
-            key=lambda d: d.arrived,
-        )
-        defaults = {"anonymous": True, "collections": ["*"], "history": [d.title for d in earlier[-_HISTORY:]]}
+        configs = self._configs(place, locator)
+        forget_if_damaged(self._store, delivery.title)
+        earlier = sorted((d for d in self._known.values() if d.site == delivery.site), key=lambda d: d.arrived)
+        history = [d.title for d in earlier if is_remembered(self._store, d.title)]
+        defaults = {"anonymous": True, "collections": ["*"], "history": history[-_HISTORY:]}
         stated = {name for config in configs for name in config.options}
         flags = {name: value for name, value in defaults.items() if name not in stated}
         job = assemble_job("audit", [(delivery.title, str(place), configs, flags)], locator)
         return job.model_copy(update={"remember_as": delivery.title})
 
-    def _start(self, site: str, name: str, place: Place) -> None:
-        delivery = Delivery(site=site, name=name, arrived=now())
-        if self._jobs.outcome(delivery.job_id):  # of an earlier audit, whose record was deleted
-            self._store.delete_folder(f"audits/{delivery.job_id}")
+    def _read(self, delivery: Delivery, place: Place) -> Job | None:
+        """Ends a delivery for which no job can be made.
+
+        This opens the sender's files. Tries are counted beforehand, since one may take the process down.
+        """
+        key = f"cache/opening/{delivery.job_id}"
+        crashes = int(get_if_there(self._store, key) or 0)
+        self._store.put(key, str(crashes + 1).encode())
         try:
-            self._jobs.create(delivery.job_id, delivery.title, self._job(delivery, place))
+            if crashes < _MOST_CRASHES:
+                return self._job(delivery, place)
+            self._refuse(delivery, f"the watcher died {crashes} times while opening it; give it more memory")
         except OutageError:
             raise
-        except Exception as error:  # one delivery must not hold up all that follow
-            return self._end(
-                delivery, state="unreadable" if isinstance(error, InputError) else "error", summary=explanation(error)
-            )
-        self._save(delivery)
-        return self._wake()
+        except BaseException as error:  # one delivery must not hold up all that follow
+            self._refuse_for(delivery, error)
+        finally:
+            self._store.delete(key)
+        return None
 
-    def _end(self, delivery: Delivery, *, summary: str, **result: object) -> None:
-        result["summary"] = summary.replace(self._root, "")
+    def _start(self, site: str, name: str, place: Place) -> None:
+        delivery = Delivery(site=site, name=name, arrived=now())
+        if (job := self._read(delivery, place)) is None:
+            return
+        if self._jobs.has_ended(delivery.job_id) or record_key(delivery.job_id) in unreadable_records():
+            self._jobs.remove(delivery.job_id)  # an earlier audit, whose delivery's record was deleted
+        try:
+            self._jobs.create(delivery.job_id, delivery.title, job)
+        except (UnavailableError, OverloadedError):  # the store's trouble, so the next scan offers it again
+            raise
+        except Exception as error:
+            self._refuse_for(delivery, error)
+            return
+        self._save(delivery)
+        self._wake()
+
+    def _end(self, delivery: Delivery, **result: object) -> None:
         delivery = delivery.model_copy(update=result | {"ended": now(), "notified": not self._settings.webhook_url})
         self._save(delivery)
         metrics.DELIVERIES.labels(delivery.verdict or delivery.state).inc()
         log("delivery ended", job=delivery.job_id, state=delivery.state, verdict=delivery.verdict)
 
-    def _follow(self, delivery: Delivery) -> None:
-        if (outcome := self._jobs.outcome(delivery.job_id)) is None:
-            if self._jobs.find(delivery.job_id) is None:
-                self._end(delivery, state="error", summary="its audit was deleted")
-        elif outcome.state == "succeeded":
-            report = json.loads(self._store.get(f"audits/{delivery.job_id}/files/report.json"))
-            checks, images = (
-                {name: check["status"] for name, check in report["checks"].items()},
-                report["dataset"]["usable"],
-            )
+    def _refuse(self, delivery: Delivery, reason: str | None, *, bad_input: bool = False) -> None:
+        """`reason` is published, so it must quote nothing of the delivery."""
+        state = "unreadable" if bad_input else "error"
+        self._end(delivery, state=state, summary=reason or WITHHELD, anonymous_reason=True)
+
+    def _refuse_for(self, delivery: Delivery, error: BaseException) -> None:
+        if not isinstance(error, InputError):
+            log_error("cannot audit a delivery", error, job=delivery.job_id)
+        self._refuse(delivery, anonymous_reason(error), bad_input=isinstance(error, InputError))
+
+    def _conclude(self, delivery: Delivery, outcome: Outcome) -> None:
+        if outcome.state == "cancelled":
+            self._refuse(delivery, "its audit was cancelled")
+        elif outcome.state == "failed":
+            self._refuse(delivery, outcome.anonymous_error, bad_input=outcome.bad_input)
+        else:
+            report = json.loads(self._jobs.read_file(delivery.job_id, outcome, "report.json"))
             self._end(
                 delivery,
                 state="audited",
                 verdict=outcome.verdict,
                 summary=outcome.headline,
-                checks=checks,
-                images=images,
-            )
-        else:
-            self._end(
-                delivery,
-                state="unreadable" if outcome.bad_input else "error",
-                summary=outcome.error or "its audit was cancelled",
+                checks={name: check["status"] for name, check in report["checks"].items()},
+                images=report["dataset"]["usable"],
             )
 
+    def _follow(self, delivery: Delivery) -> None:
+        try:
+            if outcome := self._jobs.outcome(delivery.job_id):
+                self._conclude(delivery, outcome)
+            elif self._jobs.find(delivery.job_id) is None:
+                self._refuse(delivery, "its audit was deleted")
+        except (UnreadableRecordError, ValueError, KeyError) as error:  # a damaged record or report stays so
+            self._refuse_for(delivery, error)
+
     def _notify(self) -> None:
-        url, secret = self._settings.webhook_url, self._settings.webhook_secret
-        waiting = [delivery for delivery in self._known.values() if delivery.ended and not delivery.notified]
-        metrics.WEBHOOKS_WAITING.set(len(waiting))
-        due = [d for d in waiting if self._retries.get(d.job_id, (0, 0))[1] <= time.monotonic()]
-        if not (url and secret and due):
-            return
-        # One a turn, so that a dead receiver cannot stall the audits.
-        delivery = min(due, key=lambda delivery: (self._retries.get(delivery.job_id, (0, 0))[0], delivery.arrived))
-        accepted, failures = (
-            notify(url, secret.get_secret_value(), delivery),
-            self._retries.pop(delivery.job_id, (0, 0))[0],
-        )
-        metrics.WEBHOOKS.labels("accepted" if accepted else "failed").inc()
-        log("webhook", job=delivery.job_id, accepted=accepted)
-        if accepted:
-            self._save(delivery.model_copy(update={"notified": True}))
-        else:
-            self._retries[delivery.job_id] = failures + 1, time.monotonic() + min(2**failures, _LONGEST_RETRY_SECONDS)
+        self._notifier.turn(self._known.values())
 
     def _audit_in_turn(self) -> None:
         """One at a time, so that each is checked against all before it."""
@@ -153,9 +167,11 @@ class Watcher:
             self._start(*self._complete.pop(0))
 
     def _publish(self) -> None:
-        if self._index_is_stale:
-            write_index(self._store, self._known.values())
+        unreadable = unreadable_records()
+        if self._index_is_stale or unreadable != self._unreadable:
+            write_index(self._store, self._known.values(), unreadable)
             self._index_is_stale = False
+            self._unreadable = unreadable
 
     def turn(self) -> None:
         parts = [self._audit_in_turn, self._notify, self._publish]
@@ -164,7 +180,7 @@ class Watcher:
         for part in parts:
             try:
                 part()
-            except (HilumError, OSError) as error:
+            except Exception as error:
                 log_error("the watcher will try again", error)
 
 
@@ -179,7 +195,7 @@ def watch(location: str | None, settings: Settings) -> None:
     if not location.startswith(S3) and not incoming.is_dir():
         raise InputError(f"{incoming} is not a folder")
     process = Process(settings)
-    if f"{process.jobs.store.location}/".startswith(f"{incoming}/"):
+    if relative_path(without_links(process.jobs.store.location), without_links(str(incoming))) is not None:
         raise InputError("the store (HILUM_STORE) must not lie among the incoming deliveries")
     if settings.index_listen:
         log("serving the index", port=serve_index(settings.index_listen, process.jobs.store, settings))

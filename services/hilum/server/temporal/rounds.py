@@ -1,0 +1,111 @@
+"""Takes a plan forward one map at a time, through requests and responses that lie in the store.
+
+A plan has no I/O, clock or randomness, so any orchestrator can bring it back to where it was from the responses alone.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Coroutine, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hilum.domain.options import Job
+from hilum.domain.steps import Outputs, Request, Response, Step, Value
+from hilum.orchestrator.plans import carry_out
+from hilum.runtime.progress import report_progress
+from hilum.runtime.store import Store
+from hilum.server.jobs import notes_folder
+from hilum.server.temporal.messages import Position, Round
+
+_AT_ONCE = 16
+_PLANS_KEPT = 100
+
+
+def attempt_folder(position: Position) -> str:
+    return f"{notes_folder(position.job_id)}/{position.attempt}"
+
+
+def request_key(position: Position, step: int) -> str:
+    return f"{attempt_folder(position)}/{position.round}/request-{step}"
+
+
+def response_key(position: Position, step: int) -> str:
+    return f"{attempt_folder(position)}/{position.round}/response-{step}"
+
+
+@dataclass
+class _Map:
+    """Awaiting it suspends the plan, until the responses are sent in."""
+
+    step: Step[Any, Any]
+    requests: Sequence[Value]
+    title: str
+
+    def __await__(self) -> Generator["_Map", list[Any], list[Any]]:
+        return (yield self)
+
+
+class _SuspendingSteps:
+    async def run(self, step: Step[Request, Response], request: Request, title: str = "") -> Response:
+        return (await self.map(step, [request], title))[0]
+
+    async def map(self, step: Step[Request, Response], requests: Sequence[Request], title: str = "") -> list[Response]:
+        return await _Map(step, requests, title or step.title) if requests else []
+
+
+class _Plan:
+    def __init__(self, job: Job) -> None:
+        self._coroutine: Coroutine[Any, Any, Outputs] = carry_out(_SuspendingSteps(), job)
+        self.round = 0
+        self.state = self._resume(None)
+
+    def _resume(self, responses: list[Value] | None) -> _Map | Outputs:
+        try:
+            return self._coroutine.send(responses)
+        except StopIteration as finished:
+            return finished.value
+
+    def answer(self, responses: list[Value]) -> None:
+        self.state = self._resume(responses)
+        self.round += 1
+
+
+class Plans:
+    """Keeps the plans that wait for a map, so that the usual round reads only its own responses."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._waiting: OrderedDict[Position, _Plan] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def _responses(self, position: Position, waiting: _Map) -> list[Value]:
+        keys = [response_key(position, step) for step in range(len(waiting.requests))]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(map(waiting.step.response.model_validate_json, pool.map(self._store.get, keys)))
+
+    def _store_requests(self, position: Position, waiting: _Map) -> None:
+        def put(step: int) -> None:
+            self._store.put(request_key(position, step), waiting.requests[step].model_dump_json().encode())
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            for _ in pool.map(put, range(len(waiting.requests))):
+                report_progress()
+
+    def advance(self, job: Job, position: Position) -> Round | Outputs:
+        """The map that comes after those that have been answered, with its requests stored; or the plan's result."""
+        with self._lock:
+            plan = self._waiting.pop(replace(position, round=position.round - 1), None)
+        plan = plan or _Plan(job)
+        while isinstance(plan.state, _Map) and plan.round < position.round:
+            report_progress()
+            plan.answer(self._responses(replace(position, round=plan.round), plan.state))
+        waiting = plan.state
+        if isinstance(waiting, Outputs):
+            return waiting
+        self._store_requests(position, waiting)
+        with self._lock:
+            self._waiting[position] = plan
+            while len(self._waiting) > _PLANS_KEPT:
+                self._waiting.popitem(last=False)
+        return Round(position, waiting.step.service, waiting.step.method, waiting.title, len(waiting.requests))
