@@ -86,6 +86,7 @@ def watching(tmp_path_factory):
     earlier |= {"ended": earlier["arrived"], "state": "unreadable", "summary": "north/earlier/Zzyzx.csv has no header"}
     put(store / "deliveries", {f"{job_id_of('north', 'earlier')}.json": json.dumps(earlier)})
     put(store / "deliveries", {f"{job_id_of('north', 'lost')}.json": ""})
+    open_store(str(store)).put(f"cache/opening/{job_id_of('north', 'deadly')}", b"3")  # as three crashes leave it
     settings = sabotaged(folder) | {"HILUM_STORE": store, "HILUM_SCAN_SECONDS": 0.1, "HILUM_QUIET_SECONDS": 0}
     with WebhookReceiver() as hook, HilumServer(folder, ["watch", incoming], settings | hook.settings) as watcher:
 
@@ -109,6 +110,8 @@ def test_a_sound_delivery_is_audited_behind_every_kind_of_bad_one(watching):
         "aliases": ({"hilum.yaml": ALIASES, "1.png": 1}, "unreadable", "limit of 50,000 values"),
         "nested": ({"hilum.yaml": "[" * 5000, "1.png": 1}, "unreadable", "nested past the limit"),
         "pattern": (ENDLESS, "unreadable", "takes too long"),
+        "deadly": ({"1.png": 1}, "error", "died 3 times"),
+        "not-text": ({"hilum.yaml": r'positive: "\ud800"', "1.png": 1}, "unreadable", ""),
         "own_config-memory": ({"1.png": 1}, "error", "out of memory"),
         "own_config-bug": ({"1.png": 1}, "error", "unexpected KeyError"),
         "survey-memory": ({"1.png": 1}, "error", "out of memory"),

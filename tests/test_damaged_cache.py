@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hilum
+from hilum.config import build_job
 from hilum.domain.shard import digest
+from hilum.embedded import embedded
 from hilum.runtime.cache import ContentCache
 from hilum.runtime.repair import MOST_REPAIRS, with_repairs
 from hilum.runtime.store import CacheLossError, get_if_there, open_store
@@ -67,6 +69,24 @@ def test_a_repair_leaves_the_cache_sound_and_decodes_nothing_for_a_lost_blob(aud
     assert audit(dataset, checks="duplicates") == expected
     monkeypatch.setattr("hilum.runtime.repair.RepairingStore", None)
     assert audit(dataset, checks="duplicates") == expected
+
+
+def test_training_starts_again_from_a_damaged_checkpoint(tmp_path, store):
+    dataset = put(tmp_path, {f"{'ab'[n % 2]}/{n}.png": n for n in range(20)})
+    job = build_job("train", [dataset], {"arch": "test_resnet", "from_scratch": True, "size": 32, "epochs": 2})
+
+    def interrupt(*_):
+        if list(store.glob("cache/training/*/checkpoint")):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), embedded(interrupt) as running:
+        list(running.run(job))
+    DAMAGE["halved"](next(store.glob("cache/training/*/checkpoint")))
+    with embedded() as running:
+        repaired = dict(running.run(job))
+    shutil.rmtree(store / "cache")
+    with embedded() as running:
+        assert dict(running.run(job))["model.safetensors"] == repaired["model.safetensors"]
 
 
 @settings(max_examples=30)

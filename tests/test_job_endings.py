@@ -103,7 +103,7 @@ def test_what_a_crash_or_a_late_step_leaves_is_cleared(shared, monkeypatch):
     jobs = Jobs(shared)
     for key in ("ending/a@1", "audits/a/files/report.json", "audits/b/outcome.json"):
         shared.put(key, b"")
-    jobs.note_progress("a", "Training", 1, 2)
+    jobs.notes.note_progress("a", "Training", 1, 2)
     record = jobs.create("b", "", JOB)
     monkeypatch.setattr("hilum.server.backlog._ABANDONED_SECONDS", 0)
     assert Backlog(jobs)() == [record]

@@ -22,6 +22,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 """Of a job, an upload or a stored model."""
 _NO_URL = "the server fetches no URL; name an upload, or a bucket in its HILUM_BUCKETS"
 _NOT_OFFERED = "the server reads only uploads and the locations in its HILUM_BUCKETS"
+_OUTSIDE = "its settings name, or link to, something outside it that Hilum may not read"
 
 Location = str | os.PathLike[str]
 
@@ -146,7 +147,7 @@ class ServerLocator(Locator):
             raise ForbiddenError(_NO_URL, anonymous=_NO_URL)
         elif self._offers(absolute := _in_bucket(text) if text.startswith(S3) else os.path.normpath(text)):
             return absolute
-        raise ForbiddenError(_NOT_OFFERED, anonymous=_NOT_OFFERED)
+        raise ForbiddenError(_NOT_OFFERED, anonymous=_OUTSIDE)
 
     def model(self, model: Any, base: str) -> str:
         text = str(model)

@@ -19,7 +19,6 @@ from typing import Literal
 
 from hilum.domain.errors import (
     ConflictError,
-    HilumError,
     InputError,
     MissingObjectError,
     NotFoundError,
@@ -30,18 +29,18 @@ from hilum.domain.errors import (
 from hilum.domain.model import CARD_FILE
 from hilum.domain.options import Job
 from hilum.domain.report import Verdict
-from hilum.domain.steps import Notice, Outputs, Value
+from hilum.domain.steps import Outputs, Value
 from hilum.locations import NAME, ServerLocator
 from hilum.runtime.records import log_unreadable, read_record, record_if_readable, unreadable_records
-from hilum.runtime.store import Store, get_if_there
+from hilum.runtime.store import Store
 from hilum.runtime.workspace import Workspace
 from hilum.server import metrics
+from hilum.server.job_notes import JobNotes, notes_folder
 from hilum.server.logs import log
 from hilum.server.reasons import anonymous_reason, full_reason
 
 DELIVERY_PREFIX = "delivery-"
 _MAKE_MODELS = {"train", "ensemble"}
-_PROGRESS_EVERY_SECONDS = 1
 _ENDING_SECONDS = 5
 _LARGEST_RECORD = 4 * 2**20
 
@@ -69,12 +68,6 @@ class Outcome(Value):
     """Their sizes, in the order in which to write them."""
 
 
-class Progress(Value):
-    stage: str = ""
-    done: int = 0
-    total: int = 0
-
-
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -87,14 +80,22 @@ def outcome_key(job_id: str) -> str:
     return f"audits/{job_id}/outcome.json"
 
 
-def notes_folder(job_id: str) -> str:
-    return f"cache/jobs/of-{job_id}"
+def _as_json(record: Record) -> bytes:
+    try:
+        content = record.model_dump_json(indent=1).encode()
+    except ValueError:
+        message = "the name of its folder or zip, or a setting, is not UTF-8 text; rename it"
+        raise InputError(message, anonymous=message) from None
+    if len(content) > _LARGEST_RECORD:
+        message = "the job's options, with those of its hilum.yaml files, are over the limit of 4 MiB"
+        raise InputError(message, anonymous=message)
+    return content
 
 
 class Jobs:
     def __init__(self, store: Store) -> None:
         self.store, self._lock = store, threading.Lock()
-        self._last_noted = ("", 0.0)
+        self.notes = JobNotes(store)
 
     def ids(self) -> list[str]:
         return sorted(filter(NAME.fullmatch, self.store.names("audits")))
@@ -151,10 +152,7 @@ class Jobs:
             for side in ("datasets", "references")
         }
         record = Record(id=job_id, created=now(), request=request, job=job.model_copy(update=fresh))
-        content = record.model_dump_json(indent=1).encode()
-        if len(content) > _LARGEST_RECORD:
-            message = "the job's options, with those of its hilum.yaml files, are over the limit of 4 MiB"
-            raise InputError(message, anonymous=message)
+        content = _as_json(record)
         with self._lock:
             if existing := self.repeated(job_id, request):
                 return existing
@@ -282,28 +280,3 @@ class Jobs:
             f"{name} of the job '{job_id}' is damaged in the store; restore it from a backup, or run the job again",
             anonymous=f"a file of the job '{job_id}' is damaged in the store",
         )
-
-    def drop_late_notes(self, job_id: str) -> None:
-        """For whoever has written a note: a step outlives its job by a moment."""
-        if not self.store.exists(f"pending/{job_id}"):
-            self.store.delete_folder(notes_folder(job_id))
-
-    def _note(self, job_id: str, name: str, content: bytes) -> None:
-        with suppress(HilumError):  # it is only for display, so no step may fail over it
-            self.store.put(f"{notes_folder(job_id)}/{name}", content)
-            self.drop_late_notes(job_id)
-
-    def note_progress(self, job_id: str, stage: str, done: int, total: int) -> None:
-        """At most once a second."""
-        if self._last_noted[0] != job_id or time.monotonic() - self._last_noted[1] >= _PROGRESS_EVERY_SECONDS:
-            self._last_noted = job_id, time.monotonic()
-            self._note(job_id, "progress", Progress(stage=stage, done=done, total=total).model_dump_json().encode())
-
-    def note_response(self, job_id: str, response: object) -> None:
-        if isinstance(response, Notice):
-            self._note(job_id, "notice", response.sentence.encode())
-
-    def progress(self, job_id: str) -> tuple[Progress | None, str]:
-        notice = get_if_there(self.store, f"{notes_folder(job_id)}/notice") or b""
-        progress = get_if_there(self.store, f"{notes_folder(job_id)}/progress")
-        return Progress.model_validate_json(progress) if progress else None, notice.decode()

@@ -12,7 +12,8 @@ from hilum.runtime.local import Call, LocalSteps
 from hilum.runtime.progress import report_progress, stopping_on
 from hilum.runtime.store import StoreFullError, get_if_there
 from hilum.server.backlog import Backlog
-from hilum.server.jobs import Jobs, Record, notes_folder
+from hilum.server.job_notes import notes_folder
+from hilum.server.jobs import Jobs, Record
 from hilum.server.logs import about_job, log_error
 from hilum.server.metrics import measured_step
 from hilum.server.repairing import with_services
@@ -84,8 +85,8 @@ class LocalJobs:
         steps = LocalSteps(
             measured(services.call),
             self._services.settings.workers,
-            partial(jobs.note_progress, record.id),
-            partial(jobs.note_response, record.id),
+            partial(jobs.notes.note_progress, record.id),
+            partial(jobs.notes.note_response, record.id),
         )
         with stopping_on(unwanted, "the job was cancelled, or the server is stopping"):
             jobs.succeed(record, steps.complete(carry_out(steps, record.job)), services.workspace)
@@ -118,7 +119,7 @@ class LocalJobs:
             self._finish(record, unwanted)
         finally:
             store.delete(key)
-            self._jobs.drop_late_notes(record.id)
+            self._jobs.notes.drop_if_ended(record.id)
 
     def _run(self, record: Record, unwanted: threading.Event) -> None:
         try:

@@ -53,7 +53,7 @@ class Servicer(stubs.OrchestratorServiceServicer):
                 "files": list(outcome.files),
             }
         else:
-            progress, note = self._jobs.progress(record.id)
+            progress, note = self._jobs.notes.progress(record.id)
             fields |= {"state": _UNFINISHED[progress is not None], "progress": {"note": note, **dict(progress or {})}}
         return messages.Job(datasets=[dataset.name[:LONGEST_NAME] for dataset in record.job.datasets], **fields)
 

@@ -82,18 +82,18 @@ class Activities:
 
         def note(done: int, total: int) -> None:
             if total and current.steps == 1:
-                jobs.note_progress(position.job_id, current.title, done, total)
+                jobs.notes.note_progress(position.job_id, current.title, done, total)
 
         request = step.request.model_validate_json(jobs.store.get(request_key(position, number)))
         try:
             with measured_step(step, request), listening(note):
-                jobs.note_progress(position.job_id, current.title, number, current.steps)
+                jobs.notes.note_progress(position.job_id, current.title, number, current.steps)
                 response = self._services(position).call(step, request)
-            jobs.note_response(position.job_id, response)
+            jobs.notes.note_response(position.job_id, response)
             # A worker that was given up for dead may answer late, and the plan must never see two responses.
             jobs.store.put_if_absent(response_key(position, number), response.model_dump_json().encode())
         finally:
-            jobs.drop_late_notes(position.job_id)
+            jobs.notes.drop_if_ended(position.job_id)
 
     def _record(self, position: Position) -> Record | None:
         """None once the job has ended or been deleted."""
@@ -118,7 +118,7 @@ class Activities:
             log_error("cannot take the plan forward", error)
             raise
         finally:
-            self._jobs.drop_late_notes(record.id)
+            self._jobs.notes.drop_if_ended(record.id)
         return None
 
     def _fail(self, failure: Failure) -> None:

@@ -15,7 +15,7 @@ from hilum.domain.steps import Outputs, Request, Response, Step, Value
 from hilum.orchestrator.plans import carry_out
 from hilum.runtime.progress import report_progress
 from hilum.runtime.store import Store
-from hilum.server.jobs import notes_folder
+from hilum.server.job_notes import notes_folder
 from hilum.server.temporal.messages import Position, Round
 
 _AT_ONCE = 16
