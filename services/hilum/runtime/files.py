@@ -59,8 +59,11 @@ def _place_if_absent(draft: Path, path: Path) -> None:
             draft.replace(path)
 
 
-def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True) -> None:
-    """The file appears complete or not at all. Without `replace`, the first of several writers wins."""
+def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True, disposable: bool = False) -> None:
+    """The file appears complete or not at all, even after a power cut. Only a `disposable` one may then be gone.
+
+    Without `replace`, the first of several writers wins.
+    """
     make_folder(path.parent)
     draft = draft_in(path.parent)
     try:
@@ -71,4 +74,5 @@ def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True)
             _place_if_absent(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    if not disposable:
+        sync_folder(path.parent)

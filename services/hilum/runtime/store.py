@@ -98,11 +98,11 @@ class FolderStore:
 
     def put(self, key: str, content: bytes) -> None:
         with self._writing():
-            write_whole(self._root / key, content)
+            write_whole(self._root / key, content, disposable=key.startswith(CACHE))
 
     def put_if_absent(self, key: str, content: bytes) -> None:
         with self._writing():
-            write_whole(self._root / key, content, replace=False)
+            write_whole(self._root / key, content, replace=False, disposable=key.startswith(CACHE))
 
     def put_file(self, key: str, file: IO[bytes]) -> None:
         with self._writing():
