@@ -1,7 +1,5 @@
 """The seven methods, against independent implementations and against models with a known answer."""
 
-import copy
-
 import numpy as np
 import pytest
 import timm
@@ -13,24 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
-from scipy.special import expit
 
 from hilum.attribution.designs import balanced_design
 from hilum.attribution.faithfulness import deletion_gains
-from hilum.attribution.forecast import forecast
 from hilum.attribution.methods import lime, rise, smooth_gradients, squaregrid
 from hilum.attribution.service import draw_maps
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import FAITHFULNESS_SAMPLES, METHODS, select_methods, share_budget
-from hilum.models.fast_convs import WinogradConv, speed_up_convs
-from hilum.models.folding import folded
-from hilum.models.stem import Stem
 
 from toy_models import SIDE, PatchModel, Wrapped, films, small_cnn, subject_of
 
 
 def ours(network, pixels, method, samples=None, explained=1, **options):
-    subject = subject_of(copy.deepcopy(network), pixels, explained, **options)
+    subject = subject_of(network, pixels, explained, **options)
     return draw_maps(subject, method, samples or METHODS[method].thorough_samples)
 
 
@@ -111,26 +104,6 @@ def test_lime_agrees_with_captum_on_the_same_samples():
     assert correlation(ours(network, pixels, "lime")[0], theirs[0, 0]) > 0.99
 
 
-@given(st.integers(0, 1000), st.integers(64, 200))
-def test_a_forecast_spends_its_samples_keeps_their_answers_and_predicts_the_rest(seed, samples):
-    rng, asked = np.random.default_rng(seed), []
-    rows, effects = balanced_design(12, 1024, rng), rng.normal(0, 2, 12)
-
-    def confident(shown):
-        return expit(4 + (shown - 1.0) @ effects)
-
-    found = forecast(rows, np.ones(len(rows)), 24, samples, lambda shown: asked.extend(shown) or confident(shown))
-    evaluated = (rows[:, None] == asked).all(2).any(1)
-    assert len(asked) == samples
-    assert found[evaluated] == pytest.approx(confident(rows[evaluated]), abs=0.05)
-    assert correlation(found, confident(rows)) > 0.9
-
-
-def test_a_forecast_of_a_model_that_never_wavers_is_flat():
-    rows = balanced_design(12, 1024, np.random.default_rng(0))
-    assert np.ptp(forecast(rows, np.ones(len(rows)), 24, 64, lambda shown: np.ones(len(shown)))) == 0
-
-
 def test_rise_estimates_the_published_sum():
     network, pixels, rng = PatchModel(), films(1), np.random.default_rng(1)
     cells = torch.tensor(rng.random((12_000, rise.CELLS, rise.CELLS)) < rise.KEPT).float()
@@ -188,15 +161,6 @@ def test_only_a_map_of_what_the_model_uses_has_a_deletion_gain():
     assert deletion_gains(subject, wrong, donors)[0] <= 1e-6
 
 
-@pytest.mark.parametrize("architecture", ["test_resnet", "test_efficientnet", "resnetv2_18"])
-def test_folding_batch_norm_keeps_the_outputs(architecture):
-    torch.manual_seed(0)
-    network = timm.create_model(architecture, num_classes=3)
-    network(films(4))
-    with torch.no_grad():
-        assert folded(network.eval(), films(2))(films(3)) == pytest.approx(network(films(3)), abs=1e-4)
-
-
 @given(st.integers(1, 70), st.integers(1, 600), st.integers(0, 100))
 def test_designs_are_balanced_orthogonal_and_paired(parts, samples, seed):
     shown = balanced_design(parts, samples, np.random.default_rng(seed))
@@ -226,42 +190,3 @@ def test_methods_are_named_as_people_spell_them():
     assert {m.name for m in select_methods(names)} == METHODS.keys() - {"lime", "rise"}
     with pytest.raises(InputError, match="no heatmap method 'shap'"):
         select_methods(["shap"])
-
-
-@given(st.sampled_from([1, 3, 5, 7]), st.integers(8, 20), st.integers(8, 20))
-def test_the_faster_stem_has_the_same_gradient(side, rows, columns):
-    plain, images = (
-        torch.nn.Conv2d(3, 4, side, 2, side // 2).requires_grad_(False),
-        torch.rand(2, 3, rows, columns, requires_grad=True),
-    )
-    expected, found = (torch.autograd.grad(layer(images).square().sum(), images)[0] for layer in (plain, Stem(plain)))
-    assert found == pytest.approx(expected, abs=1e-5)
-
-
-@given(st.integers(4, 32), st.booleans())
-def test_winograd_has_the_same_output_and_gradient(side, bias):
-    torch.manual_seed(side)
-    plain = torch.nn.Conv2d(5, 7, 3, padding=1, bias=bias).requires_grad_(False)
-    maps = torch.rand(16, 5, side, side, requires_grad=True)
-    expected, found = plain(maps), WinogradConv(plain, side)(maps)
-    assert (found - expected).abs().max() < 1e-4
-    assert torch.allclose(*(torch.autograd.grad(out.square().sum(), maps)[0] for out in (found, expected)), atol=1e-3)
-
-
-class ReadsItsKernel(torch.nn.Sequential):
-    def forward(self, maps):
-        return self[0](maps) * self[0].weight.sum()
-
-
-def hooked(conv):
-    conv.register_forward_hook(lambda _conv, _inputs, output: 2 * output)
-    return torch.nn.Sequential(conv)
-
-
-@pytest.mark.parametrize(("kind", "swapped"), [(torch.nn.Sequential, True), (ReadsItsKernel, False), (hooked, False)])
-def test_winograd_replaces_only_what_it_can(kind, swapped):
-    network, maps = kind(torch.nn.Conv2d(128, 128, 3, padding=1)).requires_grad_(False), torch.rand(4, 128, 8, 8)
-    expected = network(maps)
-    speed_up_convs(network, maps[:1])
-    assert isinstance(network[0], WinogradConv) == swapped
-    assert torch.allclose(network(maps), expected, atol=1e-3)

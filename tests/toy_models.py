@@ -11,7 +11,9 @@ from torch import nn
 from hilum.attribution.subject import Subject
 from hilum.domain.model import ModelCard
 from hilum.models.loaded import Single
-from hilum.models.runners import TorchRunner
+from hilum.models.loader import probe_images
+from hilum.models.memory import BatchMemory
+from hilum.models.runners import ModuleRunner
 
 from builders import film, put, write_rows
 
@@ -65,8 +67,9 @@ def films(number):
 
 def subject_of(network, pixels, explained, classes=("a", "b", "c"), memory=2**30, **card):
     card = ModelCard(classes=classes, **(PLAIN | {"output": "logits"} | card))
-    model = Single(card, None, lambda: TorchRunner(network, films(2), card.cam_layer, alone=True))
-    return Subject(model, pixels, torch.full((len(pixels),), explained), list(range(len(pixels))), memory)
+    model = Single(card, None, lambda: ModuleRunner(network, probe_images(card), card.cam_layer, cores=1))
+    classes = torch.full((len(pixels),), explained, device=pixels.device)
+    return Subject(model, pixels, classes, list(range(len(pixels))), BatchMemory(memory))
 
 
 def save_onnx(network, path, card=None, shape=(2, 3, SIDE, SIDE), free_batch=True):

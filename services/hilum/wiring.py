@@ -9,6 +9,7 @@ from hilum.classifier.training.service import Training
 from hilum.ingestion.service import Ingestion
 from hilum.models.backbone import Backbone
 from hilum.models.loader import Loader
+from hilum.models.memory import BatchMemory
 from hilum.models.network import Engine
 from hilum.orchestrator.service import Orchestrator
 from hilum.runtime.runner import StepRunner
@@ -26,12 +27,16 @@ class Services:
     def __init__(self, settings: Settings, store: Store, *, serving: bool) -> None:
         self.workspace = workspace = Workspace(store)
         engine = Engine(settings.triton, settings.triton_backend)
-        backbone, loader = Backbone(settings.models, engine), Loader(workspace, engine)
-        batch_bytes = settings.batch_megabytes * 2**20 // settings.workers
+        backbone, loader = Backbone(settings.models, engine), Loader(workspace, engine, settings.workers)
+        memory = BatchMemory(
+            settings.batch_megabytes * 2**20,
+            settings.workers,
+            is_default="batch_megabytes" not in settings.model_fields_set,
+        )
         self.ingestion = Ingestion(workspace)
         self.segmentation = Segmentation(workspace, engine)
-        self.classifier = Classifier(workspace, backbone, loader, batch_bytes, pickles=not serving)
-        self.attribution = Attribution(workspace, backbone, loader, batch_bytes)
+        self.classifier = Classifier(workspace, backbone, loader, memory, pickles=not serving)
+        self.attribution = Attribution(workspace, backbone, loader, memory)
         self.training = Training(workspace, settings.models, settings.workers, downloads=not serving)
         self.orchestrator = Orchestrator(workspace)
         self.call = StepRunner(vars(self), store)

@@ -9,6 +9,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.heatmaps import FAITHFULNESS_SAMPLES
 from hilum.imaging.filters import blur
 from hilum.models.loaded import log_odds
+from hilum.models.memory import within_memory
 
 _REPLACED = 0.15
 
@@ -32,7 +33,7 @@ def deletion_gains(subject: Subject, support: Array, donors: Tensor) -> Array:
         offsets = (rng.uniform(0.15, 0.85, (FAITHFULNESS_SAMPLES - 1, 2)) * region.shape).astype(int).tolist()
         regions = torch.stack([region, *(region.roll(offset, (0, 1)) for offset in offsets)])[:, None]
         answers = [
-            subject.model.probabilities(torch.where(regions[batch], donor, image))
+            within_memory(subject.model.probabilities, torch.where(regions[batch], donor, image))
             for batch in subject.batches(len(regions), differentiable=False)
         ]
         odds = log_odds(torch.cat(answers), multi_label=subject.model.multi_label)[:, subject.classes[index]]

@@ -15,6 +15,7 @@ from hilum.imaging.framing import frame_picture
 from hilum.imaging.picture import Picture
 from hilum.models.backbone import Backbone
 from hilum.models.loader import Loader
+from hilum.models.memory import BatchMemory
 from hilum.runtime.workspace import Workspace
 from hilum.stats.grouping import seeded_ranks
 
@@ -28,8 +29,8 @@ def draw_maps(subject: "Subject", method: str, samples: int) -> Array:
 
 
 class Attribution:
-    def __init__(self, workspace: Workspace, backbone: Backbone, loader: Loader, batch_bytes: int) -> None:
-        self._workspace, self._backbone, self._loader, self._batch_bytes = workspace, backbone, loader, batch_bytes
+    def __init__(self, workspace: Workspace, backbone: Backbone, loader: Loader, memory: BatchMemory) -> None:
+        self._workspace, self._backbone, self._loader, self._memory = workspace, backbone, loader, memory
 
     def probe_maps(self, request: ProbeMapRequest) -> Blob:
         rows = self._workspace.table(request.rows)
@@ -46,16 +47,14 @@ class Attribution:
             from hilum.attribution.subject import Subject
 
             pixels, classes = model.framing.pixels([frame_picture(picture, model.framing)]), np.array([explained])
-            subject = Subject(
-                self._loader.load(model), on_device(pixels), on_device(classes), [seed], self._batch_bytes
-            )
+            subject = Subject(self._loader.load(model), on_device(pixels), on_device(classes), [seed], self._memory)
             return draw_maps(subject, method.name, samples)[0]
 
     @staticmethod
     def gradient_device() -> str:
-        from hilum.models.torch_runtime import device
+        from hilum.models.torch_runtime import device_name
 
-        return f"torch on {'CUDA' if device().type == 'cuda' else 'the CPU'}"
+        return f"torch on {device_name()}"
 
     def heatmaps(self, request: HeatmapRequest) -> Blob:
         from hilum.models.torch_runtime import on_device, threads
@@ -70,7 +69,7 @@ class Attribution:
                 on_device(self._workspace.framed(rows["key"], framing)),
                 on_device(rows["explained"].to_numpy().astype(np.int64)),
                 (seeded_ranks(rows["key"], request.seed) >> 1).tolist(),
-                self._batch_bytes,
+                self._memory,
             )
             drawn = {"maps": draw_maps(subject, request.method, request.samples)}
             if "donor" in rows.columns:

@@ -10,6 +10,7 @@ from hilum.domain.wording import count, listing
 from hilum.models.architectures import published_config, stem_weight
 from hilum.models.folder import as_card
 from hilum.models.loader import Loader, lent_module, probe_images
+from hilum.models.memory import within_memory
 
 _MOST_OUTPUTS = 1000
 _HOW_TO_DECLARE = "in a YAML file beside it with the same stem, or with --model-card"
@@ -72,7 +73,7 @@ def _classes(card: ModelCard, outputs: int) -> tuple[str, ...]:
 
 def _with_output(model: Model, loader: Loader) -> Model:
     card = model.card
-    outputs = loader.single(model, alone=False).outputs(probe_images(card))
+    outputs = within_memory(loader.single(model).outputs, probe_images(card))
     if (outputs == outputs[0]).all():
         raise InputError("it gives the same output for every image; its preprocessing is probably wrong")
     bounded = bool(((outputs >= 0) & (outputs <= 1)).all())

@@ -15,19 +15,20 @@ from hilum.imaging.framing import frame_picture
 from hilum.imaging.picture import Picture
 from hilum.models import backbone
 from hilum.models.loader import Loader
+from hilum.models.memory import BatchMemory, within_memory
 from hilum.runtime.cache import ContentCache
 from hilum.runtime.workspace import Workspace
 
-_VERSION = "1"
+_VERSION = "2"
 """Raise it when a stored prediction would change."""
 
 
 class Classifier:
     def __init__(
-        self, workspace: Workspace, network: backbone.Backbone, loader: Loader, batch_bytes: int, *, pickles: bool
+        self, workspace: Workspace, network: backbone.Backbone, loader: Loader, memory: BatchMemory, *, pickles: bool
     ) -> None:
         self._pickles = pickles
-        self._workspace, self._backbone, self._loader, self._batch_bytes = workspace, network, loader, batch_bytes
+        self._workspace, self._backbone, self._loader, self._memory = workspace, network, loader, memory
         self._predictions = ContentCache(workspace.store, "predictions")
         self._features = Features(workspace, network)
 
@@ -56,7 +57,7 @@ class Classifier:
             with threads(1):
                 from hilum.classifier.predicting import predict
 
-                answers = predict(self._workspace, self._loader, model, unseen, self._batch_bytes, hide=hide)
+                answers = predict(self._workspace, self._loader, model, unseen, self._memory, hide=hide)
             self._predictions.put({name: row.tobytes() for name, row in zip(unseen["name"], answers, strict=True)})
         probabilities = np.frombuffer(b"".join(self._predictions.get(names))).reshape(len(names), -1)
         return self._workspace.put_arrays({"probabilities": probabilities})
@@ -67,10 +68,10 @@ class Classifier:
 
         with threads(1):
             loaded = self._loader.load(model)
-            answers = [
-                member.probabilities(on_device(leaf.framing.pixels([frame_picture(picture, leaf.framing)])))[0].tolist()
-                for leaf, member in zip(model.leaves, loaded.leaves, strict=True)
-            ]
+            answers = []
+            for leaf, member in zip(model.leaves, loaded.leaves, strict=True):
+                pixels = on_device(leaf.framing.pixels([frame_picture(picture, leaf.framing)]))
+                answers.append(within_memory(member.probabilities, pixels)[0].tolist())
         return np.mean(answers, 0).tolist(), loaded.device
 
     def choose_ensemble(self, request: steps.EnsembleRequest) -> Outputs:

@@ -1,11 +1,14 @@
-"""Finds the last layer that still knows where things are, and differentiates only what follows it. Needs torch."""
+"""Finds the last layer that still knows where things are, and watches it without changing it. Needs torch."""
 
 import math
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from hilum.domain.errors import InputError
 
@@ -28,69 +31,63 @@ def as_grid(output: Tensor, aspect: float) -> Tensor | None:
     return None
 
 
-def _last_spatial_layer(network: nn.Module, example: Tensor, aspect: float) -> nn.Module | None:
-    """Its gradient must not vanish, as that of the patches does after a transformer's last attention."""
-    calls: list[tuple[nn.Module, Tensor]] = []
+@dataclass(frozen=True)
+class LayerCall:
+    """What a layer put out, and the scores' gradient there. Both are image, channel, row, column."""
 
-    def note(module: nn.Module, _inputs: object, output: object) -> Tensor | None:
-        if not isinstance(output, Tensor) or not output.requires_grad or as_grid(output, aspect) is None:
-            return None
-        calls.append((module, output))
-        return output.clone()  # an in-place activation may follow
+    layer: nn.Module
+    is_tokens: bool
+    activations: Tensor
+    gradients: Tensor | None
+    """None if the scores do not depend on it."""
 
-    hooks = [module.register_forward_hook(note) for module in network.modules()]
-    with torch.enable_grad():
-        scores = network(example.clone().requires_grad_())
+
+def watch_layers(layers: Iterable[nn.Module], scores_of: Callable[[], Tensor], aspect: float) -> list[LayerCall]:
+    """Each call of those layers that gave a map of the image while the scores were computed, in order."""
+    thread = threading.get_ident()
+    seen: list[tuple[nn.Module, Tensor, GradientEdge]] = []
+
+    def note(layer: nn.Module, _inputs: object, output: object) -> None:
+        if threading.get_ident() != thread:  # other workers run the same network meanwhile
+            return
+        if isinstance(output, Tensor) and output.requires_grad and as_grid(output, aspect) is not None:
+            # The copy and the edge stay as they are if an in-place activation follows.
+            seen.append((layer, output.detach().clone(), get_gradient_edge(output)))
+
+    # TorchScript takes no hooks.
+    hooks = [layer.register_forward_hook(note) for layer in layers if not isinstance(layer, torch.jit.ScriptModule)]
+    try:
+        with torch.enable_grad():
+            total = scores_of().sum()
+    finally:
         for hook in hooks:
             hook.remove()
-        if not calls or not scores.requires_grad:
-            return None
-        gradients = torch.autograd.grad(scores.flatten()[0], [output for _, output in calls], allow_unused=True)
-    modules = [module for module, _ in calls]
-    has_tokens = calls[-1][1].ndim == 3
-    candidates = [
-        (module, grid)
-        for (module, output), gradient in zip(calls, gradients, strict=True)
-        if gradient is not None
-        and (grid := as_grid(gradient, aspect)) is not None
-        and min(grid.shape[2:]) >= _MIN_SIDE
-        and modules.count(module) == 1
-        and (not has_tokens or (output.ndim == 3 and isinstance(module, nn.LayerNorm)))
+    if not seen or not total.requires_grad:
+        return []
+    gradients = torch.autograd.grad(total, [edge for _, _, edge in seen], allow_unused=True)
+    return [
+        LayerCall(layer, output.ndim == 3, grid, None if gradient is None else as_grid(gradient, aspect))
+        for (layer, output, _), gradient in zip(seen, gradients, strict=True)
+        if (grid := as_grid(output, aspect)) is not None
     ]
-    alive = [module for module, grid in candidates if grid.any()] or [module for module, _ in candidates]
+
+
+def last_spatial_layer(calls: list[LayerCall]) -> nn.Module | None:
+    """Its gradient must not vanish, as that of the patches does after a transformer's last attention."""
+    times_called = Counter(call.layer for call in calls)
+    if calls and calls[-1].is_tokens:
+        calls = [call for call in calls if call.is_tokens and isinstance(call.layer, nn.LayerNorm)]
+    candidates = [
+        (call.layer, call.gradients)
+        for call in calls
+        if call.gradients is not None and min(call.gradients.shape[2:]) >= _MIN_SIDE and times_called[call.layer] == 1
+    ]
+    alive = [layer for layer, gradients in candidates if gradients.any()] or [layer for layer, _ in candidates]
     return alive[-1] if alive else None
 
 
-class CamLayer:
-    def __init__(self, network: nn.Module, example: Tensor, name: str | None) -> None:
-        self._aspect = example.shape[2] / example.shape[3]
-        self._tapped = threading.local()
-        try:
-            layer = network.get_submodule(name) if name else _last_spatial_layer(network, example, self._aspect)
-        except AttributeError:
-            raise InputError(f"it has no layer '{name}' (cam_layer)") from None
-        self.exists = layer is not None
-        if layer is not None:
-            layer.register_forward_hook(self._cut)
-
-    def _cut(self, _module: nn.Module, _inputs: object, output: Tensor) -> Tensor | None:
-        if not getattr(self._tapped, "wanted", False):
-            return None
-        self._tapped.output = output.detach().requires_grad_()
-        return self._tapped.output.clone()
-
-    def tap(self, scores_of: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
-        """The layer's activations and the scores' gradients there. No weight wants one, so all before it runs plain."""
-        self._tapped.wanted = True
-        try:
-            with torch.enable_grad():
-                total = scores_of().sum()
-            activations = self._tapped.output
-        finally:
-            self._tapped.wanted, self._tapped.output = False, None
-        grids = [
-            as_grid(part, self._aspect) for part in (activations.detach(), *torch.autograd.grad(total, activations))
-        ]
-        if grids[0] is None or grids[1] is None:
-            raise InputError("the model's cam_layer gives no map of the image")
-        return grids[0], grids[1]
+def named_layer(network: nn.Module, name: str) -> nn.Module:
+    try:
+        return network.get_submodule(name)
+    except AttributeError:
+        raise InputError(f"it has no layer '{name}' (cam_layer)") from None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import torch
@@ -10,10 +11,14 @@ from torch.nn import functional
 
 from hilum.domain.errors import InputError
 from hilum.domain.model import Framing, ModelCard
+from hilum.models.memory import BatchMemory
 from hilum.models.runners import OnnxRunner, Runner, TorchRunner
+from hilum.models.torch_runtime import device, device_name
 
 _BYTES_PER_PIXEL = 1000
 """A guess for a network that cannot be measured: about what a ResNet-50 holds at once."""
+_BYTES_PER_PIXEL_SENT = 50
+"""A model on Triton costs this process only a few copies of its input."""
 _MOST_ON_CPU, _MOST_ON_GPU = 8, 256
 _TINY = 1e-30
 
@@ -23,6 +28,12 @@ def log_odds(probabilities: Tensor, *, multi_label: bool) -> Tensor:
     others = 1 - torch.eye(probabilities.shape[1], dtype=probabilities.dtype, device=probabilities.device)
     rest = 1 - probabilities if multi_label else probabilities @ others
     return (probabilities + _TINY).log() - (rest + _TINY).log()
+
+
+def normalised(pixels: Tensor, card: ModelCard) -> Tensor:
+    """The model's input, as its card describes it."""
+    mean, std = (pixels.new_tensor(values).view(1, -1, 1, 1) for values in (card.mean, card.std))
+    return ((pixels.flip(1) if card.bgr else pixels) * card.white - mean) / std
 
 
 class Loaded(ABC):
@@ -42,13 +53,32 @@ class Loaded(ABC):
         """What predicts, in words."""
 
     @property
+    @abstractmethod
+    def on_gpu(self) -> bool:
+        """Whether its batches take a GPU's memory."""
+
+    @property
     def leaves(self) -> Sequence["Loaded"]:
         return [self]
 
-    def batch_size(self, memory: int, *, differentiable: bool) -> int:
-        """As many images as fit in `memory` bytes. On a CPU more than a few only fall out of the cache."""
-        most = _MOST_ON_GPU if torch.cuda.is_available() or self.is_remote else _MOST_ON_CPU
-        return min(max(memory // self.bytes_per_image(differentiable=differentiable), 1), most)
+    def batch_size(self, memory: BatchMemory, *, differentiable: bool) -> int:
+        """As many images as fit. On a CPU more than a few only fall out of the cache."""
+        most = _MOST_ON_GPU if self.on_gpu or self.is_remote else _MOST_ON_CPU
+        fitting = memory.bytes_per_batch(on_gpu=self.on_gpu) // self.bytes_per_image(differentiable=differentiable)
+        return min(max(fitting, 1), most)
+
+    def in_use(self) -> AbstractContextManager[None]:
+        """To be held from a forward pass to the end of its backward pass."""
+        return nullcontext()
+
+    def gradients(self, pixels: Tensor, classes: Tensor) -> Tensor:
+        """Of each image's class, by its pixels. They are zero for a model that cuts its input off from them."""
+        with self.in_use(), torch.enable_grad():
+            pixels = pixels.detach().requires_grad_()
+            total = self.scores(pixels).gather(1, classes[:, None]).sum()
+            if not total.requires_grad:
+                return torch.zeros_like(pixels)
+            return torch.autograd.grad(total, pixels, materialize_grads=True)[0]
 
     def scores(self, pixels: Tensor) -> Tensor:
         """What gradient methods differentiate: each class's logit, or its log-odds where only probabilities show."""
@@ -70,8 +100,7 @@ class Single(Loaded):
     def _torch(self) -> TorchRunner:
         if self._open_torch is None:
             raise InputError("the model gives no gradients")
-        with torch.autocast("cuda", enabled=False):  # the first caller may be working in half precision
-            return self._open_torch()
+        return self._open_torch()
 
     def _runner(self, pixels: Tensor, *, differentiable: bool) -> Runner:
         # With weights at hand, a batch on a GPU stays there.
@@ -79,27 +108,44 @@ class Single(Loaded):
         return self._torch if on_torch or self._onnx is None else self._onnx
 
     @property
+    def on_gpu(self) -> bool:
+        if self._onnx is None:
+            return self._torch.device.type == "cuda"
+        return device().type == "cuda"
+
+    @property
     def device(self) -> str:
-        if self._open_torch and torch.cuda.is_available():
-            return "torch on CUDA"
-        return self._onnx.network.device if self._onnx else "torch on the CPU"
+        if self._onnx and not (self._open_torch and self.on_gpu):
+            return self._onnx.network.device
+        if self._onnx is None and self._torch.device.type != device().type:
+            return f"torch on the module's own device ({self._torch.device})"
+        return f"torch on {device_name()}"
 
     def bytes_per_image(self, *, differentiable: bool) -> int:
+        if differentiable:
+            return self._torch.bytes_per_image
         rows, columns = self._card.size or (0, 0)
-        return self._torch.bytes_per_image if differentiable else rows * columns * _BYTES_PER_PIXEL
+        runs_there = self.is_remote and not (self._open_torch and self.on_gpu)
+        return rows * columns * (_BYTES_PER_PIXEL_SENT if runs_there else _BYTES_PER_PIXEL)
+
+    def batch_size(self, memory: BatchMemory, *, differentiable: bool) -> int:
+        if self._onnx is None and not self._torch.takes_batches:
+            return 1
+        return super().batch_size(memory, differentiable=differentiable)
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return self._torch.in_use()
 
     def outputs(self, pixels: Tensor, *, differentiable: bool = False) -> Tensor:
-        card = self._card
-        mean, std = (pixels.new_tensor(values).view(1, -1, 1, 1) for values in (card.mean, card.std))
-        images = torch.addcmul(-mean / std, pixels.flip(1) if card.bgr else pixels, card.white / std)
+        runner = self._runner(pixels, differentiable=differentiable)
         with torch.set_grad_enabled(differentiable):
-            outputs = self._runner(pixels, differentiable=differentiable)(images)
+            outputs = runner(normalised(pixels, self._card)).double()
         if not outputs.isfinite().all():
             raise InputError("the model puts out values that are not numbers; its preprocessing is probably wrong")
         return outputs
 
     def probabilities(self, pixels: Tensor, *, differentiable: bool = False) -> Tensor:
-        outputs = self.outputs(pixels, differentiable=differentiable).double()
+        outputs = self.outputs(pixels, differentiable=differentiable)
         lone = outputs.shape[1] < len(self._card.classes)
         if self._card.output == "logits":
             outputs = torch.cat([-outputs, outputs], 1) if lone else outputs
@@ -115,8 +161,10 @@ class Single(Loaded):
         return torch.cat([-outputs, outputs], 1) if outputs.shape[1] < len(self._card.classes) else outputs
 
     def layer_gradients(self, pixels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor] | None:
-        layer = self._torch.cam_layer
-        return layer.tap(lambda: self.scores(pixels).gather(1, classes[:, None])) if layer.exists else None
+        def scores_of() -> Tensor:
+            return self.scores(pixels.detach().requires_grad_()).gather(1, classes[:, None])
+
+        return self._torch.layer_gradients(scores_of)
 
 
 class Ensemble(Loaded):
@@ -128,6 +176,10 @@ class Ensemble(Loaded):
     @property
     def leaves(self) -> Sequence[Loaded]:
         return [member for member, _ in self._members]
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(member.on_gpu for member in self.leaves)
 
     @property
     def device(self) -> str:

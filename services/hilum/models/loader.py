@@ -1,14 +1,13 @@
 """Opens stored models, and keeps the last few open."""
 
-import copy
 import threading
 import uuid
 import weakref
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
-from hilum.domain.errors import InputError
-from hilum.domain.model import MODULE, Model, ModelCard
+from hilum.domain.errors import InputError, UnavailableError
+from hilum.domain.model import MODULE, ONNX_FILE, WEIGHTS_FILE, Model, ModelCard
 from hilum.models.network import Engine, Network
 from hilum.runtime.workspace import Workspace
 
@@ -16,9 +15,10 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from hilum.models.loaded import Loaded, Single
-    from hilum.models.runners import TorchRunner
+    from hilum.models.runners import OnnxRunner, TorchRunner
 
 _KEPT_OPEN = 2
+_ROUNDING = 0.02
 _PREFIXES = ("module.", "_orig_mod.", "model.")
 """What DataParallel, torch.compile and Lightning put before every weight's name."""
 _modules: "weakref.WeakValueDictionary[str, nn.Module]" = weakref.WeakValueDictionary()
@@ -46,14 +46,21 @@ def probe_images(card: ModelCard) -> "Tensor":
 
     rng = np.random.default_rng(0)
     drawn = [draw(rng, diseased=True).pixels / 255 for draw in (draw_film, draw_slice)]
-    drawn += [rng.random((8, 8)), np.zeros((8, 8))]
+    drawn += [rng.random((8, 8)), rng.random((8, 8)) / 100]  # not quite black, which a model might divide by
     sized = [torch.nn.functional.interpolate(torch.tensor(d)[None, None].float(), card.size) for d in drawn]
     return torch.cat(sized).repeat(1, card.channels or 3, 1, 1).to(device())
 
 
+def _check_same_network(from_onnx: "Tensor", from_weights: "Tensor") -> None:
+    """Else the heatmaps would explain another model than the one that was scored."""
+    allowed = _ROUNDING * (1 + from_weights.abs().max())
+    if from_onnx.shape != from_weights.shape or (from_onnx - from_weights).abs().max() > allowed:
+        raise InputError(f"a model's {ONNX_FILE} and {WEIGHTS_FILE} give different answers; delete the older one")
+
+
 class Loader:
-    def __init__(self, workspace: Workspace, engine: Engine) -> None:
-        self._workspace, self._engine = workspace, engine
+    def __init__(self, workspace: Workspace, engine: Engine, cores: int = 1) -> None:
+        self._workspace, self._engine, self._cores = workspace, engine, cores
         self._open: OrderedDict[str, Loaded] = OrderedDict()
         self._lock = threading.RLock()
 
@@ -68,34 +75,39 @@ class Loader:
     def _assemble(self, model: Model) -> "Loaded":
         from hilum.models.loaded import Ensemble
 
-        return (
-            Ensemble([(self.single(m, alone=False), m.framing) for m in model.members])
-            if model.members
-            else self.single(model)
-        )
+        if model.members:
+            return Ensemble([(self.single(member), member.framing) for member in model.members])
+        return self.single(model)
 
     def network(self, model: Model) -> Network | None:
         if model.onnx:
             return self._engine.open(self._workspace.blob(model.onnx))
         return self._engine.served(model.served) if model.served and not model.has_gradients else None
 
-    def single(self, model: Model, *, alone: bool = True) -> "Single":
+    def single(self, model: Model) -> "Single":
         from hilum.models.loaded import Single
         from hilum.models.runners import OnnxRunner
 
         network = self.network(model)
         onnx = OnnxRunner(network, network.signature.scores_output(model.card.output_name)) if network else None
-        return Single(
-            model.card, onnx, (lambda: self._torch_runner(model, alone=alone)) if model.has_gradients else None
-        )
+        return Single(model.card, onnx, (lambda: self._torch_runner(model, onnx)) if model.has_gradients else None)
 
-    def _torch_runner(self, model: Model, *, alone: bool) -> "TorchRunner":
-        from hilum.models.runners import TorchRunner
+    def _torch_runner(self, model: Model, onnx: "OnnxRunner | None") -> "TorchRunner":
+        from hilum.models.loaded import normalised
+        from hilum.models.runners import ModuleRunner, TorchRunner
+        from hilum.models.torch_runtime import device, torch
 
-        card, example = model.card, probe_images(model.card)
-        mean, std = (example.new_tensor(values).view(1, -1, 1, 1) for values in (card.mean, card.std))
-        network = copy.deepcopy(lent_module(model.served)) if model.served else self._from_weights(model)
-        return TorchRunner(network, ((example * card.white - mean) / std)[:2], card.cam_layer, alone=alone)
+        example = normalised(probe_images(model.card), model.card)
+        if model.served:
+            return ModuleRunner(lent_module(model.served), example, model.card.cam_layer, self._cores)
+        network = self._from_weights(model).eval().requires_grad_(False)
+        try:
+            runner = TorchRunner(network.to(device()), example, model.card.cam_layer)
+        except torch.OutOfMemoryError as error:
+            raise UnavailableError("the GPU has too little free memory for the model's weights") from error
+        if onnx:
+            _check_same_network(onnx(example[:1]), runner(example[:1]))
+        return runner
 
     def weights(self, model: Model) -> "dict[str, Tensor]":
         from safetensors import SafetensorError

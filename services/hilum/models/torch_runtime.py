@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import UnavailableError
 
-__all__ = ["device", "on_device", "threads", "torch"]
+__all__ = ["device", "device_name", "on_device", "threads", "torch"]
 
 try:
     import torch
@@ -18,8 +19,27 @@ except ModuleNotFoundError:
 torch.backends.cudnn.allow_tf32 = False  # it would move scores between backends
 
 
+@cache
+def gpu_works() -> bool:
+    """torch calls a GPU available even when it has no code for one so old, so a convolution is tried on it."""
+    try:
+        ones = torch.ones(1, 1, 2, 2, device="cuda")
+        torch.nn.functional.conv2d(ones, ones).item()
+    except RuntimeError:
+        return False
+    return True
+
+
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if torch.cuda.is_available() and gpu_works() else "cpu")
+
+
+def device_name() -> str:
+    if device().type == "cuda":
+        return "CUDA"
+    if torch.cuda.is_available():
+        return "the CPU (this build of torch cannot use the GPU)"
+    return "the CPU"
 
 
 def on_device(values: Array) -> torch.Tensor:

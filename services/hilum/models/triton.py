@@ -113,6 +113,11 @@ class _OnTriton(Network):
     _replicas: Replicas
 
     @property
+    def on_gpu(self) -> bool:
+        """Not on one of this process. Triton makes up its own batches."""
+        return False
+
+    @property
     def device(self) -> str:
         return "Triton"
 

@@ -1,4 +1,4 @@
-"""Winograd's 3 x 3 convolution (Lavin 2016) as plain matrix products, which ONNX Runtime and torch lack on AVX2.
+"""Winograd's 3 x 3 convolution (Lavin 2016) as plain matrix products, for the backbone. ONNX Runtime lacks it.
 
 It takes a quarter to a third of the multiplications, and errs by about 1e-5. The transforms cost as much as they save
 unless a map is small and has many channels.

@@ -6,14 +6,11 @@ from skimage.segmentation import slic
 from torch import Tensor
 
 from hilum.attribution.designs import balanced_design
-from hilum.attribution.forecast import forecast
 from hilum.attribution.subject import Subject
 from hilum.domain.arrays import Array
 
 _SUPERPIXELS = 15
 _KERNEL_WIDTH = 0.25
-_ROWS_FITTED = 2048
-"""With fewer samples, the answers to the other rows are forecast."""
 
 
 def superpixels(image: Tensor) -> Array:
@@ -32,18 +29,9 @@ def explain_parts(subject: Subject, index: int, parts: Array, samples: int) -> T
     """`parts` numbers each pixel's part."""
     rng, size = np.random.default_rng(subject.seeds[index]), int(parts.max()) + 1
     part_of = torch.from_numpy(parts).to(subject.pixels.device)
-
-    def evaluate(shown: Array) -> Array:
-        rows = subject.pixels.new_tensor(shown)
-        return subject.probabilities(index, len(rows), lambda batch: rows[batch][:, part_of]).cpu().numpy()
-
-    shown = balanced_design(size, max(_ROWS_FITTED, samples), rng)
-    if samples >= min(len(shown), _ROWS_FITTED):
-        answers = evaluate(shown)
-    else:
-        first = balanced_design(size, 1, rng)
-        shown = np.vstack([first, shown[~(shown[:, None] == first).all(2).any(1)]])
-        answers = forecast(shown, closeness(shown), len(first), samples, evaluate)
+    shown = balanced_design(size, samples, rng)
+    rows = subject.pixels.new_tensor(shown)
+    answers = subject.probabilities(index, len(rows), lambda batch: rows[batch][:, part_of]).cpu().numpy()
     root = np.sqrt(closeness(shown))
     terms = np.column_stack([shown, np.ones(len(shown))])
     effects = np.linalg.lstsq(terms * root[:, None], (answers - answers[0]) * root)[0]

@@ -20,7 +20,7 @@ def grid(size: tuple[int, ...], squares: int) -> Array:
 def explain(subject: Subject, samples: int) -> Tensor:
     size, (coarsest, *finer) = tuple(subject.pixels.shape[2:]), np.square(SQUARES_PER_SIDE).tolist()
     # The coarsest grid has only 16 combinations, and all are tried.
-    shares = [2**coarsest, *((samples - 2**coarsest) * cells // sum(finer) for cells in finer)]
+    shares = [2**coarsest, *(max(samples - 2**coarsest, 0) * cells // sum(finer) for cells in finer)]
 
     def of_image(index: int) -> Tensor:
         maps = [

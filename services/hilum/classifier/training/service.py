@@ -39,7 +39,7 @@ class Training:
 
     def forecast(self, request: ForecastRequest) -> Forecast:
         from hilum.classifier.training.trainer import images_of_work
-        from hilum.models.torch_runtime import device, threads
+        from hilum.models.torch_runtime import device, device_name, threads
 
         with threads(self._cores):
             pace = self._run(request.runs[0]).trainer.seconds_per_image()
@@ -52,7 +52,7 @@ class Training:
             networks=len(request.runs),
             architecture=request.runs[0].recipe.arch,
             seconds=pace * work,
-            device="the GPU" if device().type == "cuda" else "the CPU",
+            device="the GPU" if device().type == "cuda" else device_name(),
         )
 
     def fit_network(self, request: FitRequest) -> Fitted:

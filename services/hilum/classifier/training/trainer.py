@@ -4,6 +4,7 @@ import io
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from torch.nn import functional
 
 from hilum.classifier.training.augment import augment
 from hilum.domain.arrays import Array
-from hilum.domain.errors import InputError
+from hilum.domain.errors import InputError, UnavailableError
 from hilum.domain.recipe import Recipe
 from hilum.models.architectures import build_network, published_config, pull_architecture
+from hilum.models.memory import is_out_of_memory
 from hilum.models.torch_runtime import device
 from hilum.runtime.progress import report_progress
 
@@ -43,6 +45,19 @@ def _batches(positions: Array, size: int) -> list[Array]:
     return np.array_split(positions, max(round(len(positions) / size), 1))
 
 
+@contextmanager
+def _explaining_lack_of_memory(recipe: Recipe) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UnavailableError(
+            f"there is too little free memory to train {recipe.arch} at {recipe.size} px in batches of "
+            f"{recipe.batch_size}; lower --batch-size or --size"
+        ) from error
+
+
 class Trainer:
     def __init__(self, recipe: Recipe, examples: Examples, models: Path, seed: int) -> None:
         self._recipe, self._examples, self._seed, self._device = recipe, examples, seed, device()
@@ -58,7 +73,8 @@ class Trainer:
         self._head = [parameter for head in heads for parameter in head.parameters()]
         for parameter in self._head[-2:]:  # two classes' logits then stay opposite, and each explains the decision
             nn.init.zeros_(parameter)
-        self.network.to(self._device, memory_format=torch.channels_last)
+        with _explaining_lack_of_memory(recipe):
+            self.network.to(self._device, memory_format=torch.channels_last)
         self._optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
         self._mixed = self._device.type == "cuda"
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._mixed)
@@ -72,10 +88,11 @@ class Trainer:
         return buffer.getvalue()
 
     def restore(self, checkpoint: bytes) -> None:
-        state = torch.load(io.BytesIO(checkpoint), map_location=self._device, weights_only=True)
+        state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         self.network.load_state_dict(state["network"])
         self._optimiser.load_state_dict(state["optimiser"])
-        self._scaler.load_state_dict(state["scaler"])
+        if state["scaler"]:  # a CPU scales nothing, and so saves nothing
+            self._scaler.load_state_dict(state["scaler"])
         self.epoch = state["epoch"]
 
     def _thaw(self) -> None:
@@ -103,16 +120,30 @@ class Trainer:
             return self._recipe.learning_rate
         return self._recipe.learning_rate * min(1, done / _WARM_UP_SHARE) * (1 + math.cos(math.pi * done)) / 2
 
-    def _logits(self, positions: Array, generator: torch.Generator | None = None) -> Tensor:
-        pixels = torch.from_numpy(self._examples.load(positions)).to(self._device)
-        pixels = augment(pixels, generator) if generator and self._recipe.augment else pixels
-        with torch.autocast(self._device.type, enabled=self._mixed):
+    def _pixels(self, positions: Array) -> Tensor:
+        return torch.from_numpy(self._examples.load(positions)).to(self._device)
+
+    def _logits(self, pixels: Tensor, *, mixed: bool) -> Tensor:
+        with torch.autocast(self._device.type, enabled=mixed):
             normalised = ((pixels - self._mean) / self._std).contiguous(memory_format=torch.channels_last)
             try:
                 logits: Tensor = self.network(normalised)
             except (AssertionError, ValueError) as error:
                 raise InputError(f"{self._recipe.arch} cannot take {self._recipe.size} px; change --size") from error
         return logits.float()
+
+    def _training_logits(self, pixels: Tensor) -> Tensor:
+        """In mixed precision on a GPU. A batch that overflows there is run again in full precision."""
+        if self._mixed:
+            before = [buffer.clone() for buffer in self.network.buffers()]
+            logits = self._logits(pixels, mixed=True)
+            if logits.isfinite().all():
+                return logits
+            del logits
+            # The overflow has got into batch norm's running statistics, where it would stay.
+            for buffer, saved in zip(self.network.buffers(), before, strict=True):
+                buffer.copy_(saved)
+        return self._logits(pixels, mixed=False)
 
     def _class_weights(self, training: Array) -> Array:
         """For each image and class, so that cases and controls, or all classes, count alike."""
@@ -122,7 +153,18 @@ class Trainer:
         return np.asarray(balanced * len(training) / np.asarray(balanced)[training].sum(), np.float32)
 
     def _learn(self, batch: Array, weights: Array, generator: torch.Generator) -> float:
-        logits = self._logits(batch, generator)
+        with _explaining_lack_of_memory(self._recipe):
+            pixels = self._pixels(batch)
+            if self._recipe.augment:
+                pixels = augment(pixels, generator)
+            loss = self._loss(self._training_logits(pixels), batch, weights)
+            self._optimiser.zero_grad()
+            torch.autograd.backward(self._scaler.scale(loss))
+            self._scaler.step(self._optimiser)
+            self._scaler.update()
+        return loss.item()
+
+    def _loss(self, logits: Tensor, batch: Array, weights: Array) -> Tensor:
         answers, weighing = (
             torch.from_numpy(values[batch]).float().nan_to_num().to(self._device)
             for values in (self._examples.answers, weights)
@@ -131,12 +173,7 @@ class Trainer:
             losses = functional.binary_cross_entropy_with_logits(logits, answers, reduction="none")
         else:
             losses = -logits.log_softmax(1)
-        loss = (losses * weighing).sum() / len(batch)
-        self._optimiser.zero_grad()
-        torch.autograd.backward(self._scaler.scale(loss))
-        self._scaler.step(self._optimiser)
-        self._scaler.update()
-        return loss.item()
+        return (losses * weighing).sum() / len(batch)
 
     def _drawn(self, training: Array, epoch: int) -> Iterator[Array]:
         order = np.random.default_rng([self._seed, epoch]).permutation(training)
@@ -162,8 +199,11 @@ class Trainer:
 
     @torch.no_grad()
     def probabilities(self, positions: Array) -> Array:
+        """In full precision, as the finished model will run."""
         self.network.eval()
-        logits = torch.cat([self._logits(batch) for batch in _batches(positions, self._recipe.batch_size)]).double()
+        batches = _batches(positions, self._recipe.batch_size)
+        with _explaining_lack_of_memory(self._recipe):
+            logits = torch.cat([self._logits(self._pixels(batch), mixed=False) for batch in batches]).double()
         return (logits.sigmoid() if self._examples.multi_label else logits.softmax(1)).cpu().numpy()
 
     def seconds_per_image(self) -> float:
