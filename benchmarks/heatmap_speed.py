@@ -26,11 +26,13 @@ from hilum.attribution.service import draw_maps
 from hilum.attribution.subject import Subject
 from hilum.classifier.training.export import to_onnx
 from hilum.cli.memory import keep_freed_memory
+from hilum.domain.heatmaps import METHODS
 from hilum.domain.model import Model
 from hilum.imaging.framing import frame_picture
 from hilum.models.architectures import build_network
 from hilum.models.folder import read_card
 from hilum.models.loader import Loader
+from hilum.models.memory import BatchMemory
 from hilum.models.network import Engine
 from hilum.models.torch_runtime import device, threads
 from hilum.runtime.settings import load_settings
@@ -38,6 +40,7 @@ from hilum.runtime.store import open_store
 from hilum.runtime.workspace import Workspace
 
 WORKERS, COVID = load_settings().workers, 1
+MEMORY = BatchMemory(2**30, WORKERS, is_default=True)
 
 
 class Bench:
@@ -68,15 +71,13 @@ class Bench:
         with torch.no_grad():
             return self.network(self.normalised(pixels)).softmax(1)[:, COVID]
 
-    def ours(self, method, samples, pixels, seed=0):
+    def ours(self, method, samples, pixels):
         """As the attribution service runs: one part of the images on each core."""
 
         def draw(part):
             with threads(1):
                 classes = torch.full((len(part),), COVID, device=part.device)
-                return draw_maps(
-                    Subject(self.loaded, part, classes, range(seed, seed + len(part)), 2**29), method, samples
-                )
+                return draw_maps(Subject(self.loaded, part, classes, range(len(part)), MEMORY), method, samples)
 
         with ThreadPoolExecutor(WORKERS) as pool:
             maps = np.concatenate(list(pool.map(draw, pixels.chunk(WORKERS))))
@@ -162,6 +163,7 @@ def published_rise(bench, image, samples, *, by_coverage=False):
 
 
 def perturbations(bench):
+    """Agreement is the correlation with a long run of the peer. Hilum runs as in an audit, and as in `explain`."""
     pixels = bench.pixels[8:12]
     grids = [squaregrid.grid(pixels.shape[2:], squares) for squares in squaregrid.SQUARES_PER_SIDE]
     peers = {  # the peer, its samples, and the reference's
@@ -181,17 +183,13 @@ def perturbations(bench):
                 [np.corrcoef(one.ravel(), other.ravel())[0, 1] for one, other in zip(maps, references, strict=True)]
             )
 
-        theirs, maps = timed(lambda: [peer(image, samples) for image in pixels])  # noqa: B023
-        for own_samples in (32, 48, 64, 96, 128, 176, 216, 256, 336, 512, 656, 1024):
-            runs = [timed(lambda: bench.ours(method, own_samples, pixels, seed)) for seed in (0, 4)]  # noqa: B023
-            seconds, agreed = np.mean([run[0] for run in runs]), np.mean([agreement(run[1]) for run in runs])
-            if agreed >= agreement(maps):
-                break
-        print(
-            f"{method}: the peer agrees {agreement(maps):.3f} with {samples} samples in {theirs:.1f} s, Hilum "
-            f"{agreed:.3f} with {own_samples} in {seconds:.1f} s: {theirs / seconds:.1f} times",
-            flush=True,
-        )
+        def report(who, samples, draw, method=method):
+            seconds, maps = timed(draw)
+            print(f"{method}: {who} agrees {agreement(maps):.3f} with {samples} samples in {seconds:.1f} s", flush=True)
+
+        report("the peer", samples, lambda: [peer(image, samples) for image in pixels])  # noqa: B023
+        for own_samples in (METHODS[method].samples, METHODS[method].thorough_samples):
+            report("Hilum", own_samples, partial(bench.ours, method, own_samples, pixels))
 
 
 def main(shared, folder, *parts):

@@ -3,14 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
-from google.protobuf.json_format import ParseDict
-from tritonclient.grpc import model_config_pb2
 
 import hilum
 from hilum.domain.errors import OutageError
 from hilum.models.network import Engine, Network
-from hilum.models.triton import model_config
 from hilum.segmentation.segmenter import WEIGHTS
 
 from builders import audit, film
@@ -68,10 +66,12 @@ def test_a_model_gives_the_same_figures_here_on_triton_and_already_served(export
         performance(f"triton://{triton.address}/absent", model_card=CARD)
 
 
-def test_the_production_backends_configuration_parses():
-    config = ParseDict(model_config(Network(SEGMENTER).signature, "onnxruntime"), model_config_pb2.ModelConfig())
-    assert (config.backend, config.HasField("dynamic_batching"), list(config.input[0].dims)) == (
-        "onnxruntime",
-        True,
-        [1, 256, 256],
-    )
+def test_tritons_own_reason_is_in_the_message(triton, tmp_path):
+    model = onnx.load(save_onnx(PatchModel(), tmp_path / "m.onnx"))
+    pixels = np.zeros((1, 3, 64, 64), np.float32)
+    sound = Engine([triton.address], "python").open(model.SerializeToString())
+    with pytest.raises(hilum.HilumError, match=r"Triton cannot run hilum-.*unexpected shape"):
+        sound.infer("x", pixels[..., :32])
+    model.graph.node[-1].op_type = "Unheard"
+    with pytest.raises(hilum.HilumError, match=r"Triton cannot load hilum-.*No Op registered for Unheard"):
+        Engine([triton.address], "python").open(model.SerializeToString()).infer("x", pixels)

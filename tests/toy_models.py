@@ -14,6 +14,8 @@ from hilum.models.loaded import Single
 from hilum.models.loader import probe_images
 from hilum.models.memory import BatchMemory
 from hilum.models.runners import ModuleRunner
+from hilum.runtime.settings import load_settings
+from hilum.wiring import Services, store_of
 
 from builders import film, put, write_rows
 
@@ -70,6 +72,12 @@ def subject_of(network, pixels, explained, classes=("a", "b", "c"), memory=2**30
     model = Single(card, None, lambda: ModuleRunner(network, probe_images(card), card.cam_layer, cores=1))
     classes = torch.full((len(pixels),), explained, device=pixels.device)
     return Subject(model, pixels, classes, list(range(len(pixels))), BatchMemory(memory))
+
+
+def services():
+    """Over the test's store. Their methods run in the calling thread."""
+    settings = load_settings()
+    return Services(settings, store_of(settings), serving=False)
 
 
 def save_onnx(network, path, card=None, shape=(2, 3, SIDE, SIDE), free_batch=True):

@@ -83,6 +83,9 @@ def explain(images: Sequence[str], out: Path, flags: Flags) -> None:
     index = json.loads((out / INDEX_FILE).read_bytes())
     for row in index["unreadable"]:
         say(f"Unreadable: {row['path']}: {row['reason']}.", "yellow")
+    for model, notes in index.get("assumed", {}).items():  # an older server sends none
+        if notes:
+            say(f"The card of {model} does not say so, but Hilum took it that {listing(notes)}.")
     gaps = {
         f"No {name} for {model['model']}: {method['reason']}.": None
         for image in index["images"]

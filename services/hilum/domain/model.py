@@ -14,6 +14,8 @@ from hilum.domain.wording import quoted, spelling
 
 CARD_FILE, WEIGHTS_FILE, ONNX_FILE, SEEN_FILE = "model.json", "model.safetensors", "model.onnx", "images.json"
 MAX_INPUT_SIDE = 2048
+MAX_MODEL_BYTES = 2**31 - 1
+MAX_OUTPUTS = 1000
 MODULE, TRITON, STORED = "module://", "triton://", "model://"
 UNNAMED_CLASSES = ("negative", "positive")
 """Of a model with one output whose card names no class."""
@@ -25,6 +27,22 @@ def _square(value: Any) -> Any:
 
 def _per_channel(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value,)
+
+
+def _whole_number(value: Any) -> Any:
+    """YAML's numbers arrive as text."""
+    return int(value) if isinstance(value, str) else value
+
+
+def _blank_name(column: int) -> str:
+    return f"(unnamed {column})"
+
+
+def _with_blanks_named(classes: Any) -> Any:
+    """TorchXRayVision gives no name to the outputs that a network was not trained on."""
+    if not isinstance(classes, list | tuple):
+        return classes
+    return [_blank_name(column) if name in ("", None) else name for column, name in enumerate(classes)]
 
 
 Side = Annotated[int, Field(ge=8, le=MAX_INPUT_SIDE)]
@@ -65,13 +83,13 @@ class ModelCard(Value):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     format_version: Annotated[int, Field(ge=1, le=1)] = 1
-    classes: tuple[str, ...] = ()
+    classes: Annotated[tuple[str, ...], BeforeValidator(_with_blanks_named)] = ()
     multi_label: bool = False
     output: Literal["logits", "probabilities"] | None = None
     output_name: str | None = None
 
     size: Size | None = None
-    channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
+    channels: Annotated[Literal[1, 3], BeforeValidator(_whole_number)] | None = None
     fit: Fit = "stretch"
     crop_share: float = Field(default=1, gt=0.25, le=1)
     interpolation: Interpolation = "bilinear"
@@ -93,6 +111,11 @@ class ModelCard(Value):
         if len({name.casefold() for name in self.classes}) < len(self.classes):
             raise ValueError("a class is named twice")
         return self
+
+    def likeliest(self, probabilities: Array) -> Array:
+        """The number of each row's likeliest class. A finding without a name is never chosen over one with a name."""
+        unnamed = [self.multi_label and name == _blank_name(column) for column, name in enumerate(self.classes)]
+        return np.where(unnamed, -1, probabilities).argmax(-1)
 
 
 class Model(Value):
@@ -119,6 +142,11 @@ class Model(Value):
     @property
     def leaves(self) -> tuple["Model", ...]:
         return self.members or (self,)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """Its members' too, each once."""
+        return list(dict.fromkeys(note for leaf in self.leaves for note in leaf.assumed))
 
     @property
     def framing(self) -> Framing:

@@ -1,6 +1,8 @@
 """Builds timm networks by name. Needs torch."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +82,14 @@ def weights_of(network: nn.Module) -> bytes:
     return save({name: value.detach().cpu().contiguous().clone() for name, value in network.state_dict().items()})
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For drawing a network's first weights without disturbing torch's own generator."""
+    with _seeding, torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        yield
+
+
 def build_network(
     architecture: str,
     head: Head,
@@ -96,20 +106,6 @@ def build_network(
         options["img_size"] = size
     if start_from:
         options |= {"pretrained": True, "pretrained_cfg_overlay": {"state_dict": load_file(start_from)}}
-    with _seeding, torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         body: nn.Module = timm.create_model(architecture, **options)
         return body if head == "linear" else PooledHead(body, classes)
-
-
-def _weight_named_by(architecture: str, part: str) -> str:
-    names = getattr(published_config(architecture), part)
-    return f"{names if isinstance(names, str | None) else names[0]}.weight"
-
-
-def classifier_weight(architecture: str) -> str:
-    return _weight_named_by(architecture, "classifier")
-
-
-def stem_weight(architecture: str) -> str:
-    return _weight_named_by(architecture, "first_conv")

@@ -1,37 +1,40 @@
-"""Models as files: Hilum's folder, an ONNX file, or timm weights."""
+"""Models as files: Hilum's folder, an ONNX file, or weights."""
 
-import pickle
 import re
-import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from hilum.domain.documents import load_document
+from pydantic import FailFast, TypeAdapter, ValidationError
+
+from hilum.domain.documents import MAX_BYTES, load_document
 from hilum.domain.errors import ForbiddenError, InputError
-from hilum.domain.model import CARD_FILE, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, Model, ModelCard
+from hilum.domain.model import CARD_FILE, MAX_MODEL_BYTES, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, Model, ModelCard
 from hilum.domain.steps import Blob
 from hilum.domain.validation import validated
 from hilum.runtime.places import locate, on_this_machine
+from hilum.stats.subsets import MOST_MODELS
 
 CARD_KEY, SEEN_KEY = "hilum.card", "hilum.images"
 """In an exported ONNX file's metadata, so that the file works without its folder."""
-MAX_MODEL_BYTES = 2**31 - 1
 _MAX_FOLDER_BYTES = 16 * 2**30
 _CARD_SUFFIXES = (".yaml", ".yml", ".json")
-_WRAPPERS = ("state_dict", "model_state_dict", "model")
+_MAX_SEEN_BYTES = 128 * 2**20
+_MOST_SEEN = 2_000_000
+_SEEN = TypeAdapter(dict[str, Annotated[list[str], FailFast()]])
 
 Put = Callable[[bytes], Blob]
 Declared = Mapping[str, Any] | None
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, limit: int = MAX_MODEL_BYTES) -> bytes:
     try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise InputError(f"{path} is over the limit of 2 GiB")
+        if path.stat().st_size > limit:
+            problem = f"is over the limit of {round(limit / 2**20):,} MiB"
+            raise InputError(f"{path} {problem}", anonymous=f"a model's file {problem}")
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(f"cannot read {path}: {error.strerror}", anonymous="a model's file cannot be read") from error
 
 
 def as_card(fields: Any, where: str) -> ModelCard:
@@ -39,7 +42,14 @@ def as_card(fields: Any, where: str) -> ModelCard:
         raise InputError(f"{where} must hold 'field: value' lines")
     if str(fields.get("format_version", 1)) != "1":
         raise InputError(f"{where} is for a newer Hilum; this one reads version 1")
-    return validated(ModelCard, {str(name).replace("-", "_"): value for name, value in fields.items()}, where)
+    card = validated(ModelCard, {str(name).replace("-", "_"): value for name, value in fields.items()}, where)
+    # `training` may hold anything, and a card that was given as a dict has met no limit yet.
+    try:
+        written = card.model_dump_json()
+    except ValueError:
+        raise InputError(f"{where}: training is nested too deeply, or holds what is not text or a number") from None
+    load_document(written.encode(), f"{where}, as {CARD_FILE}")
+    return card
 
 
 def parse_card(content: bytes, where: str) -> ModelCard:
@@ -47,16 +57,31 @@ def parse_card(content: bytes, where: str) -> ModelCard:
 
 
 def read_card(path: Path) -> ModelCard:
-    return parse_card(_read(path), str(path))
+    if path.suffix != ".json":
+        return parse_card(_read(path, MAX_BYTES), str(path))
+    # The record of a very long training is within the limit only without its indentation.
+    return parse_card(re.sub(rb"\n +", b"\n", _read(path, 2 * MAX_BYTES)), str(path))
 
 
-def _card_for(path: Path, declared: Declared, embedded: str | None = None) -> ModelCard:
+def _checked_seen(content: bytes, where: str) -> bytes:
+    """`images.json`. Its values are counted before it is parsed, since each takes far more memory than text."""
+    anonymous = f"a model's {SEEN_FILE} is damaged or too large"
+    if len(content) > _MAX_SEEN_BYTES or sum(map(content.count, (b",", b"[", b"{"))) > _MOST_SEEN:
+        raise InputError(f"{where} lists more than the limit of {_MOST_SEEN:,} images", anonymous=anonymous)
+    try:
+        _SEEN.validate_json(content)
+    except ValidationError:
+        raise InputError(f"{where} is damaged; it must hold lists of digests", anonymous=anonymous) from None
+    return content
+
+
+def _card_for(path: Path, declared: Declared, embedded: bytes | None = None) -> ModelCard:
     for suffix in _CARD_SUFFIXES:
         if path.with_suffix(suffix).is_file():
             return read_card(path.with_suffix(suffix))
-    return (
-        parse_card(embedded.encode(), f"{path}: {CARD_FILE}") if embedded else as_card(declared or {}, "--model-card")
-    )
+    if embedded:
+        return parse_card(embedded, f"{path}: {CARD_FILE}")
+    return as_card(declared or {}, "--model-card")
 
 
 def _whole_onnx(path: Path) -> Any:
@@ -76,39 +101,25 @@ def _whole_onnx(path: Path) -> Any:
 
 def _read_onnx(path: Path, declared: Declared, put: Put) -> Model:
     proto = _whole_onnx(path)
-    metadata = {entry.key: entry.value for entry in proto.metadata_props}
+    # protobuf answers with bytes where a text is not UTF-8.
+    metadata = {e.key: e.value.encode() if isinstance(e.value, str) else e.value for e in proto.metadata_props}
     return Model(
         name=path.parent.name if path.name == ONNX_FILE else path.stem,
         card=_card_for(path, declared, metadata.get(CARD_KEY)),
         onnx=put(proto.SerializeToString()),
-        seen=put(metadata[SEEN_KEY].encode()) if SEEN_KEY in metadata else None,
+        seen=put(_checked_seen(metadata[SEEN_KEY], f"{path}: {SEEN_FILE}")) if SEEN_KEY in metadata else None,
     )
-
-
-def _from_pickle(path: Path) -> bytes:
-    from safetensors.torch import save
-
-    from hilum.models.torch_runtime import torch
-
-    refusal = InputError(
-        f"{path} does not load as weights alone, and Hilum runs no code from a file; save the model's "
-        "state_dict() or export it to ONNX"
-    )
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, zipfile.BadZipFile):
-        raise refusal from None
-    if not isinstance(state, Mapping):
-        raise refusal
-    state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
-    return save({name: value.contiguous().clone() for name, value in state.items() if torch.is_tensor(value)})
 
 
 def _read_weights(path: Path, architecture: str | None, declared: Declared, put: Put) -> Model:
-    content = _read(path)
-    weights, card = content if path.suffix == ".safetensors" else _from_pickle(path), _card_for(path, declared)
+    weights = _read(path)
+    if path.suffix != ".safetensors":
+        from hilum.models.checkpoints import as_safetensors
+
+        weights = as_safetensors(path)
+    card = _card_for(path, declared)
     if not (architecture := architecture or card.architecture):
-        raise InputError(f"{path} holds only weights; name their timm architecture, as in resnet50:{path.name}")
+        raise InputError(f"{path} holds only weights; name their architecture, as in resnet50:{path.name}")
     return Model(name=path.stem, card=card.model_copy(update={"architecture": architecture}), weights=put(weights))
 
 
@@ -116,11 +127,14 @@ def _read_folder(folder: Path, put: Put, *, member: bool = False) -> Model:
     if not (folder / CARD_FILE).is_file():
         raise InputError(f"{folder} has no {CARD_FILE}; give a folder that 'hilum train' wrote, or the model's file")
     card = read_card(folder / CARD_FILE)
+    if len(card.members) > MOST_MODELS:
+        raise InputError(f"{folder / CARD_FILE}: its members are over the limit of {MOST_MODELS}")
     if card.members != (() if member else member_folders(len(card.members))):
         raise InputError(f"{folder / CARD_FILE}: members must be members/1, members/2 and so on, and no ensembles")
-    weights, seen = (
-        put(_read(folder / name)) if (folder / name).is_file() else None for name in (WEIGHTS_FILE, SEEN_FILE)
-    )
+    weights = put(_read(folder / WEIGHTS_FILE)) if (folder / WEIGHTS_FILE).is_file() else None
+    seen = None
+    if (folder / SEEN_FILE).is_file():
+        seen = put(_checked_seen(_read(folder / SEEN_FILE, _MAX_SEEN_BYTES), str(folder / SEEN_FILE)))
     onnx = put(_whole_onnx(folder / ONNX_FILE).SerializeToString()) if (folder / ONNX_FILE).is_file() else None
     members = tuple(_read_folder(folder / name, put, member=True) for name in card.members)
     if not (weights or onnx or members):
@@ -149,7 +163,8 @@ def read_model(location: str, declared: Declared, put: Put, *, pickles: bool) ->
                 raise ForbiddenError("a server opens no pickle; give a model's folder, ONNX or safetensors")
             return _read_weights(path, architecture, declared, put)
         except InputError as error:
-            raise type(error)(str(error).replace(str(path), place)) from None
+            anonymous = error.anonymous or "a model's files cannot be used"
+            raise type(error)(str(error).replace(str(path), place), anonymous=anonymous) from None
 
 
 def member_folders(members: int) -> tuple[str, ...]:

@@ -6,8 +6,9 @@ import weakref
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
-from hilum.domain.errors import InputError, UnavailableError
+from hilum.domain.errors import InputError
 from hilum.domain.model import MODULE, ONNX_FILE, WEIGHTS_FILE, Model, ModelCard
+from hilum.models.memory import explaining_lack_of_memory
 from hilum.models.network import Engine, Network
 from hilum.runtime.workspace import Workspace
 
@@ -15,12 +16,11 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from hilum.models.loaded import Loaded, Single
+    from hilum.models.rebuilding import Rebuilt
     from hilum.models.runners import OnnxRunner, TorchRunner
 
 _KEPT_OPEN = 2
 _ROUNDING = 0.02
-_PREFIXES = ("module.", "_orig_mod.", "model.")
-"""What DataParallel, torch.compile and Lightning put before every weight's name."""
 _modules: "weakref.WeakValueDictionary[str, nn.Module]" = weakref.WeakValueDictionary()
 
 
@@ -62,6 +62,7 @@ class Loader:
     def __init__(self, workspace: Workspace, engine: Engine, cores: int = 1) -> None:
         self._workspace, self._engine, self._cores = workspace, engine, cores
         self._open: OrderedDict[str, Loaded] = OrderedDict()
+        self._last_rebuilt: tuple[object, Rebuilt] | None = None
         self._lock = threading.RLock()
 
     def load(self, model: Model) -> "Loaded":
@@ -95,42 +96,33 @@ class Loader:
     def _torch_runner(self, model: Model, onnx: "OnnxRunner | None") -> "TorchRunner":
         from hilum.models.loaded import normalised
         from hilum.models.runners import ModuleRunner, TorchRunner
-        from hilum.models.torch_runtime import device, torch
+        from hilum.models.torch_runtime import device
 
-        example = normalised(probe_images(model.card), model.card)
-        if model.served:
-            return ModuleRunner(lent_module(model.served), example, model.card.cam_layer, self._cores)
-        network = self._from_weights(model).eval().requires_grad_(False)
-        try:
+        with explaining_lack_of_memory():
+            example = normalised(probe_images(model.card), model.card)
+            if model.served:
+                return ModuleRunner(lent_module(model.served), example, model.card.cam_layer, self._cores)
+            network = self.rebuilt(model).network.eval().requires_grad_(False)
             runner = TorchRunner(network.to(device()), example, model.card.cam_layer)
-        except torch.OutOfMemoryError as error:
-            raise UnavailableError("the GPU has too little free memory for the model's weights") from error
-        if onnx:
-            _check_same_network(onnx(example[:1]), runner(example[:1]))
+            if onnx:
+                _check_same_network(onnx(example[:1]), runner(example[:1]))
         return runner
 
-    def weights(self, model: Model) -> "dict[str, Tensor]":
+    def rebuilt(self, model: Model) -> "Rebuilt":
         from safetensors import SafetensorError
         from safetensors.torch import load
 
+        from hilum.models.rebuilding import rebuild
+
+        # A model is opened several times while its card is completed.
+        source = (model.weights, model.card.architecture, model.card.head)
+        last = self._last_rebuilt
+        if last and last[0] == source and last[1].size == model.card.size:
+            return last[1]
         try:
-            state = load(self._workspace.blob(model.weights)) if model.weights else {}
+            weights = load(self._workspace.blob(model.weights)) if model.weights else {}
         except SafetensorError:
             raise InputError("its weights are not a complete safetensors file") from None
-        for prefix in _PREFIXES:
-            if all(name.startswith(prefix) for name in state):
-                state = {name.removeprefix(prefix): value for name, value in state.items()}
-        return state
-
-    def _from_weights(self, model: Model) -> "nn.Module":
-        from hilum.models.architectures import build_network, classifier_weight
-
-        card, state = model.card, self.weights(model)
-        architecture = card.architecture or ""
-        try:
-            outputs = len(state["head.2.weight" if card.head == "pooled64" else classifier_weight(architecture)])
-            network = build_network(architecture, card.head, outputs, model.framing.size, channels=card.channels or 3)
-            network.load_state_dict(state)
-        except (KeyError, RuntimeError) as error:
-            raise InputError(f"its weights do not fit timm's {architecture}; export the model to ONNX") from error
-        return network
+        rebuilt = rebuild(model.card, weights)
+        self._last_rebuilt = (source, rebuilt)
+        return rebuilt

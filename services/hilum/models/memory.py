@@ -1,7 +1,8 @@
 """How much memory a batch through a user's model may take, and what happens when it takes more."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -38,19 +39,32 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
+@contextmanager
+def explaining_lack_of_memory(
+    task: str = "run the model on one image", remedy: str = "lower HILUM_WORKERS, or free some"
+) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UnavailableError(
+            f"there is too little free memory to {task}; {remedy}", anonymous="there is too little free memory"
+        ) from error
+
+
 def within_memory(compute: Callable[..., "Tensor"], *batches: "Tensor") -> "Tensor":
     """`compute(*batches)`, in halves as often as memory runs out. Each batch has a row for each image."""
     from hilum.models.torch_runtime import torch
 
+    if len(batches[0]) == 1:
+        with explaining_lack_of_memory():
+            return compute(*batches)
     try:
         return compute(*batches)
     except Exception as error:
         if not is_out_of_memory(error):
             raise
     # Only here has the error let go of the tensors of the failed attempt.
-    if len(batches[0]) == 1:
-        raise UnavailableError(
-            "there is too little free memory to run the model on one image; lower HILUM_WORKERS, or free the GPU"
-        )
     halves = zip(*(batch.chunk(2) for batch in batches), strict=True)
     return torch.cat([within_memory(compute, *half) for half in halves])

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError, UnavailableError
 from hilum.models.cam_layer import LayerCall, last_spatial_layer, named_layer, watch_layers
-from hilum.models.memory import is_out_of_memory
+from hilum.models.memory import explaining_lack_of_memory, is_out_of_memory, within_memory
 from hilum.models.network import Network, filled
 from hilum.models.torch_runtime import threads
 
@@ -113,7 +113,7 @@ class TorchRunner:
     def __call__(self, images: Tensor) -> Tensor:
         if self.takes_batches:
             return self._forward(images)
-        return torch.cat([self._forward(image) for image in images.split(1)])
+        return torch.cat([self._forward(image) for image in torch.split(images, 1)])
 
     def _first_output(self) -> Tensor:
         return self(self._example[:1].clone().requires_grad_())[:, 0]
@@ -129,7 +129,8 @@ class TorchRunner:
                 kept[place] = tensor.detach()
             return tensor.detach()
 
-        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        noting = torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor)
+        with explaining_lack_of_memory(), torch.enable_grad(), noting:
             self._first_output()
         return 2 * (self._example[0].nbytes + sum(tensor.nbytes for tensor in kept.values()))
 
@@ -187,9 +188,9 @@ class ModuleRunner(TorchRunner):
     @torch.no_grad()
     def _answers_alike_in_a_batch(self) -> bool:
         """A module that scales by its input's maximum, for one, lets the images of a batch change each other."""
-        alone = torch.cat([self._forward(image) for image in self._example.split(1)]).double()
+        alone = torch.cat([self._forward(image) for image in torch.split(self._example, 1)]).double()
         try:
-            together = self._forward(self._example).double()
+            together = within_memory(self._forward, self._example).double()
         except InputError:
             return False
         return together.shape == alone.shape and bool((together - alone).abs().max() <= 1e-5 * alone.abs().max())

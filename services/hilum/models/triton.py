@@ -3,6 +3,7 @@
 import itertools
 import json
 import socket
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,14 +16,14 @@ import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype, triton_to_np_dtype
 
 from hilum.domain.arrays import Array
-from hilum.domain.errors import InputError, OutageError, UnavailableError
+from hilum.domain.errors import HilumError, InputError, OutageError, UnavailableError
 from hilum.domain.model import TRITON
 from hilum.models.network import Network
 from hilum.models.signature import Shape, Signature
+from hilum.models.triton_config import MAX_BATCH, model_config, prepare_for_triton
 from hilum.runtime.addresses import host_and_port
 
 Answer = TypeVar("Answer")
-MAX_BATCH = 64
 _RESOLVE_SECONDS, _SHUN_SECONDS, _CALL_SECONDS = 30, 5, 300
 _DOWN = {f"StatusCode.{name}" for name in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")}
 _CHANNEL = [
@@ -36,6 +37,10 @@ _CHANNEL = [
 
 def _lacks_model(error: InferenceServerException) -> bool:
     return any(words in error.message() for words in ("unknown model", "no available versions", "not at ready state"))
+
+
+def _reason(error: InferenceServerException) -> str:
+    return textwrap.shorten(error.message(), 1000)
 
 
 class Replicas:
@@ -86,26 +91,6 @@ class Replicas:
         raise OutageError(f"Triton ({', '.join(self.addresses)}) does not answer")
 
 
-def model_config(signature: Signature, backend: str) -> dict[str, Any]:
-    """Triton batches a model whose first dimension is free everywhere."""
-    tensors = [*signature.inputs.values(), *signature.outputs.values()]
-    batched = all(len(shape) > 1 and shape[0] is None for shape, _ in tensors)
-
-    def described(named: dict[str, tuple[Shape, str]]) -> list[dict[str, Any]]:
-        return [
-            {
-                "name": name,
-                "data_type": f"TYPE_{np_to_triton_dtype(np.dtype(kind))}",
-                "dims": [size or -1 for size in shape[batched:]],
-            }
-            for name, (shape, kind) in named.items()
-        ]
-
-    config = {"backend": backend, "input": described(signature.inputs), "output": described(signature.outputs)}
-    batching = {"max_batch_size": MAX_BATCH, "dynamic_batching": {"max_queue_delay_microseconds": 500}}
-    return config | (batching if batched else {})
-
-
 class _OnTriton(Network):
     is_remote = True
     name: str
@@ -140,20 +125,22 @@ class LoadedOnDemand(_OnTriton):
         self.name, self._replicas, self._backend = f"hilum-{self.digest}", replicas, backend
 
     def _load(self, client: Any) -> None:
-        files = {"file:1/model.onnx": self.model}
-        if self._backend == "python":
-            files["file:1/model.py"] = Path(__file__).with_name("triton_backend.py").read_bytes()
-        config = json.dumps(model_config(self.signature, self._backend))
         with self._lock:
             try:
                 if not client.is_model_ready(self.name, client_timeout=_CALL_SECONDS):
+                    model, signature = prepare_for_triton(self.model)
+                    files = {"file:1/model.onnx": model}
+                    if self._backend == "python":
+                        files["file:1/model.py"] = Path(__file__).with_name("triton_backend.py").read_bytes()
+                    config = json.dumps(model_config(signature, self._backend))
                     client.load_model(self.name, config=config, files=files, client_timeout=_CALL_SECONDS)
             except InferenceServerException as error:
                 if error.status() in _DOWN:
                     raise
                 raise UnavailableError(
-                    f"Triton cannot load {self.name} on its {self._backend} backend (HILUM_TRITON_BACKEND); it must "
-                    "run with --model-control-mode=explicit, and its log says more"
+                    f"Triton cannot load {self.name} on its {self._backend} backend (HILUM_TRITON_BACKEND), for which "
+                    f"it must run with --model-control-mode=explicit. It says: {_reason(error)}",
+                    anonymous="Triton cannot load a network",
                 ) from error
 
     def infer(self, name: str, batch: Array, outputs: Sequence[str] | None = None) -> list[Array]:
@@ -171,7 +158,7 @@ class LoadedOnDemand(_OnTriton):
         except InferenceServerException as error:
             if _lacks_model(error):  # the replica restarted, or another client is loading it again
                 raise OutageError(f"Triton lost the model {self.name}") from error
-            raise
+            raise HilumError(f"Triton cannot run {self.name}: {_reason(error)}") from error
 
 
 class AlreadyServed(_OnTriton):
@@ -193,8 +180,8 @@ class AlreadyServed(_OnTriton):
 
         try:
             return self._replicas.ask(question)
-        except InferenceServerException:
-            raise InputError(f"Triton serves no model '{self.name}'") from None
+        except InferenceServerException as error:
+            raise InputError(f"Triton serves no model '{self.name}'. It says: {_reason(error)}") from None
 
     @cached_property
     def signature(self) -> Signature:
@@ -219,4 +206,4 @@ class AlreadyServed(_OnTriton):
         except InferenceServerException as error:
             if _lacks_model(error):
                 raise OutageError(f"Triton no longer serves the model '{self.name}'") from error
-            raise
+            raise HilumError(f"Triton cannot run {self.name}: {_reason(error)}") from error

@@ -23,7 +23,8 @@ class TritonPythonModel:
         """The dynamic batcher hands over several requests, and leaves joining them to the model."""
         batches = [triton.get_input_tensor_by_name(request, self._input).as_numpy() for request in requests]
         ends = np.cumsum([len(batch) for batch in batches])[:-1]
-        outputs = [np.split(output, ends) for output in self._session.run(None, {self._input: np.concatenate(batches)})]
+        joined = self._session.run(None, {self._input: np.concatenate(batches)})
+        outputs = [np.split(np.atleast_1d(output), ends) for output in joined]
         return [
             triton.InferenceResponse(
                 [triton.Tensor(name, part) for name, part in zip(self._outputs, parts, strict=True)]

@@ -27,7 +27,7 @@ _EMPTY = "the map is all zero, and so invalid"
 
 def choose_classes(workspace: Workspace, study: ModelStudy, wanted: str | None) -> Table:
     """The class that was asked for, by name or number, or else each image's likeliest."""
-    explained = probabilities_of(workspace, study).argmax(1)
+    explained = study.model.card.likeliest(probabilities_of(workspace, study))
     if wanted is not None:
         explained[:] = study.model.class_number(wanted)
     return workspace.put_table(workspace.table(study.rows).select("key", explained=explained))
@@ -122,6 +122,11 @@ def write_explanation(workspace: Workspace, request: ExplainRequest) -> Outputs:
             models = [_described(panel, request.options.fdr_threshold) for panel in panels]
             images.append(about | {"figure": f"{stem}.png", "arrays": f"{stem}.npz", "models": models})
     if request.image is None:
-        index = {"schema_version": 1, "images": sorted(images, key=lambda image: image["figure"]), "unreadable": unread}
+        index = {
+            "schema_version": 1,
+            "images": sorted(images, key=lambda image: image["figure"]),
+            "unreadable": unread,
+            "assumed": {study.model.name: study.model.assumptions for study in request.studies},
+        }
         files = {INDEX_FILE: json.dumps(index, indent=1).encode()}
     return Outputs(files={name: workspace.put_blob(content) for name, content in files.items()})

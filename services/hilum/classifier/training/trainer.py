@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from torch.nn import functional
 
 from hilum.classifier.training.augment import augment
 from hilum.domain.arrays import Array
-from hilum.domain.errors import InputError, UnavailableError
+from hilum.domain.errors import InputError
 from hilum.domain.recipe import Recipe
 from hilum.models.architectures import build_network, published_config, pull_architecture
-from hilum.models.memory import is_out_of_memory
+from hilum.models.memory import explaining_lack_of_memory
 from hilum.models.torch_runtime import device
 from hilum.runtime.progress import report_progress
 
@@ -45,17 +45,9 @@ def _batches(positions: Array, size: int) -> list[Array]:
     return np.array_split(positions, max(round(len(positions) / size), 1))
 
 
-@contextmanager
-def _explaining_lack_of_memory(recipe: Recipe) -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise UnavailableError(
-            f"there is too little free memory to train {recipe.arch} at {recipe.size} px in batches of "
-            f"{recipe.batch_size}; lower --batch-size or --size"
-        ) from error
+def _explaining_lack_of_memory(recipe: Recipe) -> AbstractContextManager[None]:
+    task = f"train {recipe.arch} at {recipe.size} px in batches of {recipe.batch_size}"
+    return explaining_lack_of_memory(task, "lower --batch-size or --size")
 
 
 class Trainer:
