@@ -48,7 +48,7 @@ METHODS = {
     method.name: method
     for method in (
         Method("grad_cam", "Grad-CAM", "layer", "unit", 1, 1),
-        Method("lime", "LIME", "outputs", "signed", 32, 256),
+        Method("lime", "LIME", "outputs", "signed", 64, 256),
         Method("rise", "RISE", "outputs", "range", 256, 2048),
         Method("squaregrid", "Squaregrid", "outputs", "signed", 176, 656),
         Method("integrated_gradients", "Integrated Gradients", "gradients", "magnitude", 32, 128),
