@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hilum
+from hilum.cli.model_commands import _earlier_model
 from hilum.outputs import write_outputs
 
 from builders import put
@@ -81,3 +82,19 @@ def test_an_audit_into_a_full_folder_keeps_the_old_reports(tmp_path, monkeypatch
     with pytest.raises(hilum.InputError, match="No space left"):
         hilum.audit(put(tmp_path / "d", {"1.png": 1}), out=out, checks="files")
     assert contents(out) == before
+
+
+def test_a_new_model_replaces_all_of_the_old_one_or_none(tmp_path):
+    old = {"model.json": "old", "model.onnx": "old", "members/0/model.json": "old", "notes.txt": "mine"}
+    out = put(tmp_path, old)
+    before = contents(out)
+
+    def failing():
+        yield "model.json", b"new"
+        raise hilum.HilumError("the server has gone")
+
+    with pytest.raises(hilum.HilumError):
+        write_outputs(out, failing(), obsolete=_earlier_model(out))
+    assert contents(out) == before
+    write_outputs(out, [("model.json", b"new")], obsolete=_earlier_model(out))
+    assert {path.name: path.read_text() for path in out.rglob("*.*")} == {"model.json": "new", "notes.txt": "mine"}

@@ -42,7 +42,7 @@ def audit(
     """Audit a folder, zip, label table or `s3://` prefix; several are audited as one merge.
 
     `options` are those of `hilum.yaml`, such as `label_column="finding"` or `checks=["duplicates"]`. `model` may also
-    be a `torch.nn.Module`, which is copied and left unchanged. With `out`, the three output files are written there.
+    be a `torch.nn.Module`, which is run as it is. With `out`, the three output files are written there.
     Raises `InputError` for bad input, and `HilumError` for any other failure that can be explained.
     """
     job = build_job("audit", [*(dataset if isinstance(dataset, list) else [dataset]), *more], options, config)

@@ -121,7 +121,3 @@ def write_outputs(out: Path, files: Iterable[tuple[str, bytes]], *, obsolete: It
         raise
     replacement.clean_up()
     return names
-
-
-def write_output(out: Path, name: str, content: bytes) -> None:
-    write_outputs(out, [(name, content)])

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import polars as pl
@@ -22,7 +22,7 @@ from hilum.ingestion.reading import root_of
 from hilum.ingestion.steps import SURVEY, SurveyRequest
 from hilum.orchestrator.checks import select_checks
 from hilum.orchestrator.duration import expected_seconds
-from hilum.outputs import check_spares_inputs, check_writable, write_output
+from hilum.outputs import check_spares_inputs, check_writable, write_outputs
 from hilum.runtime.settings import load_settings
 from hilum.wiring import store_of
 
@@ -31,7 +31,7 @@ _DEMO_MARK = ".hilum-demo"
 
 def audit(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Report:
     job = job_of(kind, datasets, flags)
-    with backend(flags) as hilum:
+    with backend(job, flags) as hilum:
         report = run_audit(hilum, job, out)
     say_report(report, out)
     return report
@@ -43,7 +43,7 @@ def inspect(datasets: Sequence[str], flags: Flags) -> None:
         survey = hilum.steps.complete(hilum.steps.run(SURVEY, SurveyRequest(datasets=job.datasets)))
         files = hilum.workspace.table(survey.listing)
         seconds = expected_seconds(survey, select_checks(job.options)) / hilum.settings.workers
-    say_understanding(files, survey.labelling)
+    say_understanding(files, survey.labelling, anonymous=job.options.anonymous)
     if columns := sorted({name for values in files["table_values"].unique() for name in json.loads(values)}):
         say(f"Other columns, tried as attributes: {quoted(columns, most=40)}.")
     if survey.withheld:
@@ -70,18 +70,27 @@ def _mask_names(rows: pl.DataFrame) -> dict[int, str]:
 def segment(dataset: str, out: Path, flags: Flags) -> None:
     job = job_of("segment", [dataset], flags)
     check_writable(out)
-    with backend(flags, describe_dataset=False) as hilum:
+    kind = "X-ray"
+    doubtful: list[tuple[str, str]] = []
+
+    def mask_files() -> Iterator[tuple[str, bytes]]:
+        nonlocal kind
+        for table_name, masks in tables:
+            if table_name.startswith("ct/"):
+                kind = "CT"
+            for row, problem, png in masks.iter_rows():
+                if problem:
+                    doubtful.append((names[row], problem))
+                yield names[row], png
+
+    with backend(job, flags) as hilum:
         tables = ((name, pl.read_parquet(content)) for name, content in hilum.run(job))
-        rows, kind = next(tables)[1], "X-ray"
-        names, doubtful = _mask_names(rows.filter(USABLE)), []
+        _, rows = next(tables)
+        names = _mask_names(rows.filter(USABLE))
         if "://" not in dataset:
             root = Path(str(root_of(job.datasets[0].location)))
             check_spares_inputs((out / name for name in names.values()), (root / path for path in rows["path"]))
-        for name, masks in tables:
-            kind = "CT" if name.startswith("ct/") else kind
-            for row, problem, png in masks.iter_rows():
-                write_output(out, names[row], png)
-                doubtful += [(names[row], problem)] if problem else []
+        write_outputs(out, mask_files())
     for path, reason in rows.filter(status="unreadable").select("path", "reason").sort("path").iter_rows():
         say(f"Unreadable: {path}: {reason}.", "yellow")
     if not names:
@@ -100,7 +109,7 @@ def demo(out: Path, flags: Flags) -> None:
     dataset = out / "demo-dataset"
     if dataset.exists() and not (dataset / _DEMO_MARK).exists():
         raise InputError(f"{dataset} exists and is not Hilum's; choose another --out")
-    write_output(dataset, _DEMO_MARK, b"")
+    write_outputs(dataset, [(_DEMO_MARK, b"")])
     say(STORY)
     draw_dataset(dataset)
     audit("audit", [str(dataset)], out, flags)

@@ -40,19 +40,21 @@ def _remote(address: str) -> Iterator[Backend]:
         yield Remote(client, show)
 
 
-def backend(flags: Flags, *, describe_dataset: bool = True) -> AbstractContextManager[Backend]:
-    return _remote(flags["server"]) if flags.get("server") else _local(describe_dataset=describe_dataset)
+def backend(job: Job, flags: Flags) -> AbstractContextManager[Backend]:
+    return _remote(flags["server"]) if flags.get("server") else _local(job)
 
 
 @contextmanager
-def _local(*, describe_dataset: bool) -> Iterator[Backend]:
-    described = not describe_dataset
+def _local(job: Job) -> Iterator[Backend]:
+    described = job.kind in {"segment", "explain"}  # these read no labels
 
     def watch(response: object) -> None:
         nonlocal described
         if isinstance(response, Survey) and not described:
             described = True
-            say_understanding(hilum.workspace.table(response.listing), response.labelling)
+            say_understanding(
+                hilum.workspace.table(response.listing), response.labelling, anonymous=job.options.anonymous
+            )
         elif isinstance(response, Notice):
             say(response.sentence)
 

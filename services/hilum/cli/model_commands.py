@@ -1,7 +1,6 @@
 """What the commands that make or explain a model do."""
 
 import json
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,29 +12,23 @@ from hilum.domain.wording import count, listing, percent
 from hilum.models import pretrained
 from hilum.models.folder import split_architecture
 from hilum.orchestrator.explanation import INDEX_FILE
-from hilum.outputs import check_holds_no_input, check_spares_inputs, check_writable, write_output
+from hilum.outputs import check_holds_no_input, check_spares_inputs, check_writable, write_outputs
 from hilum.runtime.settings import load_settings
 
 
-def _clear_model(out: Path) -> None:
-    """A file left from an earlier model would pass for part of the new one."""
-    if (out / CARD_FILE).is_file():
-        for name in (CARD_FILE, WEIGHTS_FILE, ONNX_FILE, SEEN_FILE, "search.png"):
-            (out / name).unlink(missing_ok=True)
-        for folder in (*out.glob("members/[0-9]*"), *out.glob("snapshots/epoch-*")):
-            shutil.rmtree(folder)
+def _earlier_model(out: Path) -> list[Path]:
+    """Its files and folders. One that was left would pass for part of the new model."""
+    if not (out / CARD_FILE).is_file():
+        return []
+    files = [out / name for name in (CARD_FILE, WEIGHTS_FILE, ONNX_FILE, SEEN_FILE, "search.png")]
+    return [*files, *out.glob("members/[0-9]*"), *out.glob("snapshots/epoch-*")]
 
 
 def _make_model(job: Job, out: Path, flags: Flags) -> tuple[ModelCard, list[str]]:
     check_writable(out)
     check_holds_no_input(out, [split_architecture(model)[1] for model in job.options.model if job.kind == "ensemble"])
-    names: list[str] = []
-    with backend(flags) as hilum:
-        for name, content in hilum.run(job):
-            if not names:
-                _clear_model(out)
-            write_output(out, name, content)
-            names.append(name)
+    with backend(job, flags) as hilum:
+        names = write_outputs(out, hilum.run(job), obsolete=_earlier_model(out))
     return ModelCard.model_validate_json((out / CARD_FILE).read_bytes()), names
 
 
@@ -77,9 +70,8 @@ def explain(images: Sequence[str], out: Path, flags: Flags) -> None:
     # A figure has its image's stem, so beside a PNG it would replace it.
     check_spares_inputs([out], (dataset.location for dataset in job.datasets))
     check_spares_inputs(out.resolve().parents, (dataset.location for dataset in job.datasets if not dataset.files))
-    with backend(flags, describe_dataset=False) as hilum:
-        for name, content in hilum.run(job):
-            write_output(out, name, content)
+    with backend(job, flags) as hilum:
+        write_outputs(out, hilum.run(job))
     index = json.loads((out / INDEX_FILE).read_bytes())
     for row in index["unreadable"]:
         say(f"Unreadable: {row['path']}: {row['reason']}.", "yellow")
