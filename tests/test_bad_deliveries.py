@@ -91,7 +91,10 @@ def watching(tmp_path_factory):
     with WebhookReceiver() as hook, HilumServer(folder, ["watch", incoming], settings | hook.settings) as watcher:
 
         def deliver(name, files):
-            put(incoming / "north", {name: files}) if name.endswith(".zip") else put(incoming / "north" / name, files)
+            if isinstance(files, bytes):
+                put(incoming / "north", {name: files})
+            else:
+                put(incoming / "north" / name, files)
             put(incoming / "north", {f"{name}.ready": ""})
 
         def end_of(name):
@@ -110,6 +113,9 @@ def test_a_sound_delivery_is_audited_behind_every_kind_of_bad_one(watching):
         "aliases": ({"hilum.yaml": ALIASES, "1.png": 1}, "unreadable", "limit of 50,000 values"),
         "nested": ({"hilum.yaml": "[" * 5000, "1.png": 1}, "unreadable", "nested past the limit"),
         "pattern": (ENDLESS, "unreadable", "takes too long"),
+        "tagged": ({"hilum.yaml": "cleaned: !!bool maybe", "1.png": 1}, "unreadable", "not valid YAML"),
+        "tables": ({"hilum.yaml": f"labels: [{'t.csv, ' * 1001}]", "1.png": 1}, "unreadable", "limit of 1,000 files"),
+        "pipe": ({"hilum.yaml": "model_card: pipe.json", "1.png": 1}, "unreadable", "not one of its own files"),
         "deadly": ({"1.png": 1}, "error", "died 3 times"),
         "not-text": ({"hilum.yaml": r'positive: "\ud800"', "1.png": 1}, "unreadable", ""),
         "own_config-memory": ({"1.png": 1}, "error", "out of memory"),
@@ -117,14 +123,18 @@ def test_a_sound_delivery_is_audited_behind_every_kind_of_bad_one(watching):
         "survey-memory": ({"1.png": 1}, "error", "out of memory"),
         "survey-bug": ({"1.png": 1}, "error", "unexpected KeyError"),
     }
+    os.mkfifo(put(watching.folder / "incoming/north/pipe", {"1.png": 1}) / "pipe.json")
     for name, (files, _, _) in bad.items():
         watching.deliver(name, files)
+    watching.deliver("packed.tar", b"not a zip")
     watching.deliver("damaged.zip", damaged_zip())
-    watching.deliver("z-sound", {"1.png": 1, "2.png": 2})
+    unused_section = "datasets: {other: {patient_pattern: '('}}"  # to check thousands would take an hour
+    watching.deliver("z-sound", {"1.png": 1, "2.png": 2, "hilum.yaml": unused_section})
     for name, (_, state, reason) in bad.items():
         end = watching.end_of(name)
         assert end["state"] == state, name
         assert reason in end["summary"]
+    assert "only folders and zips" in watching.end_of("packed.tar")["summary"]
     assert watching.end_of("damaged.zip")["verdict"] is None
     assert (watching.end_of("z-sound")["state"], watching.end_of("z-sound")["images"]) == ("audited", 2)
 
@@ -208,9 +218,12 @@ def test_a_dripping_receiver_is_not_waited_for_and_then_given_up_on(monkeypatch)
         accepted = webhook.start_notifying(f"http://127.0.0.1:{receiver.getsockname()[1]}/", "secret", delivery)
         accepted.add_done_callback(lambda _: over.set())
         with receiver.accept()[0] as connection, suppress(OSError):
-            connection.sendall(b"HTTP")
-            while not over.wait(0.02):
-                connection.sendall(b"x")
+            connection.recv(2**16)
+            for byte in b"HTTP/1.1" + b" " * 1000 + b"200 OK\r\n\r\n":  # whoever waits for all this is accepted
+                if over.wait(0.02):
+                    break
+                connection.sendall(bytes([byte]))
+            over.wait(60)
         assert accepted.result(60) is False
 
 
@@ -269,7 +282,7 @@ def test_every_field_of_a_request_has_a_limit(serving):
 
 def test_damaged_records_and_files_are_named_while_the_other_jobs_go_on(serving):
     client, audits = serving.client, serving.store / "audits"
-    for name in ("empty", "newer", "long", "cut"):
+    for name in ("empty", "newer", "long", "cut", "closed"):
         client.wait(client.submit("audit", serving.sound, job_id=name, checks="files"))
     long = json.loads((audits / "long/job.json").read_text())
     long["job"]["datasets"][0]["name"] = "x" * 5_000_000
@@ -278,12 +291,17 @@ def test_damaged_records_and_files_are_named_while_the_other_jobs_go_on(serving)
     )
     put(serving.store, {"uploads/notes.txt": "not an upload", "pending/empty": ""})
     os.truncate(audits / "cut/files/images.csv", 20)
+    (audits / "closed/outcome.json").unlink()
+    (audits / "closed/outcome.json").mkdir()  # permissions would not stop root
+    put(audits, {"no-zone/job.json": (audits / "cut/job.json").read_text().replace('Z"', '"')})
 
     listed = {job.id: job for job in serving.stub.ListJobs(messages.ListJobsRequest()).jobs}
     assert listed["long"].state == listed["cut"].state == messages.JOB_STATE_SUCCEEDED
     assert "audits/empty/job.json" in listed["empty"].error
     assert "audits/newer/outcome.json" in listed["newer"].error
-    assert serving.server.metric("hilum_unreadable_records") == 2
+    assert "audits/closed/outcome.json" in listed["closed"].error
+    assert "audits/no-zone/job.json" in listed["no-zone"].error
+    assert serving.server.metric("hilum_unreadable_records") == 4
     with pytest.raises(hilum.HilumError, match="is damaged in the store"):
         client.fetch("cut", "images.csv")
     with pytest.raises(hilum.HilumError, match="newer Hilum"):
@@ -295,9 +313,10 @@ def test_damaged_records_and_files_are_named_while_the_other_jobs_go_on(serving)
         client.audit(upload)
 
     assert expire(open_store(str(serving.store)), 0, cache=True, fingerprints=True, dry_run=True)["upload"] >= 2
-    client.delete("empty")
-    client.delete("newer")
-    assert not [*audits.glob("empty"), *audits.glob("newer"), *serving.store.glob("pending/*")]
+    for name in ("empty", "newer", "closed", "no-zone"):
+        client.delete(name)
+        assert not (audits / name).exists()
+    assert not list(serving.store.glob("pending/*"))
 
 
 def test_a_server_recomputes_a_damaged_cache(serving):

@@ -13,7 +13,7 @@ from hilum.domain.validation import Checked, validated
 from hilum.domain.wording import listing
 from hilum.ingestion.reading import root_of
 from hilum.ingestion.source import Source
-from hilum.locations import Locator
+from hilum.locations import MOST_LOCATIONS, Locator
 from hilum.models.folder import parse_card
 from hilum.runtime.places import Place, locate
 
@@ -69,6 +69,8 @@ def checked_options(
         )
     if len(_several(tidy.get("masks"))) > 1:
         raise refusal(where or "options", "names several folders of masks; give one that holds them all")
+    if locator.confined and any(len(_several(tidy.get(name))) > MOST_LOCATIONS for name in (*_PATH_OPTIONS, "model")):
+        raise refusal(where or "options", f"lists more than the limit of {MOST_LOCATIONS:,} files in one option")
     for name in set(_PATH_OPTIONS) & tidy.keys():
         if not all(isinstance(path, str | os.PathLike) for path in _several(tidy[name])):
             raise InputError(
@@ -97,10 +99,8 @@ class ConfigFile:
             raise refusal(where, "is for a newer Hilum; this one reads version 1")
         if not isinstance(sections := options.pop("datasets", None) or {}, Mapping):
             raise refusal(where, "must give each dataset's name and its options under 'datasets'")
-        self.sections = {
-            str(name): checked_options(section or {}, locator, base, f"{where}: {name}", [DatasetOptions])
-            for name, section in sections.items()
-        }
+        self._where, self._locator, self._base = where, locator, base
+        self.sections = {str(name): section or {} for name, section in sections.items()}
         self.options = checked_options(options, locator, base, where)
 
     def check_sections(self, names: Sequence[str]) -> None:
@@ -108,7 +108,10 @@ class ConfigFile:
             raise InputError(f"{self.name} has a section for '{strays[0]}', but the datasets are {listing(names)}")
 
     def for_dataset(self, name: str) -> Options:
-        return self.options | self.sections.get(name, {})
+        """A section is checked only when it is used, since a file can hold thousands."""
+        section = self.sections.get(name, {})
+        where = f"{self._where}: {name}"
+        return self.options | checked_options(section, self._locator, self._base, where, [DatasetOptions])
 
 
 def read_config(location: str, locator: Locator, base: str | None = None) -> ConfigFile:

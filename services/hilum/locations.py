@@ -20,9 +20,11 @@ from hilum.runtime.store import Store
 UPLOAD = "upload://"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 """Of a job, an upload or a stored model."""
+MOST_LOCATIONS = 1000
+"""In one option, on a server. Each costs a look at the store."""
 _NO_URL = "the server fetches no URL; name an upload, or a bucket in its HILUM_BUCKETS"
 _NOT_OFFERED = "the server reads only uploads and the locations in its HILUM_BUCKETS"
-_OUTSIDE = "its settings name, or link to, something outside it that Hilum may not read"
+_OUTSIDE = "its settings name, or link to, something that is not one of its own files or folders"
 
 Location = str | os.PathLike[str]
 
@@ -42,6 +44,11 @@ def _is_absolute(path: str) -> bool:
 
 def _lies_in(location: str, folder: str) -> bool:
     return relative_path(location, folder) is not None
+
+
+def _is_special_file(location: str) -> bool:
+    """Such as a named pipe, which would keep its reader waiting for ever."""
+    return os.path.exists(location) and not os.path.isfile(location) and not os.path.isdir(location)
 
 
 def checked_name(name: str) -> str:
@@ -132,6 +139,8 @@ class ServerLocator(Locator):
             return False
         if location.startswith(S3):
             return any(_lies_in(location, root) for root in self._roots)
+        if _is_special_file(location):
+            return False
         # On disk a root is a site's folder, of which only single deliveries are offered.
         return any(relative_path(location, without_links(root)) not in {None, "."} for root in self._roots)
 

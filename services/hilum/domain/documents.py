@@ -87,7 +87,7 @@ def load_document(content: bytes, where: str) -> Any:
         raise refusal(where, str(error)) from None
     except RecursionError:
         raise refusal(where, f"is nested past the limit of {MAX_DEPTH} levels") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except Exception as error:  # a tag such as !!bool raises any kind for a value that does not fit it
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}; look there for tabs, odd spaces or an open quotation mark" if mark else ""
         if isinstance(error, yaml.reader.ReaderError):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hilum.domain.errors import UnreadableRecordError
-from hilum.runtime.store import Store, get_if_there
+from hilum.runtime.store import ClosedObjectError, Store, get_if_there
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -16,7 +16,7 @@ _unreadable: dict[tuple[str, str], type[BaseModel]] = {}
 
 def unreadable(key: str) -> UnreadableRecordError:
     """A record's key is made of ids and digests, so it names nobody."""
-    message = f"{key} in the store was written by a newer Hilum, or is damaged"
+    message = f"{key} in the store is damaged, was written by a newer Hilum, or may not be read by this user"
     return UnreadableRecordError(message, anonymous=message)
 
 
@@ -26,10 +26,10 @@ def log_unreadable(key: str) -> None:
 
 def read_record(store: Store, key: str, kind: type[Stored]) -> Stored | None:
     """None if there is none. One that cannot be read raises `UnreadableRecordError`, and is logged the first time."""
-    content = get_if_there(store, key)
     try:
+        content = get_if_there(store, key)
         record = None if content is None else kind.model_validate_json(content)
-    except ValidationError:
+    except (ValidationError, ClosedObjectError):
         if (store.location, key) not in _unreadable:
             _unreadable[store.location, key] = kind
             log_unreadable(key)

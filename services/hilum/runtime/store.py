@@ -26,6 +26,10 @@ class CacheLossError(MissingObjectError):
         super().__init__(f"the store {problem} ({key})", anonymous=f"the store {problem}")
 
 
+class ClosedObjectError(UnavailableError):
+    """One object cannot be opened, though the store answers. A restore under another user's name leaves such files."""
+
+
 class StoreFullError(OutageError):
     """A server's jobs wait until there is room, however long that takes."""
 
@@ -117,7 +121,8 @@ class FolderStore:
         except (FileNotFoundError, NotADirectoryError):
             raise missing(key) from None
         except OSError as error:
-            raise UnavailableError(
+            kind = ClosedObjectError if isinstance(error, PermissionError | IsADirectoryError) else UnavailableError
+            raise kind(
                 f"cannot read {key} from the store (HILUM_STORE): {error.strerror}",
                 anonymous=f"cannot read from the store (HILUM_STORE): {error.strerror}",
             ) from error

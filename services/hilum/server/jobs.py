@@ -17,6 +17,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
+from pydantic import AwareDatetime
+
 from hilum.domain.errors import (
     ConflictError,
     InputError,
@@ -48,7 +50,7 @@ _LARGEST_RECORD = 4 * 2**20
 class Record(Value):
     format_version: Literal[1] = 1
     id: str
-    created: datetime
+    created: AwareDatetime
     request: str
     """A digest, by which a repeated request is known."""
     job: Job
@@ -57,7 +59,7 @@ class Record(Value):
 class Outcome(Value):
     format_version: Literal[1] = 1
     state: Literal["succeeded", "failed", "cancelled"]
-    ended: datetime
+    ended: AwareDatetime
     verdict: Verdict | None = None
     headline: str = ""
     error: str = ""

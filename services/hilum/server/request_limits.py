@@ -6,14 +6,13 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from hilum.domain.errors import InputError
+from hilum.locations import MOST_LOCATIONS
 
 LONGEST_NAME = 1024
 _LONGEST_TEXT = 4096
 _NAMES = {"name", "collection"}
 _LONGEST_LIST = 10_000
-_MOST_LOCATIONS = 1000
 _LOCATIONS = {"labels", "against", "model", "predictions"}
-"""Each of their items costs a look at the store."""
 _MOST_BYTES = 2**20
 """Of all but a file's content."""
 
@@ -39,7 +38,7 @@ def check_limits(request: Message) -> None:
     if request.ByteSize() - _content_bytes(request) > _MOST_BYTES:
         raise InputError("the request's names and options are over the limit of 1 MiB")
     for field, values in _fields(request):
-        most_items = _MOST_LOCATIONS if field.name in _LOCATIONS else _LONGEST_LIST
+        most_items = MOST_LOCATIONS if field.name in _LOCATIONS else _LONGEST_LIST
         if len(values) > most_items:
             raise InputError(f"'{field.name}' is over the limit of {most_items:,} items")
         longest = LONGEST_NAME if field.name in _NAMES else _LONGEST_TEXT

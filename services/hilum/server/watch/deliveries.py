@@ -1,8 +1,9 @@
 """The record of each delivery, under `deliveries/`."""
 
 import re
-from datetime import datetime
 from typing import Literal
+
+from pydantic import AwareDatetime
 
 from hilum.domain.report import Status, Verdict
 from hilum.domain.shard import digest
@@ -29,8 +30,8 @@ class Delivery(Value):
     format_version: Literal[1] = 1
     site: str
     name: str
-    arrived: datetime
-    ended: datetime | None = None
+    arrived: AwareDatetime
+    ended: AwareDatetime | None = None
     state: Literal["auditing", "audited", "unreadable", "error"] = "auditing"
     """`unreadable` is the delivery's fault, and `error` is not."""
     verdict: Verdict | None = None

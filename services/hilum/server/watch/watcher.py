@@ -29,6 +29,7 @@ _HISTORY = 10
 """The latest deliveries of a site that stand for its past."""
 _LOOK_SECONDS = 1
 _MOST_CRASHES = 3
+_NOT_A_ZIP = "only folders and zips can be read; unpack it, or ask for it as a zip"
 
 
 class Watcher:
@@ -67,6 +68,8 @@ class Watcher:
         return configs
 
     def _job(self, delivery: Delivery, place: Place) -> Job:
+        if place.is_file() and place.suffix.lower() != ".zip":
+            raise InputError(_NOT_A_ZIP, anonymous=_NOT_A_ZIP)
         roots = [str(place.parent), *(S3 + bucket.removeprefix(S3) for bucket in self._settings.buckets)]
         locator = ServerLocator(self._store, roots, self._settings.triton_models)
         configs = self._configs(place, locator)
