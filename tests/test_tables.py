@@ -14,7 +14,7 @@ from builders import audit, column, dicom, film, labels_of, put, table
 FILES = {f"images/{number:03d}.png": number for number in range(1, 5)}
 CLEAN = [
     ["path", "label", "patient"],
-    *([path, "normal" if n < 3 else "pneumonia", ["07", "7", "8", "8"][n - 1]] for path, n in FILES.items()),
+    *([path, "normal" if n < 3 else "pneumonia", ["07", "9", "8", "8"][n - 1]] for path, n in FILES.items()),
 ]
 
 

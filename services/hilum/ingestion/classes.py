@@ -9,7 +9,7 @@ from hilum.domain.options import DatasetOptions
 from hilum.domain.wording import count, listing, percent, quoted
 from hilum.ingestion.entries import BLANK, UNCERTAIN, Entry, Reading
 from hilum.ingestion.tables.labels import NO_FINDING
-from hilum.ingestion.tables.roles import CODES
+from hilum.ingestion.tables.values import CODES
 from hilum.ingestion.vocabulary import fold, is_control
 
 MAX_CLASSES = 250
@@ -137,8 +137,21 @@ def _name_coded_classes(reading: Reading, options: DatasetOptions) -> None:
         _rename(reading, dict(spoken) or {"1": finding, "0": f"not {finding}"})
 
 
+def _warn_of_unused_renamings(readings: Sequence[Reading], options: Sequence[DatasetOptions]) -> None:
+    """A mistyped name would leave its class as it was. Datasets share options, so any of them may have the name."""
+    names = {name for reading in readings for entry in reading.entries for name in entry.findings + entry.unknown}
+    known = set(map(fold, names))
+    for reading, option in zip(readings, options, strict=True):
+        unused = [old for old in option.class_map if fold(old) not in known]
+        if unused and not reading.is_own_table:
+            reading.warnings.append(f"--class-map renames {quoted(unused)}, which no image is labelled")
+            reading.quoted.update(unused)
+            known.update(map(fold, unused))
+
+
 def resolve_classes(readings: Sequence[Reading], options: Sequence[DatasetOptions]) -> tuple[tuple[Target, ...], bool]:
     """Rewrites each entry's findings as its class or classes. Answers with the targets, and whether they overlap."""
+    _warn_of_unused_renamings(readings, options)
     for reading, option in zip(readings, options, strict=True):
         if not reading.is_own_table:
             _rename(reading, {fold(old): new for old, new in option.class_map.items()})

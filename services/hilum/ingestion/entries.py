@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 BLANK, UNCERTAIN = "\0blank", "\0uncertain"
 """Stand in for a label until `--blank` and `--uncertain` are applied."""
+NO_ROW = "no row in the table"
+NO_FILE = "the table lists it, but there is no such file"
 
 
 @dataclass(slots=True)

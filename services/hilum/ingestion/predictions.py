@@ -11,8 +11,9 @@ from hilum.domain.errors import InputError
 from hilum.domain.manifest import USABLE, Target
 from hilum.domain.wording import count, quoted
 from hilum.ingestion.tables import columns
-from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.tables.grid import Sheet, line_error
 from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.placing import files_of_rows
 from hilum.ingestion.vocabulary import is_placeholder
 
 _SCORE_WORD = r"(p|prob|probs|proba|probability|score|scores|pred|prediction|predicted|logit|output|risk)"
@@ -99,27 +100,25 @@ def read_scores(
     frames = Counter(rows["file"])
     frame_column = next(iter(columns.named(_FRAME, sheet.columns)), "")
     chosen = _score_columns(sheet, {path_column, frame_column}, targets, named)
-    files, scores = (
-        index.match(sheet.values(path_column), sheet.name),
-        dict[tuple[str, int | None], list[float | None]](),
-    )
-    for line, cells in zip(sheet.lines, sheet.rows, strict=True):
-        values = [cells.get(column, "") for column in chosen.values()]
+    files = files_of_rows(sheet, path_column, index)
+    scores: dict[tuple[str, int | None], list[float | None]] = {}
+    for position, (line, file) in enumerate(zip(sheet.lines, files, strict=True)):
+        cells = sheet.row(position)
+        values = [cells[column] for column in chosen.values()]
         if any(_number(value) is None and not _is_gap(value) for value in values):
-            raise InputError(f"line {line} of {sheet.name} has a score that is not a number")
-        frame, numbers = _number(cells.get(frame_column, "")), list(map(_number, values))
-        for file in files.get(cells.get(path_column, ""), []):
-            if frame is not None and frames[file] > 1 and frame not in range(frames[file]):
-                raise InputError(f"line {line} of {sheet.name} names a frame that its file lacks; frames count from 0")
-            if (
-                scores.setdefault((file, None if frame is None or frames[file] == 1 else int(frame)), numbers)
-                != numbers
-            ):
-                raise InputError(f"line {line} of {sheet.name} gives an image a second, different score")
+            raise line_error(sheet.name, line, "has a score that is not a number")
+        if file is None:
+            continue
+        frame = _number(cells.get(frame_column, "")) if frames[file] > 1 else None
+        if frame is not None and frame not in range(frames[file]):
+            raise line_error(sheet.name, line, "names a frame that its file lacks; frames count from 0")
+        numbers = list(map(_number, values))
+        if scores.setdefault((file, None if frame is None else int(frame)), numbers) != numbers:
+            raise line_error(sheet.name, line, "gives an image a second, different score")
     usable = rows.filter(USABLE).select("row", "file", "frame").rows()
     found = [(row, *s) for row, file, frame in usable if (s := scores.get((file, frame)) or scores.get((file, None)))]
     schema = {"row": pl.UInt32, **{target.column: pl.Float64 for target in chosen}}
     notes = [f"In {sheet.name}, '{column}' is read as the score for {t.positive}." for t, column in chosen.items()]
-    if strays := len(set(sheet.values(path_column)) - files.keys() - {""}):
+    if strays := len({cell for cell, file in zip(sheet.values(path_column), files, strict=True) if cell and not file}):
         notes.append(f"{count(strays, 'row names', 'rows name')} no image of the dataset.")
     return pl.DataFrame(found, schema, orient="row"), notes

@@ -26,10 +26,10 @@ from hilum.ingestion.duplicates.shortlist import shortlist
 from hilum.ingestion.framing import frame_files
 from hilum.ingestion.predictions import read_scores
 from hilum.ingestion.pseudonyms import Pseudonyms
-from hilum.ingestion.reading import open_table
 from hilum.ingestion.sources import Sources
 from hilum.ingestion.survey import list_images, survey
 from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.opening import open_table
 from hilum.ingestion.trial import Trial
 from hilum.models.network import Network
 from hilum.runtime.cache import ContentCache, RecordCache

@@ -27,6 +27,7 @@ KNOWN_FINDINGS = re.compile(
     r"|infiltration|mass|nodule(mass)?|pleural(thickening|other)|pneumonia|pneumothorax|fracture|lung(lesion|opacity)"
     r"|enlargedcardiomediastinum|supportdevices|tuberculosis|tb|covid(19)?|aorticenlargement|calcification|ild|(viral|bacterial)pneumonia"
 )
+NORMALS = re.compile(r"nofindings?|normal|healthy|noabnormality")
 
 _IDENTIFYING_WORDS = re.compile(
     r"\b(sur|first|last|full|given|family|nick|file|vor|nach)?names?\b|\b(nom|prenom|nombre|initials|dob|born|geburt\w*|mrn|ssn|nhs"
@@ -58,6 +59,10 @@ def is_heading(cell: str) -> bool:
 
 def is_acquisition(column: str) -> bool:
     return bool(_NAMES_EQUIPMENT.search(_words(column))) and not names_a_person(column)
+
+
+def is_about_patients(column: str) -> bool:
+    return bool(named(PATIENT, [column])) or names_a_person(column)
 
 
 def is_diagnostic(column: str) -> bool:
@@ -94,5 +99,8 @@ def look_up(wanted: str, columns: Sequence[str]) -> str | None:
 def require(wanted: str, columns: Sequence[str], option: str, table: str) -> str:
     column = look_up(wanted, columns)
     if column is None:
-        raise InputError(f"{option}: {table} has no column '{wanted}'; it has {describe(columns)}")
+        raise InputError(
+            f"{option}: {table} has no column '{wanted}'; it has {describe(columns)}",
+            anonymous=f"{option} names a column that the table lacks",
+        )
     return column

@@ -1,131 +1,74 @@
-"""A table file as rows of text. Nothing is converted to a number, so identifiers keep their zeros."""
+"""A table file as columns of text. Nothing is converted to a number, so identifiers keep their zeros."""
 
 import codecs
-import csv
-import datetime
+import gzip
 import io
 import re
+import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-
-from bs4.dammit import UnicodeDammit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 from hilum.domain.errors import InputError
-from hilum.ingestion.files import IMAGE_SUFFIX
+from hilum.ingestion.tables.delimited import text_lines
+from hilum.ingestion.tables.limits import HEADER_SEARCH_ROWS, Allowance, Line, table_error
+from hilum.ingestion.tables.parquet import parquet_lines
+from hilum.ingestion.tables.records import json_lines
+from hilum.ingestion.tables.workbook import workbook_sheets
 
-MAX_TABLE_BYTES = 500 * 2**20
-MAX_ROWS = 5_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (*_TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in _TEXT_SUFFIXES), ".xlsx", ".xls", ".parquet")
 
-_DELIMITERS = ",;\t|"
-_HEADER_SEARCH_ROWS = 30
 _TOTALS = re.compile(r"(grand )?(totals?|summe?):?", re.IGNORECASE)
-_PADDING = " \t\r\n\u00a0\u200b\ufeff"
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s{0,200}(\[\s{0,200})?\{\s{0,200}"')
 
-
-Line = tuple[int, list[str]]
+Row = dict[str, str]
 
 
 @dataclass
 class Sheet:
     name: str
-    columns: list[str]
-    rows: list[dict[str, str]]
-    lines: list[int]
+    cells: dict[str, Sequence[str]]
+    """By column."""
+    lines: Sequence[int]
     """Each row's line in the file."""
     headed: bool = True
+    folder: str | None = None
+    """Where it lies in the dataset, with a final slash unless that is the root. None if it lies outside."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed in reading it."""
 
-    def values(self, column: str) -> list[str]:
-        return [row.get(column, "") for row in self.rows]
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells)
 
+    @property
+    def height(self) -> int:
+        return len(self.lines)
 
-def _cell_text(value: object) -> str:
-    if isinstance(value, datetime.date):
-        return value.strftime("%Y-%m-%d")
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
+    def values(self, column: str) -> Sequence[str]:
+        return self.cells[column] if column in self.cells else [""] * self.height
 
+    def row(self, position: int) -> Row:
+        return {column: values[position] for column, values in self.cells.items()}
 
-def _workbook_sheets(name: str, content: bytes) -> list[list[Line]]:
-    import openpyxl
-
-    try:
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = []
-        for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # some writers misstate the size
-            rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1)
-            sheets.append([(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(rows, 1)])
-    except Exception as error:
-        raise InputError(f"{name} is not a readable xlsx workbook") from error
-    return sheets
+    def take(self, positions: Sequence[int]) -> "Sheet":
+        cells = {column: tuple(map(values.__getitem__, positions)) for column, values in self.cells.items()}
+        return replace(self, cells=dict(cells), lines=[self.lines[position] for position in positions])
 
 
-def _delimited(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    for cells in reader:
-        if strict and any(IMAGE_SUFFIX.search(part) for cell in cells for part in _swallowed(cell, delimiter)):
-            raise csv.Error(f"a quotation mark on line {line} is never closed")
-        yield line, cells
-        line = reader.line_num + 1
-
-
-def _swallowed(cell: str, delimiter: str) -> list[str]:
-    """What would have been the cells of later rows, had a stray quotation mark not joined them to this one."""
-    return [part for row in cell.splitlines()[1:] if delimiter in row for part in row.split(delimiter)]
-
-
-def _regularity(text: str, delimiter: str) -> tuple[int, bool, int]:
-    """A pipe also divides findings, so it loses a tie."""
-    widths = Counter(len(cells) for _, cells in islice(_delimited(text, delimiter), 200) if len(cells) > 1)
-    return max(((rows, delimiter != "|", width) for width, rows in widths.items()), default=(0, False, 0))
-
-
-def _space_separated(lines: list[Line]) -> list[Line]:
-    """COVIDx: whatever precedes the file name is one patient identifier, spaces and all."""
-    split = [(line, cells[0].split()) for line, cells in lines]
-    places = [next((i for i, word in enumerate(words) if IMAGE_SUFFIX.search(word)), 0) for _, words in split]
-    if places[0] == 0 and len({len(words) for _, words in split}) == 1:
-        return split
-    return [
-        (line, [" ".join(words[:at]), *words[at:]] if at else words)
-        for (line, words), at in zip(split, places, strict=True)
-    ]
-
-
-def _text_lines(name: str, content: bytes) -> list[Line]:
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or decoded.contains_replacement_characters or "\0" in text:
-        raise InputError(f"{name} is not a text table; save it as CSV in UTF-8, or as xlsx")
-    try:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
-        lines = _tidied(list(islice(_delimited(text, delimiter, strict=True), MAX_ROWS + 1)))
-    except csv.Error as error:
-        raise InputError(f"{name} cannot be read as CSV: {error}") from error
-    if (
-        lines
-        and all(len(cells) == 1 for _, cells in lines)
-        and not all(IMAGE_SUFFIX.search(c[0]) for _, c in lines[1:])
-    ):
-        return _space_separated(lines)
-    return lines
-
-
-def _tidied(lines: list[Line]) -> list[Line]:
-    stripped = ((line, [cell.strip(_PADDING) for cell in cells]) for line, cells in lines)
-    return [(line, cells) for line, cells in stripped if any(cells)]
+def line_error(name: str, line: int, problem: str) -> InputError:
+    return InputError(f"line {line} of {name} {problem}", anonymous=f"line {line} of a table {problem}")
 
 
 def _header_index(
     lines: list[Line], is_heading: Callable[[str], bool], is_file: Callable[[str], bool]
 ) -> tuple[int, bool]:
     """Where the table starts, below any title, and whether it starts with a header."""
-    top = [cells for _, cells in lines[:_HEADER_SEARCH_ROWS]]
+    top = [cells for _, cells in lines[:HEADER_SEARCH_ROWS]]
     first_data = next((index for index, cells in enumerate(top) if any(map(is_file, cells))), None)
     above = top[:first_data]
     usual_width = Counter(sum(map(bool, cells)) for cells in top[first_data:]).most_common(1)[0][0]
@@ -140,46 +83,104 @@ def _header_index(
     return best, any(map(is_heading, top[best])) or not repeated
 
 
-def _column_names(header: list[str]) -> list[str]:
-    seen: Counter[str] = Counter()
-    names = []
+def _column_names(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
     for position, cell in enumerate(header, 1):
-        name = re.sub(r"^#\s*(?=\w)", "", " ".join(cell.split())) or f"column{position}"
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return names
+        name = unique = re.sub(r"^#\s*(?=\w)", "", " ".join(cell.split())) or f"column{position}"
+        while unique in names:
+            repeats[name] += 1
+            unique = f"{name} ({repeats[name] + 1})"
+        names[unique] = None
+    return list(names)
 
 
-def read_sheet(name: str, content: bytes, is_heading: Callable[[str], bool], is_file: Callable[[str], bool]) -> Sheet:
-    if len(content) > MAX_TABLE_BYTES:
-        raise InputError(f"{name} is over the limit of {MAX_TABLE_BYTES // 2**20} MiB for a table")
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old or protected Excel file; save it as xlsx or CSV")
-    if content.startswith(b"PK\x03\x04"):
-        sheets = [lines for lines in map(_tidied, _workbook_sheets(name, content)) if lines]
-        naming = [s for s in sheets if any(is_file(cell) for _, cells in s[:_HEADER_SEARCH_ROWS] for cell in cells)]
-        if len(naming) > 1:
-            raise InputError(f"{name} has {len(naming)} sheets that list images; save each as its own table")
-        lines = naming[0] if naming else max(sheets, key=len, default=[])
-    else:
-        lines = _text_lines(name, content) if content.removeprefix(codecs.BOM_UTF8) else []
-    if len(lines) > MAX_ROWS:
-        raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows")
-    if not lines:
-        raise InputError(f"{name} is empty")
+def _unpacked(name: str, content: bytes, allowance: Allowance) -> bytes:
+    """What a gzip file holds, or a zip of one file, as Kaggle sends a table."""
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            with gzip.GzipFile(fileobj=io.BytesIO(content)) as packed:
+                return packed.read(allowance.bytes_left + 1)
+        if content.startswith(b"PK\x03\x04") and name.lower().endswith(".zip"):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if len(entries := archive.infolist()) == 1 and entries[0].compress_type == zipfile.ZIP_DEFLATED:
+                    with archive.open(entries[0]) as member:
+                        return member.read(allowance.bytes_left + 1)
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+        raise table_error(name, "is truncated or damaged, and cannot be unpacked") from error
+    return content
+
+
+def _workbook_lines(name: str, content: bytes, allowance: Allowance, is_file: Callable[[str], bool]) -> list[Line]:
+    sheets = workbook_sheets(name, content, allowance)
+    naming = [s for s in sheets if any(is_file(cell) for _, cells in s[:HEADER_SEARCH_ROWS] for cell in cells)]
+    if len(naming) > 1:
+        raise table_error(name, f"has {len(naming)} sheets that list images; save each as its own table")
+    return naming[0] if naming else max(sheets, key=len, default=[])
+
+
+def _as_sheet(name: str, header: Sequence[str] | None, body: list[Line]) -> Sheet:
+    if not body:
+        raise table_error(name, "has a header but no rows")
+    values = list(zip_longest(*(cells for _, cells in body), fillvalue=""))
+    names = _column_names([*(header or ()), *[""] * (len(values) - len(header or ()))])
+    values += [("",) * len(body)] * (len(names) - len(values))
+    cells: dict[str, Sequence[str]] = {
+        column: held
+        for column, held in zip(names, values, strict=True)
+        if any(held) or not re.fullmatch(r"column\d+", column)
+    }
+    return Sheet(name, cells, [line for line, _ in body], headed=header is not None)
+
+
+def _below_header(
+    name: str, lines: list[Line], is_heading: Callable[[str], bool], is_file: Callable[[str], bool]
+) -> Sheet:
+    """Of a table that a person may have typed, with a title above it and totals below."""
     start, headed = _header_index(lines, is_heading, is_file)
-    header = lines[start][1]
-    body = [(line, cells) for line, cells in lines[start + headed :] if not headed or cells != header]
+    header = lines[start][1] if headed else None
+    body = lines[start:]
+    if header:  # tables that were pasted together repeat it
+        headings = list(filter(None, header))
+        body = [(line, cells) for line, cells in body if cells[0] != header[0] or list(filter(None, cells)) != headings]
     if body and _TOTALS.fullmatch(next(filter(None, body[-1][1]))):
         body.pop()
-    if not body:
-        raise InputError(f"{name} has a header but no rows")
-    for line, cells in body if headed else ():
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"line {line} of {name} has more cells than its header; quote values that hold the separator"
-            )
-    columns = _column_names(header if headed else [""] * max(len(cells) for _, cells in body))
-    rows = [dict(zip(columns, cells, strict=False)) for _, cells in body]
-    unnamed_and_empty = {c for c in columns if re.fullmatch(r"column\d+", c) and not any(row.get(c) for row in rows)}
-    return Sheet(name, [c for c in columns if c not in unnamed_and_empty], rows, [line for line, _ in body], headed)
+    for line, cells in body:
+        if header and any(cells[len(header) :]):
+            raise line_error(name, line, "has more cells than its header; quote values that hold the separator")
+    return _as_sheet(name, header, body)
+
+
+def read_sheet(
+    name: str, content: bytes, is_heading: Callable[[str], bool], is_file: Callable[[str], bool], allowance: Allowance
+) -> Sheet:
+    """The content decides the format, so a file may have any name."""
+    if len(content) <= allowance.bytes_left:
+        content = _unpacked(name, content, allowance)
+    if len(content) > allowance.bytes_left or not content.startswith((b"PK\x03\x04", b"PAR1")):
+        allowance.spend_bytes(name, len(content))
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise table_error(name, "is an old or protected Excel file; save it as xlsx or CSV")
+    notes: list[str] = []
+    starts_with_header = False
+    if not content.removeprefix(codecs.BOM_UTF8):
+        lines = []
+    elif content.startswith(b"PK\x03\x04"):
+        lines = _workbook_lines(name, content, allowance, is_file)
+    elif content.startswith(b"PAR1"):
+        lines = parquet_lines(name, content, allowance)
+        starts_with_header = True
+    elif _JSON_NAME.search(name) or _JSON_START.match(content):
+        lines, notes = json_lines(name, content)
+        starts_with_header = True
+    else:
+        lines = text_lines(name, content)
+    if not lines:
+        raise table_error(name, "is empty")
+    if starts_with_header:
+        sheet = _as_sheet(name, lines[0][1], lines[1:])
+    else:
+        sheet = _below_header(name, lines, is_heading, is_file)
+    sheet.notes = notes
+    allowance.spend_cells(name, sheet.height * len(sheet.cells))
+    return sheet

@@ -1,6 +1,5 @@
 """Reads label cells, and merges the rows of one image."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +7,18 @@ from dataclasses import dataclass
 from hilum.domain.options import DatasetOptions
 from hilum.ingestion.entries import BLANK, UNCERTAIN
 from hilum.ingestion.tables import columns
-from hilum.ingestion.tables.grid import Sheet
-from hilum.ingestion.tables.roles import CODES, Roles, is_coded, is_one_hot
+from hilum.ingestion.tables.grid import Row, Sheet
+from hilum.ingestion.tables.roles import Roles
+from hilum.ingestion.tables.values import CODES, is_coded, is_one_hot, is_outline, list_items
 from hilum.ingestion.vocabulary import fold, is_control, is_placeholder
 
 NO_FINDING = "No Finding"
+NO_LISTED_FINDING = "no listed finding"
+"""An image that has none of the findings, and that the table's column of normals does not call normal."""
+MARKED = "marked"
+"""An image on which something is outlined."""
 _SIGNS = {"+": "positive", "-": "negative"}
 _UNCERTAIN_WORDS = {"uncertain", "indeterminate", "equivocal"}
-
-Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,9 @@ class Label:
     conflict: bool = False
 
 
-def _list_items(text: str) -> list[str]:
-    if re.fullmatch(r"\[.*\]", text):  # PadChest writes a Python list
-        text = re.sub(r"""[\[\]'"]""", "", text)
-    return [item for item in map(str.strip, re.split(r"[|;]|,(?!\d)", text)) if item]
-
-
 def _lists_findings(values: set[str]) -> bool:
     """A comma divides findings, and is not part of a class's name, when the pieces turn up elsewhere."""
-    lists = {tuple(sorted(map(fold, _list_items(value)))) for value in values}
+    lists = {tuple(sorted(map(fold, list_items(value)))) for value in values}
     pieces = Counter(piece for items in lists for piece in items)
     return any("|" in value for value in values) or any(count > 1 for count in pieces.values())
 
@@ -42,7 +38,7 @@ def _lists_findings(values: set[str]) -> bool:
 class LabelReader:
     def __init__(self, sheet: Sheet, roles: Roles, options: DatasetOptions) -> None:
         self._roles, self._options = roles, options
-        self.by_column = len(roles.labels) > 1
+        self.by_column = len(roles.labels) > 1 or roles.normal is not None
         self.several_findings = self.by_column and not is_one_hot(sheet, roles.labels)
         column = roles.labels[0] if roles.labels else ""
         values = set(sheet.values(column))
@@ -54,16 +50,21 @@ class LabelReader:
         self._minus_one_is_uncertain = self._coded and (named_after_finding or "0" in folded)
         self._signs = values - {""} == set(_SIGNS)
         self._mixed_codes = self._coded and len(folded & CODES.keys() - {"-1"}) > 2
-        self._lists = _lists_findings(values) or bool(options.positive)
+        self._lists = _lists_findings({value for value in values if not is_outline(value)}) or bool(options.positive)
         diseases = {value for value in folded if value and not is_control(value)}
         self._rows_add_up = len(diseases) > 1 and (
             roles.has_boxes or "finding" in columns.squash(column) or any("|" in value for value in values)
         )
+        self._normal_name = roles.normal or NO_FINDING
+        if options.negative and columns.named(columns.NORMALS, [options.negative]):
+            self._normal_name = options.negative
         self._cells = {value: self._cell(value) for value in values}
 
     def _cell(self, text: str) -> tuple[str, ...]:
         if not text:
             return (BLANK,)
+        if is_outline(text):
+            return (MARKED,)
         if self._signs:
             return (_SIGNS[text],)
         if fold(text) in _UNCERTAIN_WORDS or (self._minus_one_is_uncertain and fold(text) == "-1"):
@@ -74,7 +75,7 @@ class LabelReader:
             fold(self._options.positive or ""),
             fold(self._options.negative or ""),
         }
-        return tuple(item for item in ([text] if whole else _list_items(text)) if not is_placeholder(item))
+        return tuple(item for item in ([text] if whole else list_items(text)) if not is_placeholder(item))
 
     def read(self, rows: Sequence[Row]) -> Label:
         if not self._roles.labels:
@@ -90,9 +91,14 @@ class LabelReader:
         if self._roles.reader:
             return self._vote(stated, self._roles.reader)
         union = {fold(name): name for _, cell in stated for name in cell}
-        if self._rows_add_up and not any(is_control(name) or name == UNCERTAIN for name in union.values()):
+        # Against `--negative` alone, rows that name different diseases agree that the image is a case.
+        adds_up = self._rows_add_up or (self._options.negative and not self._options.positive)
+        if adds_up and not any(map(self._denies_disease, union.values())):
             return Label(tuple(union.values()))
         return Label(conflict=True)
+
+    def _denies_disease(self, name: str) -> bool:
+        return is_control(name) or fold(name) in {fold(UNCERTAIN), "-1", fold(self._options.negative or "")}
 
     @staticmethod
     def _vote(stated: list[tuple[Row, tuple[str, ...]]], reader: str) -> Label:
@@ -122,8 +128,22 @@ class LabelReader:
                 unknown.append(column)
             elif votes["1"] > votes["0"]:
                 present.append(column)
+        if self._roles.normal and self._is_marked(rows, self._roles.normal):
+            return self._normal_label(rows, conflict=conflict)
         if present and not self.several_findings:
             return Label(tuple(present), conflict=conflict)
         if len(unknown) == len(self._roles.labels):
             return Label(conflict=conflict)
-        return Label(tuple(present) or (NO_FINDING,), tuple(unknown), conflict)
+        without_findings = NO_LISTED_FINDING if self._roles.normal else self._normal_name
+        return Label(tuple(present) or (without_findings,), tuple(unknown), conflict)
+
+    def _is_marked(self, rows: Sequence[Row], column: str) -> bool:
+        return 2 * sum(CODES.get(fold(row[column])) == "1" for row in rows) > len(rows)
+
+    def _normal_label(self, rows: Sequence[Row], *, conflict: bool) -> Label:
+        """A normal image lacks every disease, whatever `--blank` and `--uncertain` say. It may show a device."""
+        stated = [column for column in self._roles.labels if self._is_marked(rows, column)]
+        devices = [column for column in stated if columns.squash(column) == "supportdevices"]
+        if stated != devices:
+            return Label(conflict=True)
+        return Label((self._normal_name, *devices), conflict=conflict)

@@ -1,19 +1,41 @@
-"""Finds the file that a table's cell names."""
+"""Finds the files that a table's cells name.
+
+A cell fits a file when either path ends with the other. Spellings are tried from the strictest to the loosest, and a
+fit is kept only if what it ignores cannot be what tells one patient's file from another's. A row that is left without
+a file is reported, which a wrong label never is.
+"""
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import takewhile
+from typing import NamedTuple
 
 from hilum.domain.errors import InputError
 from hilum.ingestion.files import without_suffix
+from hilum.ingestion.folders import PLAIN_FOLDER
+from hilum.ingestion.tables.keys import mixes_widths, plain
+from hilum.ingestion.vocabulary import split_name
 
 Parts = tuple[str, ...]
+Spelling = Callable[[str], Parts]
+Roots = tuple[Parts, Parts]
+"""The folders that all cells begin with, and those that all files lie in. They say where the set was kept."""
+
+_MAX_PARTS = 64
+_REUSED_SHARE = 0.2
+"""When this many names recur in other folders, a name alone identifies nothing."""
+_CONFLATED_SHARE = 0.02
+"""When a looser spelling makes this many files alike, the difference that it ignores means something."""
+_ENOUGH_ROWS = 3
+"""To show that a whole folder has moved, and not that one file is absent."""
 
 
 def _parts(path: str) -> Parts:
-    return tuple(part for part in re.split(r"[\\/]+", unicodedata.normalize("NFC", path)) if part not in {"", "."})
+    parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
+    return tuple([part for part in parts if part not in {"", ".", ".."}][-_MAX_PARTS:]) or ("",)
 
 
 def _any_case(path: str) -> Parts:
@@ -21,126 +43,279 @@ def _any_case(path: str) -> Parts:
 
 
 def _any_suffix(path: str) -> Parts:
-    return _any_case(without_suffix(path))
+    """Twice, since converting x.dcm often gives x.dcm.png."""
+    return _any_case(without_suffix(without_suffix(path)))
 
 
 def _any_zeros(path: str) -> Parts:
-    """Spreadsheets turn 00012 into 12."""
-    return _any_suffix(re.sub(r"(^|[\\/])0+(?=\d+$)", r"\1", without_suffix(path)))
+    *folders, name = _any_suffix(path)
+    return (*folders, plain(name))
 
 
-def _as_folder(path: str) -> Parts:
-    return _any_case(path)[:-1]
+def _stem(path: str) -> str:
+    return _any_suffix(path)[-1]
+
+
+@lru_cache(maxsize=10_000)
+def _telling(folders: Parts) -> Parts:
+    """Without folders such as `images`, which say nothing about whose images they hold. A numbered one may."""
+    return tuple(name for name in folders if name[-1].isdigit() or not PLAIN_FOLDER.fullmatch(name))
+
+
+@lru_cache(maxsize=10_000)
+def _essential(folders: Parts) -> Parts:
+    return tuple(split_name(name) or name for name in _telling(folders))
+
+
+def _any_folders(path: str) -> Parts:
+    """Only the folders that tell images apart, with one name for each split."""
+    parts = _any_suffix(path)
+    return (*_essential(parts[:-1]), parts[-1])
+
+
+def _reuses(names: Iterable[object]) -> bool:
+    uses = Counter(names)
+    return sum(used for used in uses.values() if used > 1) >= _REUSED_SHARE * max(uses.total(), 1)
+
+
+def _nest(one: Parts, other: Parts) -> bool:
+    shared = min(len(one), len(other))
+    return one[-shared:] == other[-shared:]
+
+
+def _are_siblings(one: Parts, other: Parts) -> bool:
+    """Whether the two hold folders such as p05 and p06, or train and test. One is not the other after a move."""
+
+    def kinds(folders: Parts) -> set[str]:
+        numbered = {re.sub(r"\d+", "#", name) for name in folders if re.fullmatch(r"\D{0,9}\d+", name)}
+        return numbered | {"a split" for name in folders if split_name(name)}
+
+    return bool(kinds(one) & kinds(other))
+
+
+def _common_root(folders: Collection[Parts], others: Collection[Parts]) -> Parts:
+    """The folders that all of them begin with, up to the first that the other side has too."""
+    known = {name for parts in others for name in parts}
+    shared = takewhile(lambda level: len(set(level)) == 1 and level[0] not in known, zip(*folders, strict=False))
+    return tuple(level[0] for level in shared)
+
+
+def _below(root: Parts, spell: Spelling) -> Spelling:
+    def spell_below(path: str) -> Parts:
+        parts = spell(path)
+        starts_with_root = len(parts) > len(root) and tuple(map(str.casefold, parts[: len(root)])) == root
+        return parts[len(root) :] if starts_with_root else parts
+
+    return spell_below if root else spell
+
+
+class _Fit(NamedTuple):
+    files: list[str]
+    shared: Parts
+    """The end that cell and file have in common."""
+    dropped: Parts = ()
+    """The cell's folders that the file lacks."""
+    added: Parts = ()
+    """The first file's folders that the cell lacks."""
 
 
 class _Tails:
-    """Files by every tail of their path, under one way of spelling it."""
+    """Files by the ends of their paths, under one spelling."""
 
-    def __init__(self, paths: Iterable[str], spell: Callable[[str], Parts]) -> None:
-        self.spell = spell
-        self.whole: defaultdict[Parts, list[str]] = defaultdict(list)
-        self.ending: defaultdict[Parts, list[str]] = defaultdict(list)
+    def __init__(self, paths: Sequence[str], spell: Spelling) -> None:
+        self._spell = spell
+        self._whole: dict[Parts, list[str]] = {}
         for path in paths:
-            parts = spell(path)
-            self.whole[parts].append(path)
-            for start in range(len(parts)):
-                self.ending[parts[start:]].append(path)
+            self._whole.setdefault(spell(path), []).append(path)
+        self._by_length: dict[int, dict[Parts, list[str]]] = {}
 
-    def nested(self, parts: Parts) -> list[str]:
-        """Files whose path is the cell, ends with it, or is how it ends."""
-        stale_prefix = (self.whole.get(parts[start:]) for start in range(1, len(parts)))
-        return self.whole.get(parts) or self.ending.get(parts) or next(filter(None, stale_prefix), [])
+    def __len__(self) -> int:
+        return len(self._whole)
 
-    def overlapping(self, parts: Parts) -> list[str]:
-        """Files that end as the cell does, for as long as any does."""
-        return next(filter(None, (self.ending.get(parts[start:]) for start in range(len(parts)))), [])
+    def _ending(self, length: int) -> dict[Parts, list[str]]:
+        """Built only for the lengths that cells have, which is mostly one."""
+        if length not in self._by_length:
+            ending = self._by_length[length] = {}
+            for parts, paths in self._whole.items():
+                if len(parts) > length:
+                    ending.setdefault(parts[-length:], []).extend(paths)
+        return self._by_length[length]
+
+    def fit(self, parts: Parts) -> _Fit | None:
+        if parts in self._whole:
+            return _Fit(self._whole[parts], parts)
+        if files := self._ending(len(parts)).get(parts):
+            return _Fit(files, parts, added=self._spell(files[0])[: -len(parts)])
+        for start in range(1, len(parts)):
+            if parts[start:] in self._whole:
+                return _Fit(self._whole[parts[start:]], parts[start:], dropped=parts[:start])
+        return None
 
 
 class FileIndex:
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = paths
-        self._exact = set(paths)
+    def __init__(self, paths: Sequence[str], root_name: str = "") -> None:
+        """`root_name` is that of the folder which the paths are relative to."""
+        self.paths = paths
+        self.root_name = root_name.casefold()
+        self.exact = set(paths)
 
     @cached_property
-    def _spellings(self) -> list[_Tails]:
-        return [_Tails(self._paths, spell) for spell in (_parts, _any_case, _any_suffix)]
+    def stems(self) -> Counter[str]:
+        return Counter(map(_stem, self.paths))
 
     @cached_property
-    def _numbered(self) -> _Tails:
-        return _Tails(self._paths, _any_zeros)
+    def _numbers(self) -> set[str]:
+        return {plain(name) for name in self.stems if name.isdigit()}
 
     @cached_property
-    def _folders(self) -> dict[Parts, dict[Parts, list[str]]]:
-        """For each way to name a folder, the folders so named and all files below each."""
-        folders: defaultdict[Parts, defaultdict[Parts, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for path in self._paths:
-            parts = _as_folder(path)
-            for stop in range(1, len(parts) + 1):
-                for start in range(stop):
-                    folders[parts[start:stop]][parts[:stop]].append(path)
-        return {name: dict(places) for name, places in folders.items()}
+    def folders(self) -> set[Parts]:
+        """Those that hold files."""
+        return {_any_case(f"{folder}/x")[:-1] for folder in {path.rpartition("/")[0] for path in self.paths}}
+
+    @cached_property
+    def folder_names(self) -> set[str]:
+        return {name for folder in self.folders for name in folder}
+
+    @cached_property
+    def reuses_names(self) -> bool:
+        return _reuses(self.stems.elements())
 
     def names_a_file(self, cell: str) -> bool:
-        return cell in self._exact or bool(self._spellings[-1].overlapping(_any_suffix(cell)))
-
-    def names_a_folder(self, cell: str) -> bool:
-        return len(self._folders.get(_any_case(cell), {})) == 1
+        """Whether some file has that name, in any folder."""
+        return cell in self.exact or _stem(cell) in self.stems
 
     def names_a_number(self, cell: str) -> bool:
-        return bool(self._numbered.nested(_any_zeros(cell)))
+        return plain(cell) in self._numbers
 
-    def match(self, cells: Iterable[str], table: str) -> dict[str, list[str]]:
-        """The file of each cell that has one."""
-        wanted = [cell for cell in dict.fromkeys(cells) if cell]
-        matched = {cell: [cell] for cell in wanted if cell in self._exact}
-        claims: dict[str, Parts] = {cell: _any_suffix(cell) for cell in matched}
-        if len(matched) == len(wanted):
-            return matched
-        searches = [(tails, tails.nested) for tails in self._spellings]
-        searches += [(self._spellings[-1], self._moved)]
-        for tails, search in searches:
-            self._claim(
-                {cell: search(tails.spell(cell)) for cell in wanted if cell not in matched}, matched, claims, table
-            )
-        if numbers := [cell for cell in wanted if cell not in matched and cell.isdigit()]:
-            self._claim({cell: self._numbered.nested(_any_zeros(cell)) for cell in numbers}, matched, claims, table)
-        return matched
+    def candidates(self, cells: Iterable[str], table: str) -> dict[str, list[str]]:
+        """The files that each cell may name; several when it lacks the folders that tell them apart."""
+        return _Search(self, [cell for cell in dict.fromkeys(cells) if cell], table).run()
 
-    def match_folders(self, cells: Iterable[str]) -> dict[str, list[str]]:
-        """All files below the one folder that each cell names."""
-        return {
-            cell: next(iter(self._folders[_any_case(cell)].values()))
-            for cell in set(cells)
-            if self.names_a_folder(cell)
-        }
 
-    def _moved(self, parts: Parts) -> list[str]:
-        """A cell that names a folder of the dataset means that folder, even if the file is in another."""
-        tails = self._spellings[-1]
-        absent = parts[-2:-1] in self._folders and parts[-2:] not in tails.ending
-        return [] if absent else tails.overlapping(parts)
+class _Search:
+    """The search for the files of one column."""
+
+    def __init__(self, index: FileIndex, cells: list[str], table: str) -> None:
+        self._index, self._cells, self._table = index, cells, table
+        self._found = {cell: [cell] for cell in cells if cell in index.exact}
+        self._owners = {cell: cell for cell in self._found}
+        """The first cell that named each file."""
+        self._whole_paths = len(self._found)
+        self._distinct_files = len(index.paths)
+        self._tails_recur = cache(self._do_tails_recur)
+
+    def run(self) -> dict[str, list[str]]:
+        index = self._index
+        rest = [cell for cell in self._cells if cell not in self._found]
+        rest = [cell for cell in rest if index.names_a_file(cell) or index.names_a_number(cell)]
+        if not rest:
+            return self._found
+        roots = self._roots(self._cell_folders, index.folders)
+        if self._contradict(*roots):
+            roots = (), ()
+        for spell in (_parts, _any_case, _any_suffix):
+            rest = self._try(rest, spell, roots)
+        if not (self._found and mixes_widths(index.stems.keys())):
+            self._try([cell for cell in rest if plain(cell).isdigit()], _any_zeros, roots)
+        self._try_moved([cell for cell in rest if cell not in self._found])
+        return self._found
 
     @staticmethod
-    def _claim(fits: dict[str, list[str]], matched: dict[str, list[str]], claims: dict[str, Parts], table: str) -> None:
-        """A file goes to the cells that fit it best; a looser fit from another folder is a missing file."""
-        settled = dict(claims)
-        for cell, files in fits.items():
-            parts = _any_suffix(cell)
-            free = [file for file in files if _compatible(settled.get(file, parts), parts)]
-            if len(free) > 1:
+    def _roots(of_cells: Collection[Parts], of_files: Collection[Parts]) -> Roots:
+        return _common_root(of_cells, of_files), _common_root(of_files, of_cells)
+
+    def _contradict(self, of_cells: Parts, of_files: Parts) -> bool:
+        """Whether the table speaks of one folder, and the files lie in another."""
+        return bool(_telling(of_cells) and _telling(of_files)) or self._is_beside_the_dataset(of_cells)
+
+    def _is_beside_the_dataset(self, folders: Parts) -> bool:
+        root = _essential((self._index.root_name,)) if self._index.root_name else ()
+        last = _essential(folders)[-1:]
+        return last != root and _are_siblings(last, root)
+
+    @cached_property
+    def _spelt(self) -> set[Parts]:
+        return set(map(_any_suffix, self._cells))
+
+    @cached_property
+    def _cell_folders(self) -> set[Parts]:
+        return {parts[:-1] for parts in self._spelt} - {()}
+
+    @cached_property
+    def _names_the_root(self) -> bool:
+        """As `p05/1.png` does in the folder p05. Then `p06/2.png` is not this folder's 2.png."""
+        root = self._index.root_name
+        return bool(root and _telling((root,))) and any(root in folders for folders in self._cell_folders)
+
+    def _do_tails_recur(self, length: int) -> bool:
+        return _reuses(parts[-length:] for parts in self._spelt if len(parts) > length)
+
+    def _try(self, cells: list[str], spell: Spelling, roots: Roots, *, fewest: int = 0) -> list[str]:
+        """Returns the cells that this spelling fits to no file. A fit that is refused is not tried more loosely."""
+        if not cells:
+            return []
+        spell_cell = _below(roots[0], spell)
+        tails = _Tails(self._index.paths, _below(roots[1], spell))
+        fits = {cell: fit for cell in cells if (fit := tails.fit(spell_cell(cell)))}
+        free = {cell: fit for cell, fit in fits.items() if not self._is_taken(cell, fit)}
+        conflated = self._distinct_files - len(tails) + len(fits) - len(free)
+        self._distinct_files = len(tails)
+        if self._found and spell is not _parts and conflated > _CONFLATED_SHARE * len(self._found):
+            # 1.png and 1.jpg are different images here. Only a name without a suffix has no stricter spelling.
+            free = {c: fit for c, fit in free.items() if spell is _any_suffix and without_suffix(c) == c}
+        self._whole_paths += sum(not fit.dropped and not fit.added for fit in free.values())
+        shifts = Counter((fit.dropped, fit.added) for fit in free.values())
+        kept = {cell: fit for cell, fit in free.items() if self._is_credible(fit, shifts[fit.dropped, fit.added], free)}
+        if len(kept) >= fewest:
+            self._claim(kept)
+        return [cell for cell in cells if cell not in fits]
+
+    def _try_moved(self, cells: list[str]) -> None:
+        """Where cells and files each have a folder that the other lacks, only a whole table can show a move."""
+        if not cells:
+            return
+        roots = self._roots(set(map(_essential, self._cell_folders)), set(map(_essential, self._index.folders)))
+        if not self._contradict(*roots):
+            self._try(cells, _any_folders, roots)
+        elif not (self._found or _are_siblings(*roots) or self._is_beside_the_dataset(roots[0])):
+            half = min(len(self._cells), len(self._index.paths)) // 2
+            self._try(cells, _any_folders, roots, fewest=max(_ENOUGH_ROWS, half))
+
+    def _is_taken(self, cell: str, fit: _Fit) -> bool:
+        """By a cell that fits it better, and that is no other way to write this one."""
+        owner = self._owners.get(fit.files[0]) if len(fit.files) == 1 else None
+        return owner is not None and not _are_one_path(cell, owner)
+
+    def _is_credible(self, fit: _Fit, alike: int, fits: Collection[str]) -> bool:
+        """Whether the folders that only one side has can be ignored. `alike` fits ignore the same ones."""
+        ignored = _telling(tuple(name.casefold() for name in fit.dropped + fit.added))
+        if fit.dropped and fit.dropped[-1].casefold() == self._index.root_name:
+            return True
+        if fit.dropped and self._tails_recur(len(fit.shared)):
+            return False
+        if not ignored:
+            return True
+        # Where most cells are whole paths, one that fits only in another folder names an absent file.
+        if self._whole_paths > len(fits) / 2 and (alike < _ENOUGH_ROWS or self._index.reuses_names):
+            return False
+        if fit.added:
+            folders = tuple(name.casefold() for name in fit.shared[:-1])
+            return not (_telling(folders) and folders in self._index.folders)
+        is_a_folder_here = ignored[-1] in self._index.folder_names
+        return not (self._names_the_root or is_a_folder_here or self._is_beside_the_dataset(ignored))
+
+    def _claim(self, fits: dict[str, _Fit]) -> None:
+        for cell, fit in fits.items():
+            self._found[cell] = fit.files
+            owner = self._owners.setdefault(fit.files[0], cell) if len(fit.files) == 1 else cell
+            if owner != cell and not _are_one_path(cell, owner):
                 raise InputError(
-                    f"'{cell}' in {table} fits both {free[0]} and {free[1]}; write the folder in the table too"
+                    f"both '{owner}' and '{cell}' in {self._table} fit {fit.files[0]}; correct the table's paths",
+                    anonymous="two different paths in a table fit one file; correct the table's paths",
                 )
-            if free:
-                if not _compatible(claims.setdefault(free[0], parts), parts):
-                    other = "/".join(claims[free[0]])
-                    raise InputError(
-                        f"both '{cell}' and '{other}' in {table} fit {free[0]}; correct the table's folders"
-                    )
-                matched[cell] = free
 
 
-def _compatible(one: Parts, other: Parts) -> bool:
-    """Two cells can mean one file when either ends with the other."""
-    shared = min(len(one), len(other))
-    return one[-shared:-1] == other[-shared:-1]
+def _are_one_path(one: str, other: str) -> bool:
+    """One of them may leave out the first folders, or the suffix."""
+    spell = _any_suffix if without_suffix(one) == one or without_suffix(other) == other else _any_case
+    return _nest(spell(one), spell(other))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
 from hilum.domain.images_csv import FINDING_PREFIX, MARKS_OWN_TABLE, unguard
-from hilum.ingestion.entries import Entry, Reading
-from hilum.ingestion.tables.grid import Sheet
-from hilum.ingestion.tables.labels import NO_FINDING, Row
-from hilum.ingestion.tables.roles import CODES
+from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
+from hilum.ingestion.tables.grid import Row, Sheet
+from hilum.ingestion.tables.labels import NO_FINDING
+from hilum.ingestion.tables.values import CODES
 from hilum.ingestion.vocabulary import fold
 
 
@@ -50,7 +50,8 @@ def _entry(row: Row, findings: Sequence[str], where: str, *, cleaned: bool) -> E
     return entry
 
 
-def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned: bool) -> Reading:
+def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned: bool) -> tuple[Reading, list[Row]]:
+    """The reading, and the rows of its first entries. The later entries are of images without a row."""
     findings = [column for column in sheet.columns if column.startswith(FINDING_PREFIX)]
     datasets = sorted({unguard(name) for name in sheet.values("dataset")})
     if len(datasets) > 1 and dataset not in datasets:
@@ -59,31 +60,36 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         raise InputError(
             f"--cleaned: the audit that wrote {sheet.name} did not search for copies; run it with the duplicates check"
         )
-    present, entries = set(images), []
-    for line, cells in zip(sheet.lines, sheet.rows, strict=True):
-        row = {column: unguard(cells.get(column, "")) for column in [*sheet.columns, "dataset"]}
+    present = set(images)
+    entries, rows = [], []
+    for position, line in enumerate(sheet.lines):
+        row = {column: unguard(cell) for column, cell in sheet.row(position).items()}
         if len(datasets) > 1 and row["dataset"] != dataset:
             continue
         entry = _entry(row, findings, f"{sheet.name}, line {line}", cleaned=cleaned)
         if entry.path in present:
             entries.append(entry)
+            rows.append(row)
         elif row["status"] == "usable" and entry.status == "usable":
-            entries.append(Entry(entry.path, "missing", "the table lists it, but there is no such file"))
+            entries.append(Entry(entry.path, "missing", NO_FILE))
+            rows.append(row)
     if not any(entry.path in present for entry in entries):
         raise InputError(f"{sheet.name} names no file of the dataset {dataset}")
     status = "excluded" if cleaned else "usable"
     unlisted = sorted(present - {entry.path for entry in entries})
-    entries += [Entry(path, status, "no row in the table", unlisted=True) for path in unlisted]
+    entries += [Entry(path, status, NO_ROW, unlisted=True) for path in unlisted]
     used = (
         "only rows with 'keep', weighted by 'weight', in their 'suggested_split'"
         if cleaned
         else "labels, patients and splits"
     )
-    return Reading(
+    reading = Reading(
         entries,
         [f"{sheet.name} is a table that Hilum wrote: {used}."],
+        has_table=True,
         is_own_table=True,
         several_findings=bool(findings),
         labels_are_declared=True,
         quoted={sheet.name},
     )
+    return reading, rows

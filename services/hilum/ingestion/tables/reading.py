@@ -1,6 +1,5 @@
 """From label tables to an entry for every file and row."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,59 +7,19 @@ from hilum.domain.errors import InputError
 from hilum.domain.manifest import SPLIT_SEPARATOR
 from hilum.domain.options import DatasetOptions
 from hilum.domain.wording import count, quoted
-from hilum.ingestion.entries import Entry, Reading
-from hilum.ingestion.files import IMAGE_SUFFIX
-from hilum.ingestion.folders import read_folders, split_from_path
+from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
 from hilum.ingestion.tables import columns
-from hilum.ingestion.tables.grid import Sheet
-from hilum.ingestion.tables.labels import LabelReader, Row
-from hilum.ingestion.tables.linking import Link, Linker, join, stack
+from hilum.ingestion.tables.grid import Row, Sheet
+from hilum.ingestion.tables.joining import Table
+from hilum.ingestion.tables.labels import LabelReader
+from hilum.ingestion.tables.linking import Link, Linker
 from hilum.ingestion.tables.roles import Roles, assign_roles
+from hilum.ingestion.tables.selecting import LEFT_OUT, Selection
 from hilum.ingestion.vocabulary import fold, is_placeholder, split_name
 
-LEFT_OUT = "left out by --where"
 
-
-def conditions(where: Sequence[str], available: Sequence[str]) -> dict[str, set[str]]:
-    """The accepted values of each available column that `--where` names."""
-    accepted: defaultdict[str, set[str]] = defaultdict(set)
-    for condition in where:
-        name, _, value = condition.partition("=")
-        if column := columns.look_up(name, available):
-            accepted[column].add(split_name(value) or fold(value))
-    return accepted
-
-
-def satisfies(row: Row, accepted: dict[str, set[str]]) -> bool:
-    def readings(cell: str) -> set[str]:
-        return {split_name(text) or fold(text) for text in (cell, *re.split(r"[|,]", cell))}
-
-    return all(readings(row.get(column, "")) & values for column, values in accepted.items())
-
-
-def link_tables(
-    sheets: Sequence[Sheet], linker: Linker, options: DatasetOptions
-) -> tuple[Sheet, Link, list[str], list[str]]:
-    """One joined table, its link to the files, the first table's own columns, and what was done."""
-    stacked = stack(sheets)
-    if options.path_column:
-        every_column = [column for sheet in stacked for column in sheet.columns]
-        columns.require(options.path_column, every_column, "--path-column", stacked[0].name)
-    links = [linker.link(sheet) for sheet in stacked]
-    linked = [(sheet, link) for sheet, link in zip(stacked, links, strict=True) if link]
-    if not linked:
-        raise InputError(
-            f"no column of {stacked[0].name} names a file of the dataset; it has "
-            f"{columns.describe(stacked[0].columns)}. "
-            "Check that the table belongs to these images, or choose the column with --path-column"
-        )
-    # A table with a row for each patient must not decide the rows of one with a row for each file.
-    main, link = max(linked, key=lambda pair: all(len(files) == 1 for files in pair[1].files.values()))
-    own, said = list(stacked[0].columns), []
-    for sheet, other_link in zip(stacked, links, strict=True):
-        if sheet is not main:
-            said.append(f"{sheet.name} is joined on '{join(main, link, sheet, other_link)}'.")
-    return main, link, own, said
+def has_classes(folders: Reading) -> bool:
+    return len({entry.findings for entry in folders.entries} - {()}) > 1
 
 
 def _stated(rows: Sequence[Row], column: str | None) -> list[str]:
@@ -80,7 +39,7 @@ def _entry(path: str, rows: Sequence[Row], roles: Roles, labels: LabelReader) ->
         findings=label.findings,
         unknown=label.unknown,
         patient=next(iter(patients), None),
-        split=SPLIT_SEPARATOR.join(splits) if roles.split else split_from_path(path),
+        split=SPLIT_SEPARATOR.join(splits),
         conflict=bool(disputed),
         attributes={column: values[0] for column in roles.attributes if len(values := _stated(rows, column)) == 1},
     )
@@ -90,71 +49,89 @@ def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
     files = f"files from '{link.column}'" + ("" if link.by == "path" else f" (matched to {link.by})")
     used: list[tuple[str, Sequence[str | None]]] = [
         ("labels", roles.labels),
+        ("normals", [roles.normal]),
         ("patients", roles.patient),
         ("splits", [roles.split]),
     ]
     parts = [f"{role} from {quoted(filter(None, names))}" for role, names in used if any(names)]
-    return f"{sheet.name} ({count(len(sheet.rows), 'row')}): {', '.join([files, *parts])}."
+    return f"{sheet.name} ({count(sheet.height, 'row')}): {', '.join([files, *parts])}."
 
 
-def read_tables(sheets: Sequence[Sheet], images: Sequence[str], linker: Linker, options: DatasetOptions) -> Reading:
-    sheet, link, own, joins = link_tables(sheets, linker, options)
-    folders = read_folders(images)
-    has_class_folders = len({entry.findings for entry in folders.entries} - {()}) > 1
+def _rows_of_files(link: Link) -> dict[str, list[int]]:
+    rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row, place in enumerate(link.places):
+        for path in link.files[place] if place else ():
+            rows[path].append(row)
+    return rows
+
+
+def _missing(table: Table, selection: Selection) -> list[Entry]:
+    absent = ((row, name) for row, name in enumerate(table.absent) if name)
+    names = [name for row, name in absent if not selection or selection.accepts(table.sheet.row(row))]
+    return [Entry(name, "missing", NO_FILE) for name in dict.fromkeys(names)]
+
+
+def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetOptions) -> Reading:
+    """`folders` has an entry for each image, with what its path says. That counts where the table has no column."""
+    sheet, link = table.sheet, table.link
     roles = assign_roles(
         sheet,
         link.column,
         options,
-        own,
-        has_class_folders=has_class_folders,
+        table.first_columns,
+        has_class_folders=has_classes(folders),
         key_names_files=link.by == "path",
         headers_name_patients=linker.headers_name_patients,
     )
+    if not roles.labels and not any(entry.findings for entry in folders.entries):
+        _ask_for_label(roles)
     labels = LabelReader(sheet, roles, options)
-    accepted = conditions(options.where, sheet.columns)
-    rows_of: defaultdict[str, list[Row]] = defaultdict(list)
-    missing: dict[str, Entry] = {}
-    # Any other key may be a name or a record number.
-    names_images = link.by == "path" and bool(re.match("image|img|file|path", columns.squash(link.column)))
-    for line, row in zip(sheet.lines, sheet.rows, strict=True):
-        cell = row.get(link.column, "")
-        for path in link.files.get(cell, []):
-            rows_of[path].append(row)
-        is_footer = sum(map(bool, row.values())) == 1 and not IMAGE_SUFFIX.search(cell)
-        if cell not in link.files and satisfies(row, accepted) and not is_footer:
-            name = f"{sheet.name}, line {line}" if not cell or not (names_images or IMAGE_SUFFIX.search(cell)) else cell
-            missing.setdefault(cell or name, Entry(name, "missing", "the table lists it, but there is no such file"))
+    selection = Selection(options.where, sheet.columns)
+    rows_of = _rows_of_files(link)
 
     entries = []
-    for path in images:
-        rows = rows_of.get(path)
-        entry = _entry(path, rows, roles, labels) if rows else Entry(path, reason="no row in the table", unlisted=True)
-        if accepted and not any(satisfies(row, accepted) for row in rows or ()):
+    for by_folder in folders.entries:
+        rows = [sheet.row(row) for row in rows_of.get(by_folder.path, ())]
+        if rows:
+            entry = _entry(by_folder.path, rows, roles, labels)
+        else:
+            entry = Entry(by_folder.path, reason=NO_ROW, unlisted=True)
+        if rows and not roles.split:
+            entry.split = by_folder.split
+        if not roles.labels:
+            entry.findings = by_folder.findings
+        if selection and not list(filter(selection.accepts, rows)):
             entry.status, entry.reason = "excluded", LEFT_OUT
         entries.append(entry)
     reading = Reading(
-        entries + list(missing.values()),
-        [_describe(sheet, link, roles), *joins],
+        entries + _missing(table, selection),
+        [_describe(sheet, link, roles), *sheet.notes],
         withheld=roles.withheld,
+        has_table=True,
         several_findings=labels.several_findings,
         coded_finding=labels.coded_finding,
-        filtered_by=set(map(columns.squash, accepted)),
         labels_are_declared=bool(options.label_column) or any(map(columns.is_diagnostic, roles.labels)),
     )
+    selection.record(reading)
     if merged := sum(len(rows) > 1 for rows in rows_of.values()):
         how = f"by the majority of '{roles.reader}'" if roles.reader else "where they agree or add findings"
         reading.understanding.append(f"{count(merged, 'image has', 'images have')} several rows, merged {how}.")
-    if not roles.labels:
-        _label_from_folders(reading, folders, roles)
+    if not roles.labels and any(entry.findings for entry in folders.entries):
+        reading.understanding += folders.understanding
+        reading.warnings += folders.warnings
+        reading.quoted |= folders.quoted
     return reading
 
 
-def _label_from_folders(reading: Reading, folders: Reading, roles: Roles) -> None:
-    for entry, from_folder in zip(reading.entries, folders.entries, strict=False):
-        entry.findings = from_folder.findings
-    if any(entry.findings for entry in folders.entries):
-        reading.understanding += folders.understanding
-    elif roles.attributes:
-        raise InputError(
-            f"no column is clearly the label; choose one with --label-column, from {quoted(roles.attributes, most=40)}"
-        )
+def _ask_for_label(roles: Roles) -> None:
+    """A table with nothing but files, patients and splits leaves nothing to choose from."""
+    texts = [column for column in roles.free_text if columns.is_diagnostic(column)]
+    if not roles.attributes and not texts:
+        return
+    problem = "no column is clearly the label"
+    if texts:
+        problem += f", since {quoted(texts)} holds free text"
+    advice = "add a column of classes"
+    if roles.attributes:
+        advice = f"choose one with --label-column, from {quoted(roles.attributes, most=40)}"
+    raise InputError(f"{problem}; {advice}", anonymous="no column is clearly the label; choose one with --label-column")

@@ -11,14 +11,15 @@ from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.people import names_a_person, patient_columns
-from hilum.ingestion.vocabulary import fold, is_control, is_placeholder, split_name
-
-CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
+from hilum.ingestion.tables.values import CODES, is_coded, is_free_text, is_one_hot, restate_each_other
+from hilum.ingestion.vocabulary import fold, is_control, split_name
 
 
 @dataclass(frozen=True)
 class Roles:
     labels: list[str]
+    normal: str | None
+    """The column that marks normal images, beside a column for each finding."""
     patient: list[str]
     """Several when a name comes in parts."""
     split: str | None
@@ -26,24 +27,23 @@ class Roles:
     has_boxes: bool
     attributes: list[str]
     withheld: list[str]
+    free_text: list[str]
 
 
-def is_coded(sheet: Sheet, column: str) -> bool:
-    """Holds only 1, 0 and -1, or yes and no."""
-    values = {fold(value) for value in set(sheet.values(column)) if value and not is_placeholder(value)}
-    return values <= CODES.keys()
+def _asks_for_normals(options: DatasetOptions) -> bool:
+    """Whether `--negative` names a class of its own, and not just the images that lack `--positive`."""
+    negative = fold(options.negative or "")
+    return bool(negative) and negative not in CODES and negative != fold(f"not {options.positive}")
 
 
-def is_one_hot(sheet: Sheet, coded: list[str]) -> bool:
-    """A column for each class, and exactly one 1 in every row."""
-    ones = {sum(CODES.get(fold(row.get(column, ""))) == "1" for column in coded) for row in sheet.rows}
-    return len(coded) > 1 and ones == {1}
-
-
-def _restate_each_other(sheet: Sheet, candidates: list[str]) -> bool:
-    """As class_name and class_id do."""
-    combinations = {tuple(fold(row.get(column, "")) for column in candidates) for row in sheet.rows}
-    return all(len(set(values)) == len(combinations) for values in zip(*combinations, strict=True))
+def _normal_column(sheet: Sheet, free: list[str], labels: list[str], options: DatasetOptions) -> str | None:
+    normal = next((column for column in columns.named(columns.NORMALS, free) if is_coded(sheet, column)), None)
+    findings = [column for column in labels if column != normal]
+    if not normal or not findings or not all(is_coded(sheet, column) for column in findings):
+        return None
+    if columns.named(columns.LABEL, findings) or (normal in labels and is_one_hot(sheet, labels)):
+        return None
+    return normal if len(labels) > 1 or _asks_for_normals(options) else None
 
 
 def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, own: list[str]) -> list[str]:
@@ -51,6 +51,9 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         chosen = [columns.require(name, sheet.columns, "--label-column", sheet.name) for name in options.label_column]
         if len(chosen) > 1 and not all(is_coded(sheet, column) for column in chosen):
             raise InputError("--label-column can be repeated only for columns of 1, 0, -1 and blank")
+        if is_free_text(sheet, chosen[0]):
+            advice = "holds free text, which is never a class; choose a column of classes"
+            raise InputError(f"--label-column: '{chosen[0]}' {advice}", anonymous=f"--label-column {advice}")
         return chosen
     if not sheet.headed:
         after = [column for column in sheet.columns[sheet.columns.index(key) + 1 :] if column in free]
@@ -61,7 +64,7 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
     is_box = len(columns.named(columns.BOX, free)) >= 2
     candidates = [c for c in columns.named(columns.LABEL, free) if not (is_box and columns.squash(c) == "y")]
     candidates = [column for column in candidates if column in own] or candidates
-    if len(candidates) > 1 and (options.positive or not _restate_each_other(sheet, candidates)):
+    if len(candidates) > 1 and (options.positive or not restate_each_other(sheet, candidates)):
         raise InputError(
             f"{sheet.name} has several label columns, {quoted(candidates)}; choose one with --label-column"
         )
@@ -72,7 +75,7 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         return coded
     findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if is_coded(sheet, column)]
     findings = [column for column in findings if columns.squash(column) != "nofinding"]
-    if options.positive and (column := columns.look_up(options.positive, findings)):
+    if options.positive and not _asks_for_normals(options) and (column := columns.look_up(options.positive, findings)):
         return [column]
     return findings
 
@@ -85,15 +88,15 @@ def _only_other_column(sheet: Sheet, free: list[str]) -> list[str]:
     describes = (
         columns.is_identifying(column)
         or columns.is_acquisition(column)
-        or re.search("sex|gender|^age|view", columns.squash(column))
+        or re.search("sex|gender|^age|view|projection", columns.squash(column))
     )
-    return [] if describes or len(set(map(fold, sheet.values(column)))) > max(len(sheet.rows) / 2, 2) else [column]
+    return [] if describes or len(set(map(fold, sheet.values(column)))) > max(sheet.height / 2, 2) else [column]
 
 
 def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[str]) -> str | None:
     if wanted:
         return columns.require(wanted, sheet.columns, option, sheet.name)
-    if len(found) > 1 and not _restate_each_other(sheet, found):
+    if len(found) > 1 and not restate_each_other(sheet, found):
         raise InputError(f"{sheet.name} has the columns {quoted(found)}; choose one with {option}")
     return next(iter(found), None)
 
@@ -131,7 +134,12 @@ def assign_roles(
         patients = sheet.columns[:1]
     patient = _named_or_found(sheet, options.patient_column, "--patient-column", patients)
     free = [column for column in sheet.columns if column not in {key, patient, split}]
+    free_text = [column for column in free if not columns.is_acquisition(column) and is_free_text(sheet, column)]
+    free = [column for column in free if column not in free_text]
     labels = _labels(sheet, free, key, options, own) or ([] if has_class_folders else _only_other_column(sheet, free))
+    normal = _normal_column(sheet, free, labels, options)
+    labels = [column for column in labels if column != normal]
+    free = [column for column in free if column != normal]
     boxes = columns.named(columns.BOX, [column for column in free if column not in labels])
     has_boxes = len(boxes) >= 4 or any("box" in column.lower() for column in boxes)
     rest = [column for column in free if column not in labels and not (has_boxes and column in boxes)]
@@ -139,7 +147,8 @@ def assign_roles(
     reader = next(iter(columns.named(columns.READER, rest)), None)
     person = [patient] if patient else []
     if not patient and not options.patient_pattern:
-        person = _patient_by_name(sheet, rest if key_names_files else [key, *rest])
+        person = _patient_by_name(sheet, [*rest, *free_text] if key_names_files else [key, *rest, *free_text])
         if person and headers_name_patients():
             person = []
-    return Roles(labels, person, split, reader, has_boxes, [c for c in rest if c not in withheld], withheld)
+    attributes = [column for column in rest if column not in withheld]
+    return Roles(labels, normal, person, split, reader, has_boxes, attributes, withheld + free_text, free_text)

@@ -1,0 +1,99 @@
+"""Reads a dataset with the `images.csv` of an earlier audit.
+
+That file has no attributes, and no row for images that were added since. Both come from the dataset's own labels.
+"""
+
+from collections.abc import Callable, Sequence
+
+from hilum.domain.errors import InputError
+from hilum.domain.options import Dataset, DatasetOptions
+from hilum.domain.wording import count
+from hilum.ingestion.classes import resolve_classes
+from hilum.ingestion.entries import NO_ROW, Reading
+from hilum.ingestion.tables.columns import squash
+from hilum.ingestion.tables.grid import Row, Sheet
+from hilum.ingestion.tables.keys import plain
+from hilum.ingestion.tables.own import read_own_table
+from hilum.ingestion.tables.selecting import LEFT_OUT, Selection, column_of
+
+
+def _add_new_images(reading: Reading, original: Reading, options: DatasetOptions) -> None:
+    """`images.csv` numbers its patients anew, so a new image of an earlier patient takes that number."""
+    originals = {entry.path: entry for entry in original.entries}
+    new = [entry for entry in reading.entries if entry.unlisted]
+    if not new:
+        return
+    resolve_classes([original], [options])  # as the earlier labels were
+    numbers = {}
+    for entry in reading.entries:
+        if entry.patient and (patient := originals[entry.path].patient):
+            numbers[plain(patient)] = entry.patient
+    for entry in new:
+        its = originals[entry.path]
+        entry.findings, entry.unknown, entry.split = its.findings, its.unknown, its.split
+        entry.conflict, entry.unlisted, entry.reason = its.conflict, its.unlisted, its.reason
+        if its.patient:
+            entry.patient = numbers.get(plain(its.patient), f"new {plain(its.patient)}")
+        if not original.has_table and not its.findings:
+            entry.unlisted, entry.reason = True, NO_ROW
+    if added := [entry for entry in new if not entry.unlisted]:
+        where = "the dataset's table" if original.has_table else "their folders"
+        reading.understanding.append(
+            f"Labels for {count(len(added), 'image')} that it does not list come from {where}."
+        )
+    if not original.labels_are_declared:  # a new folder may be named after a patient
+        known = {name for entry in reading.entries if entry.earlier_split for name in entry.findings}
+        reading.quoted |= {name for entry in new for name in entry.findings} - known
+
+
+def _take_from_original(reading: Reading, original: Reading) -> None:
+    originals = {entry.path: entry for entry in original.entries}
+    for entry in reading.entries:
+        if its := originals.get(entry.path):
+            entry.attributes = its.attributes
+            if its.status == "excluded" and entry.status == "usable":
+                entry.status, entry.reason = its.status, its.reason
+    reading.withheld = original.withheld
+    reading.filtered_by = set(original.filtered_by)
+    reading.warnings += [warning for warning in original.warnings if warning.startswith("--where")]
+    reading.quoted |= original.quoted
+    if original.has_table:
+        reading.understanding.append(f"Attributes come from {original.understanding[0]}")
+
+
+def _select(reading: Reading, rows: Sequence[Row], selection: Selection, labels: dict[str, tuple[str, ...]]) -> None:
+    """`labels` are those before any renaming, which a condition in `hilum.yaml` speaks of."""
+    for position, entry in enumerate(reading.entries):
+        row = rows[position] if position < len(rows) else {"split": entry.split or ""}
+        label = "|".join((*entry.findings, *labels.get(entry.path, ())))
+        if not selection.accepts(row | {"label": label or row.get("label", "")}) and entry.status != "excluded":
+            entry.status, entry.reason = "excluded", LEFT_OUT
+    selection.record(reading)
+
+
+def read_with_earlier_audit(
+    sheet: Sheet,
+    images: Sequence[str],
+    dataset: Dataset,
+    read_original: Callable[[DatasetOptions], Reading],
+    *,
+    adds_images: bool,
+) -> Reading:
+    options = dataset.options
+    reading, rows = read_own_table(sheet, images, dataset.name, cleaned=options.cleaned)
+    # The user may have corrected a label or a split in images.csv.
+    of_original = tuple(c for c in options.where if squash(column_of(c)) not in {"label", "split"})
+    labels = {}
+    try:
+        original = read_original(options.model_copy(update={"where": of_original}))
+        labels = {entry.path: entry.findings for entry in original.entries}
+        if adds_images and not options.cleaned:
+            _add_new_images(reading, original, options)
+        _take_from_original(reading, original)
+    except InputError as error:
+        reason = error.anonymous or "it cannot be read with these options"
+        reading.understanding.append(f"Nothing was taken from the dataset's other table: {reason}.")
+    remaining = [condition for condition in options.where if squash(column_of(condition)) not in reading.filtered_by]
+    if selection := Selection(remaining, sheet.columns):
+        _select(reading, rows, selection, labels)
+    return reading

@@ -1,0 +1,67 @@
+"""What a column holds, going by its values."""
+
+import re
+from collections import Counter
+
+from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.vocabulary import fold, is_placeholder
+
+CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
+
+_SAMPLE = 2_000
+_WORD = re.compile(r"[^\W\d_]+")
+_SENTENCE_END = re.compile(r"\w\w[.!?](\s|$)|\d[.!?]$")
+_OUTLINE = re.compile(r"[\[({]*\d[\d.]*([\s,;\[\](){}]+\d[\d.]*){3,}[\])}]*|\d+ \d+")
+
+
+def is_coded(sheet: Sheet, column: str) -> bool:
+    """Holds only 1, 0 and -1, or yes and no."""
+    return all(not value or fold(value) in CODES or is_placeholder(value) for value in set(sheet.values(column)))
+
+
+def _combinations(sheet: Sheet, names: list[str]) -> set[tuple[str, ...]]:
+    return {tuple(map(fold, row)) for row in set(zip(*map(sheet.values, names), strict=True))}
+
+
+def is_one_hot(sheet: Sheet, coded: list[str]) -> bool:
+    """A column for each class, and exactly one 1 in every row."""
+    if len(coded) < 2:
+        return False
+    rows = set(zip(*map(sheet.values, coded), strict=True))
+    return all(sum(CODES.get(fold(cell)) == "1" for cell in row) == 1 for row in rows)
+
+
+def restate_each_other(sheet: Sheet, candidates: list[str]) -> bool:
+    """As class_name and class_id do."""
+    combinations = _combinations(sheet, candidates)
+    return all(len(set(values)) == len(combinations) for values in zip(*combinations, strict=True))
+
+
+def list_items(text: str) -> list[str]:
+    if re.fullmatch(r"\[.*\]", text):  # PadChest writes a Python list
+        text = re.sub(r"""[\[\]'"]""", "", text)
+    return [item for item in map(str.strip, re.split(r"[|;]|,(?!\d)", text)) if item]
+
+
+def is_outline(text: str) -> bool:
+    """A run-length encoding, or the corners of a box."""
+    return bool(_OUTLINE.fullmatch(text))
+
+
+def is_free_text(sheet: Sheet, column: str) -> bool:
+    """Whether a third of its different values are sentences, or phrases that no other row repeats."""
+    values = sheet.values(column)
+    sample = [value[:500] for value in values[:: len(values) // _SAMPLE + 1] if value]
+    uses = Counter(item for value in sample for item in list_items(value))
+
+    def is_prose(value: str) -> bool:
+        if _SENTENCE_END.search(value) and len(value.split()) >= 3:
+            return True
+        for item in list_items(value):
+            words = len(list(filter(_WORD.search, item.split())))
+            if words > 10 or (words >= 4 and uses[item] == 1 and len(uses) > 5):
+                return True
+        return False
+
+    distinct = set(sample)
+    return sum(map(is_prose, distinct)) > len(distinct) / 3
