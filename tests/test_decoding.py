@@ -157,7 +157,7 @@ def test_nifti_slices_are_upright_however_they_are_stored(affine):
     assert np.abs(np.array(decoded, int) - slices).max() <= 1
 
 
-def test_volumes_are_slices_of_one_patient(tmp_path):
+def test_volumes_are_slices_and_name_no_patient(tmp_path):
     frames = np.stack([hounsfield(ct_slice(seed)) for seed in range(5)])
     put(
         tmp_path,
@@ -167,7 +167,7 @@ def test_volumes_are_slices_of_one_patient(tmp_path):
         },
     )
     dataset = audit(tmp_path)[0].dataset
-    assert (dataset.usable, dataset.patients, dataset.modality) == (5, 2, "ct")
+    assert (dataset.usable, dataset.patients, dataset.modality) == (5, None, "ct")
 
 
 def giant_png():

@@ -150,16 +150,11 @@ def test_masks_inside_a_dataset_are_masks_and_never_a_class(tmp_path, store, mas
     assert any((mask == half(0, 1, 256) + half(1, 1, 256)).all() for mask in stored)
 
 
-def test_an_empty_or_broken_mask_excludes_its_image(tmp_path):
-    masks = put(
-        tmp_path / "drawn", {"a.png": np.zeros((64, 64), np.uint8), "b.png": b"", "c.png": half(0, 1) + half(1, 1)}
-    )
-    _, rows = audit(put(tmp_path / "set", {"a.png": 0, "b.png": 1, "c.png": 2}), masks=masks, checks="segmentation")
-    assert column(rows, "mask_problem") == {
-        "a.png": "no lung in view",
-        "b.png": "the given mask is unreadable: the file is empty",
-        "c.png": "",
-    }
+def test_an_empty_or_broken_mask_is_named_and_not_used(tmp_path):
+    masks = put(tmp_path / "drawn", {"a.png": np.zeros((64, 64), np.uint8), "b.png": b""})
+    _, rows = audit(put(tmp_path / "set", {"a.png": 0, "b.png": 1}), masks=masks, checks="segmentation")
+    assert column(rows, "mask_fault") == {"a.png": "empty", "b.png": "unreadable"}
+    assert column(rows, "mask_problem") == {"a.png": "", "b.png": ""}
 
 
 def test_a_stated_modality_overrules_the_judged_one(tmp_path):

@@ -15,9 +15,9 @@ from hilum.imaging.phantom import draw_film
 from hilum.imaging.picture import Picture
 from hilum.imaging.regions import Views, never_lung
 from hilum.imaging.traces import measure_native
-from hilum.ingestion.decoding import pixel_digest
 from hilum.ingestion.duplicates import fingerprint
 from hilum.ingestion.duplicates import recipe as fingerprint_recipe
+from hilum.ingestion.identity import pixel_digest
 from hilum.models import backbone
 from hilum.models.network import Engine, Network
 from hilum.orchestrator.analysis.false_discovery import false_discovery_rates

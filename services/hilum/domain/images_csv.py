@@ -4,7 +4,7 @@ import re
 
 COLUMNS = (
     "path", "frame", "status", "reason", "label", "patient", "split", "duplicate_group", "keep", "weight",
-    "suggested_split", "dataset", "mask_problem", "shortcut_score", "apparent_source", "mask_fault",
+    "suggested_split", "dataset", "mask_problem", "shortcut_score", "apparent_source", "mask_fault", "notes",
 )  # fmt: skip
 MARKS_OWN_TABLE = frozenset(COLUMNS[:11])
 FINDING_PREFIX = "finding:"

@@ -67,6 +67,11 @@ class Manifest(Value):
     """Columns that identify a row or a person, and so are not attributes."""
 
 
+def is_among(recorded: list[str]) -> pl.Expr:
+    """Whether a model's record names the row: by its file, or by its pixels, now or as release 1 read them."""
+    return pl.any_horizontal(pl.col("pixel_digest", "uncorrected_digest", "image_id").is_in(recorded).fill_null(False))
+
+
 def class_sizes(rows: pl.DataFrame, *, multi_label: bool) -> dict[str, int]:
     labels = rows["label"].drop_nulls()
     if multi_label:

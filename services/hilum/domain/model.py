@@ -131,7 +131,7 @@ class Model(Value):
     """Changes when what is `served` may have."""
     members: tuple["Model", ...] = ()
     seen: Blob | None = None
-    """`images.json`: the pixel digests of its `train` and `val` images."""
+    """`images.json`: the pixel digests of its `train` and `val` images, and their ids in `train_files`, `val_files`."""
     assumed: tuple[str, ...] = ()
     """What was not declared, and so had to be inferred."""
 

@@ -6,16 +6,19 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.imaging.limits import Budget, free_bytes_of_mask
+from hilum.imaging.mask_levels import mask_threshold
+from hilum.imaging.orientation import Turn, turned
 from hilum.imaging.picture import Picture
-from hilum.imaging.raster import decode_raster, open_raster
+from hilum.imaging.raster import decode_raster, open_raster, pay_for_raster
 from hilum.imaging.sniff import HEAD_BYTES, RASTER_FORMATS, describe_other, image_format
 
 CONSTANT = "every pixel has the same value"
-_MOST_MASK_LABELS = 8
 
 
 @contextmanager
@@ -38,39 +41,58 @@ def _failure(format: str, error: Exception) -> str:
     return f"the {format} file is truncated or damaged"
 
 
-def decode(content: bytes) -> Iterator[Picture]:
+def decode(content: bytes, budget: Budget | None = None) -> Iterator[Picture]:
     """Each frame in turn. Raises `UnreadableImageError` with the reason."""
+    budget = budget or Budget(len(content))
     with _decoding(content) as format:
         if format == "DICOM":
             from hilum.imaging.dicom import decode_dicom
 
-            yield from decode_dicom(content)
+            yield from decode_dicom(content, budget)
         elif format == "NIfTI":
             from hilum.imaging.nifti import decode_nifti
 
-            yield from decode_nifti(content)
+            yield from decode_nifti(content, budget)
         else:
-            yield from decode_raster(content, format)
+            yield from decode_raster(content, format, budget)
 
 
-def decode_mask(content: bytes) -> list[Array]:
-    """A boolean array for each frame. Every label but 0 is lung."""
+def decode_mask(content: bytes, budget: Budget | None = None, turn: int = Turn.NONE) -> Iterator[Array]:
+    """A boolean array for each frame. Every label but 0 is lung.
+
+    `turn` made its image upright. A mask that states no orientation of its own lies as its image is stored.
+    """
+    budget = budget or Budget(len(content), free_bytes=free_bytes_of_mask(0))
     with _decoding(content) as format:
         if format == "NIfTI":
-            from hilum.imaging.nifti import read_slices
+            from hilum.imaging.nifti import decode_nifti_mask
 
-            return list(read_slices(content)[0] > 0)
-        image = open_raster(content, format) if format in RASTER_FORMATS else None
-        if image and image.mode == "P":
-            labels = np.asarray(image)
-            # Palettes may be shuffled, or all black; the background is the first of the darkest entries.
-            brightness = np.asarray(image.convert("L"))
-            return [labels != labels[brightness == brightness.min()].min()]
-        if image and "A" in image.mode and np.ptp(alpha := np.asarray(image.getchannel("A"))):
-            return [alpha > alpha.max() / 2]
-    frames = [p.levels if p.chroma is None else np.maximum(p.levels, p.chroma) for p in decode(content)]
-    # Many values up to white mean compression noise or soft edges, not labels.
-    return [f > (0 if len(np.unique(f)) <= _MOST_MASK_LABELS or f.max() < 64 else f.max() / 2) for f in frames]
+            yield from decode_nifti_mask(content, budget)
+        elif format in RASTER_FORMATS and (drawn := _palette_or_alpha_mask(content, format, budget)) is not None:
+            yield turned(drawn, turn)
+        else:
+            for picture in decode(content, budget):
+                yield turned(_labelled(picture), Turn.NONE if picture.turn else turn)
+
+
+def _palette_or_alpha_mask(content: bytes, format: str, budget: Budget) -> Array | None:
+    image = open_raster(content, format)
+    if image.mode != "P" and "A" not in image.mode:
+        return None
+    pay_for_raster(image, content, budget)
+    if image.mode == "P":
+        labels = np.asarray(image)
+        # Palettes may be shuffled, or all black; the background is the first of the darkest entries.
+        brightness = np.asarray(image.convert("L"))
+        return labels != labels[brightness == brightness.min()].min()
+    alpha = np.asarray(image.getchannel("A"))
+    return alpha > alpha.max() / 2 if np.ptp(alpha) else None
+
+
+def _labelled(picture: Picture) -> Array:
+    levels = picture.levels if picture.chroma is None else np.maximum(picture.levels, picture.chroma)
+    distinct = int(np.count_nonzero(cv2.calcHist([levels], [0], None, [256], [0, 256])))
+    return levels > int(mask_threshold(int(levels.max()), distinct))
 
 
 def is_constant(picture: Picture) -> bool:

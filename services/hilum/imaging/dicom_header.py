@@ -1,15 +1,18 @@
 """The only DICOM header fields that Hilum reads, besides those that describe the pixels."""
 
-import io
+import math
 import re
-import warnings
+from functools import cache
 from typing import Any
 
 import pydicom
-from pydicom import uid
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from hilum.domain.errors import UnreadableImageError
+from hilum.imaging.dicom_file import read_dataset
+from hilum.imaging.limits import Budget
 
 _ALLOWED = {
     "vendor": "Manufacturer",
@@ -28,35 +31,66 @@ _PLACEHOLDER_WORD = (
 )
 _NO_IDENTIFIER = re.compile(rf"(?:{_PLACEHOLDER_WORD}|[\W_])*+|0+|x+", re.IGNORECASE)
 """Nothing but such words and punctuation. A number or a code beside them, as in ANON4810, tells people apart."""
+_LONGEST_FIELD = 1024
+"""Bytes. Every field that is read here holds a few words or numbers."""
 _YEARS_PER = {"Y": 1.0, "": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
 
-# pydicom quotes malformed values in its warnings, and those may be names or identifiers.
-warnings.filterwarnings("ignore", module=r"pydicom\.")
+
+_tag = cache(Tag)
+"""pydicom takes longer to look up a keyword than to parse its field."""
 
 
-def read_dataset(content: bytes, *, pixels: bool = True) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(io.BytesIO(content), force=True, stop_before_pixels=not pixels)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-    return dataset
+def _value(dataset: pydicom.Dataset, keyword: str) -> Any:
+    tag = _tag(keyword)
+    if tag not in dataset.keys():  # noqa: SIM118
+        return None
+    try:
+        if not keyword.endswith("Sequence") and getattr(dataset.get_item(tag), "length", 0) > _LONGEST_FIELD:
+            return None
+        return dataset[tag].value
+    except (ValueError, BytesLengthException):
+        return None
 
 
 def first(dataset: pydicom.Dataset, keyword: str) -> Any:
     """A field's first value; None when it is absent, empty or malformed."""
-    try:
-        value = dataset.get(keyword)
-    except ValueError:
-        return None
+    value = _value(dataset, keyword)
     if isinstance(value, MultiValue | pydicom.Sequence | list):
         value = value[0] if value else None
     return None if value == "" else value
 
 
+def _as_number(value: object) -> float | None:
+    """Some devices write a decimal comma, and some write words such as N/A."""
+    try:
+        parsed = float(str(value).replace(",", "."))
+    except ValueError:
+        return None
+    return parsed if math.isfinite(parsed) else None
+
+
 def number(dataset: pydicom.Dataset, keyword: str) -> float | None:
-    """Some devices write a decimal comma."""
-    value = first(dataset, keyword)
-    return None if value is None else float(str(value).replace(",", "."))
+    return _as_number(first(dataset, keyword))
+
+
+def numbers(dataset: pydicom.Dataset, keyword: str) -> list[float]:
+    """Those of a field's values that are numbers."""
+    return [parsed for value in texts(dataset, keyword) if (parsed := _as_number(value)) is not None]
+
+
+def texts(dataset: pydicom.Dataset, keyword: str) -> list[str]:
+    """All of a field's values."""
+    value = _value(dataset, keyword)
+    values = value if isinstance(value, MultiValue | list) else [value]
+    return [str(each).strip() for each in values if each is not None]
+
+
+def group_of(dataset: pydicom.Dataset, frame: int, macro: str) -> pydicom.Dataset:
+    """What holds a frame's fields: enhanced multi-frame files keep them in functional groups."""
+    per_frame = _value(dataset, "PerFrameFunctionalGroupsSequence") or []
+    groups = [per_frame[frame]] if frame < len(per_frame) else []
+    groups += _value(dataset, "SharedFunctionalGroupsSequence") or []
+    return next((first(group, macro) for group in groups if first(group, macro)), dataset)
 
 
 def identifier(dataset: pydicom.Dataset, keyword: str) -> str | None:
@@ -68,15 +102,20 @@ def identifier(dataset: pydicom.Dataset, keyword: str) -> str | None:
 def join_keys(content: bytes) -> dict[str, str]:
     """The identifiers by which a label table may name this file."""
     try:
-        dataset = read_dataset(content, pixels=False)
+        dataset = read_dataset(content, Budget(len(content)), pixels=False)
         return {keyword: value for keyword in _JOIN_KEYS if (value := identifier(dataset, keyword))}
     except Exception:
         raise UnreadableImageError("the DICOM header is damaged") from None
 
 
-def attributes(dataset: pydicom.Dataset) -> dict[str, str]:
+def attributes(dataset: pydicom.Dataset, frame: int) -> dict[str, str]:
     found = {name: first(dataset, keyword) for name, keyword in _ALLOWED.items()}
-    found["pixel spacing"] = first(dataset, "PixelSpacing") or first(dataset, "ImagerPixelSpacing")
+    found["kvp"] = first(group_of(dataset, frame, "CTXRayDetailsSequence"), "KVP") or found["kvp"]
+    found["pixel spacing"] = (
+        first(group_of(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing")
+        or first(dataset, "PixelSpacing")
+        or first(dataset, "ImagerPixelSpacing")
+    )
     if age := re.fullmatch(r"(\d+)([YMWD]?)", str(first(dataset, "PatientAge")).strip()):
         found["age"] = min(int(int(age[1]) * _YEARS_PER[age[2]]), 90)
     if year := re.match(r"\d{4}", str(first(dataset, "StudyDate") or first(dataset, "AcquisitionDate"))):

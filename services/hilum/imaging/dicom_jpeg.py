@@ -5,6 +5,8 @@ from pydicom import uid
 from pydicom.pixels import get_decoder
 from pydicom.pixels.decoders.base import DecodeRunner
 
+from hilum.imaging.codestream import has_end
+
 PLUGIN = "hilum"
 DECODER_DEPENDENCIES = dict.fromkeys(uid.JPEGTransferSyntaxes, ("imagecodecs",))
 
@@ -14,7 +16,7 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
-    if b"\xff\xd9" not in stream[-16:]:  # the library would pad the rest in silence
+    if not has_end(stream):  # the library would pad the rest in silence
         raise ValueError("the JPEG stream has no end")
     # Naming one colour space twice leaves any conversion to pydicom, which goes by the header.
     untouched = "RGB" if runner.samples_per_pixel == 3 else None

@@ -3,42 +3,94 @@
 import gzip
 import io
 from collections.abc import Iterator
+from statistics import median_low
 from typing import Any
 
 import nibabel
 import numpy as np
 
+from hilum.domain.arrays import Array
 from hilum.domain.errors import UnreadableImageError
-from hilum.imaging.picture import LUNG_WINDOW, Picture, check_size, display_range, stretch
+from hilum.domain.reading_notes import SHIFTED_UNITS
+from hilum.imaging.hounsfield import hounsfield_offset, lung_window
+from hilum.imaging.limits import Budget
+from hilum.imaging.mask_levels import mask_threshold
+from hilum.imaging.picture import LUNG_WINDOW, Picture, display_range, stretch
 
 _LUNG_LIKE = -500
+_CHUNK_BYTES = 2**24
+_SLICES_TRIED = 5
 
 
-def read_slices(content: bytes) -> tuple[Any, float, float]:
-    """The stored values as slice, row, column; then their slope and intercept."""
+def _read_array(stream: io.BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """In pieces, since gzip would hold a second copy of all that is asked for at once."""
+    values = np.empty(int(np.prod(shape)), dtype)
+    raw = values.view(np.uint8)
+    for start in range(0, len(raw), _CHUNK_BYTES):
+        piece = raw[start : start + _CHUNK_BYTES]
+        if stream.readinto(piece.data) != len(piece):
+            raise EOFError
+    return values.reshape(shape, order="F")
+
+
+def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
+    """The stored values as slice, row, column; then their slope and intercept. Extensions are passed over."""
     stream = gzip.GzipFile(fileobj=io.BytesIO(content)) if content.startswith(b"\x1f\x8b") else io.BytesIO(content)
-    kind = nibabel.Nifti2Image if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Image
+    kind: Any = nibabel.Nifti2Header if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Header
     stream.seek(0)
-    volume: Any = kind.from_stream(stream)
-    if any(size > 1 for size in volume.shape[3:]):
+    header = kind(stream.read(kind.sizeof_hdr))
+    if any(size > 1 for size in header.get_data_shape()[3:]):
         raise UnreadableImageError("a NIfTI file with more than three dimensions; split it into volumes")
-    shape = (*volume.shape, 1)[:3]
-    check_size(*sorted(shape, reverse=True))
+    shape, dtype = (*header.get_data_shape(), 1)[:3], header.get_data_dtype()
     axes: Any = nibabel.orientations
-    right_front_head = axes.apply_orientation(
-        volume.dataobj.get_unscaled().reshape(shape), axes.io_orientation(volume.affine)
-    )
-    slices = right_front_head[::-1, ::-1].T
-    if 1 in slices.shape[1:]:  # one upright film, seen from the front
+    orientation = axes.io_orientation(header.get_best_affine())
+    width, depth, height = (shape[axis] for axis in np.argsort(orientation[:, 0]))
+    is_film = 1 in (width, depth)
+    if is_film:
+        budget.spend_on_frames(width * depth, height, 1, dtype.itemsize)
+    else:
+        budget.spend_on_frames(width, depth, height, dtype.itemsize)
+    start = header.get_data_offset() or kind.single_vox_offset
+    budget.spend(start)
+    stream.seek(start)
+    slices = axes.apply_orientation(_read_array(stream, shape, dtype), orientation)[::-1, ::-1].T
+    if is_film:  # upright, seen from the front
         slices = slices[::-1].reshape(1, len(slices), -1)
-    return slices, float(volume.dataobj.slope), float(volume.dataobj.inter)
+    slope, intercept = header.get_slope_inter()
+    return slices, float(slope or 1), float(intercept or 0)
 
 
-def decode_nifti(content: bytes) -> Iterator[Picture]:
-    stored, slope, intercept = read_slices(content)
-    check_size(*stored.shape[::-1])
+def _scaled(plane: Array, slope: float, intercept: float) -> Array:
+    return plane.astype(np.float32) * slope + intercept
+
+
+def _some_of(stored: Array) -> Array:
+    return stored[len(stored) // (2 * _SLICES_TRIED) :: len(stored) // _SLICES_TRIED + 1]
+
+
+def decode_nifti(content: bytes, budget: Budget) -> Iterator[Picture]:
+    stored, slope, intercept = _read_slices(content, budget)
+    bits = 8 * stored.itemsize
     in_hounsfield_units = bool(np.nanmin(stored) * slope + intercept < _LUNG_LIKE)
     window = [(limit - intercept) / slope for limit in LUNG_WINDOW] if in_hounsfield_units else display_range(stored)
+    offsets = [hounsfield_offset(_scaled(plane, slope, intercept)) for plane in _some_of(stored)]
+    offset = median_low([found for found in offsets if found is not None] or [0])
     for plane in stored:
         grey = np.ascontiguousarray(stretch(plane, *window))
-        yield Picture(grey, "NIfTI", 8 * stored.itemsize, is_ct=in_hounsfield_units or None)
+        if offset:
+            shifted = np.ascontiguousarray(lung_window(_scaled(plane, slope, intercept), offset))
+            yield Picture(shifted, "NIfTI", bits, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=grey)
+        else:
+            yield Picture(grey, "NIfTI", bits, is_ct=in_hounsfield_units or None)
+
+
+def decode_nifti_mask(content: bytes, budget: Budget) -> Iterator[Array]:
+    """Saved with its CT's header, a mask's labels are stored scaled, or stored plain under the CT's intercept."""
+    stored, slope, intercept = _read_slices(content, budget)
+    extremes = np.array([np.nanmin(stored), np.nanmax(stored)])
+    if extremes[0] == 0 and intercept < -0.5:  # no label is negative, so that scaling is not the mask's own
+        slope, intercept = 1, 0
+    highest = float(_scaled(extremes, slope, intercept).max())
+    threshold = mask_threshold(highest, max(len(np.unique(plane)) for plane in _some_of(stored)))
+    for plane in stored:
+        yield _scaled(plane, slope, intercept) > threshold

@@ -1,4 +1,4 @@
-"""A decoded picture, and the limits on decoding."""
+"""A decoded picture, and the arithmetic of its grey levels."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,11 +7,7 @@ import cv2
 import numpy as np
 
 from hilum.domain.arrays import Array
-from hilum.domain.errors import UnreadableImageError
 
-MAX_PIXELS = 100_000_000
-MAX_VOXELS = 600_000_000
-MIN_SIDE = 16
 LUNG_WINDOW = (-1350.0, 150.0)
 """Hounsfield units shown as black and white: level -600, width 1500."""
 
@@ -35,6 +31,14 @@ class Picture:
     """Where the slice lies within its series."""
     is_ct: bool | None = None
     """None when the file does not say."""
+    notes: tuple[str, ...] = ()
+    """How it was read, where that is not simply as the file asks."""
+    view_problem: str | None = None
+    """Why its header says that it is neither an X-ray nor an axial CT slice."""
+    turn: int = 0
+    """The `Turn` that made it upright."""
+    uncorrected: Array | None = field(default=None, repr=False)
+    """`grey` without the corrections that `notes` name. None where there were none."""
 
     @cached_property
     def pixels(self) -> Array:
@@ -44,7 +48,7 @@ class Picture:
     @cached_property
     def levels(self) -> Array:
         """2-D uint8."""
-        return self.grey if self.grey.dtype == np.uint8 else cv2.convertScaleAbs(self.grey, alpha=255)
+        return as_levels(self.grey)
 
     @cached_property
     def chroma(self) -> Array | None:
@@ -56,17 +60,8 @@ class Picture:
         return chroma if chroma.any() else None
 
 
-def check_size(width: int, height: int, frames: int = 1) -> None:
-    if width * height > MAX_PIXELS:
-        raise UnreadableImageError(
-            f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
-    if width * height * frames > MAX_VOXELS:
-        raise UnreadableImageError(
-            f"{frames:,} frames of {width} x {height} is over the limit of {MAX_VOXELS:,} voxels"
-        )
-    if min(width, height) < MIN_SIDE:
-        raise UnreadableImageError(f"{width} x {height} pixels is too small to be a chest image")
+def as_levels(grey: Array) -> Array:
+    return grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255)
 
 
 def stretch(values: Array, low: float, high: float) -> Array:

@@ -2,14 +2,20 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageMode, ImageOps
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import UnreadableImageError
-from hilum.imaging.picture import Picture, check_size, display_range, split_colour, stretch
+from hilum.domain.reading_notes import FRAMES_LEFT_OUT, SHIFTED_UNITS
+from hilum.imaging.codestream import extra_passes
+from hilum.imaging.hounsfield import hounsfield_offset, lung_window
+from hilum.imaging.limits import Budget, check_size, most_frames
+from hilum.imaging.picture import Picture, display_range, split_colour, stretch
 
 _DEEP_GREY = ("I;16", "I;16B", "I;16L", "I", "F")
 _PNG_DEPTH_BYTE = 24
@@ -20,24 +26,59 @@ def open_raster(content: bytes, format: str) -> Image.Image:
     """Reads the header alone. Hilum's own size limit stands in for Pillow's, so that the refusal can name it."""
     Image.init()
     image: Image.Image = Image.OPEN[format][0](io.BytesIO(content), "")
-    check_size(*image.size, getattr(image, "n_frames", 1) if format == "TIFF" else 1)
+    check_size(*image.size)
     return image
 
 
-def decode_raster(content: bytes, format: str) -> Iterator[Picture]:
+def pay_for_raster(image: Image.Image, content: bytes, budget: Budget, pages: int = 1) -> None:
+    mode = ImageMode.getmode("RGBA" if image.has_transparency_data else "RGB" if image.mode == "P" else image.mode)
+    depth = 2 if _has_deep_colour(image, content) and image.mode not in _DEEP_GREY else np.dtype(mode.typestr).itemsize
+    budget.spend_on_frames(*image.size, pages, len(mode.bands) * depth)
+    if image.format == "JPEG" and image.info.get("progressive"):
+        budget.spend(image.width * image.height * extra_passes(content))
+
+
+def _count_pages(image: Image.Image) -> tuple[int, bool]:
+    """How many pages are slices, and whether more follow that are not mere previews."""
+    if image.format != "TIFF":
+        return 1, image.format != "JPEG" and bool(getattr(image, "is_animated", False))
+    width, height = image.size
+    for page in range(1, most_frames(width, height) + 1):
+        try:
+            image.seek(page)
+        except EOFError:
+            return page, False
+        if image.size != (width, height):
+            return page, 2 * image.width > width and 2 * image.height > height
+    return most_frames(width, height) + 1, False
+
+
+def decode_raster(content: bytes, format: str, budget: Budget) -> Iterator[Picture]:
     image = open_raster(content, format)
-    pages, size = getattr(image, "n_frames", 1) if format == "TIFF" else 1, image.size
+    pages, has_more = _count_pages(image)
+    image.seek(0)
+    pay_for_raster(image, content, budget, pages)
+    offset = None
     for page in range(pages):
         image.seek(page)
-        if page and image.size != size:  # a preview, not a slice
-            return
         image.load()
-        if image.mode in _DEEP_GREY:
-            yield _deep_grey(image, format)
-        elif pages == 1 and _has_deep_colour(image, content, format):
-            yield _deep_colour(content, format)
+        if image.mode in _DEEP_GREY or (pages == 1 and _has_deep_colour(image, content)):
+            values = np.asarray(_upright(image)) if image.mode in _DEEP_GREY else _deep_colour_values(content, format)
+            grey = values if values.ndim == 2 else values[..., 0]
+            # Pillow inverts such a TIFF only when it has eight bits.
+            is_negative = format == "TIFF" and _tag(image, "PhotometricInterpretation") == _WHITE_IS_ZERO
+            if offset is None and not is_negative:  # the slices of one file share it
+                offset = hounsfield_offset(grey)
+            picture = _deep(values, format, is_negative=is_negative)
+            if offset is not None:
+                picture = _as_ct(picture, lung_window(grey, offset))
         else:
-            yield _eight_bit(_upright(image), format)
+            picture = _eight_bit(_upright(image), format)
+        yield replace(picture, notes=(*picture.notes, FRAMES_LEFT_OUT)) if has_more else picture
+
+
+def _tag(image: Image.Image, name: str) -> Any:
+    return image.getexif().get(ExifTags.Base[name])
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -45,31 +86,33 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if image.getexif().get(ExifTags.Base.Orientation, 1) == 1 else ImageOps.exif_transpose(image)
 
 
-def _has_deep_colour(image: Image.Image, content: bytes, format: str) -> bool:
-    if format == "TIFF":
-        return 16 in np.atleast_1d(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
-    return format == "PNG" and content[_PNG_DEPTH_BYTE] == 16
+def _has_deep_colour(image: Image.Image, content: bytes) -> bool:
+    if image.format == "TIFF":
+        return 16 in np.atleast_1d(_tag(image, "BitsPerSample") or 8)
+    return image.format == "PNG" and content[_PNG_DEPTH_BYTE] == 16
 
 
-def _scaled(values: Array) -> tuple[Array, int]:
-    low, high = display_range(values)
-    return stretch(values, low, high), 32 if values.dtype.kind == "f" else int(high - min(low, 0)).bit_length()
-
-
-def _deep_grey(image: Image.Image, format: str) -> Picture:
-    grey, bits = _scaled(np.asarray(_upright(image)))
-    # Pillow inverts such a TIFF only when it has eight bits.
-    negative = format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
-    return Picture(1 - grey if negative else grey, format, bits)
-
-
-def _deep_colour(content: bytes, format: str) -> Picture:
+def _deep_colour_values(content: bytes, format: str) -> Array:
     """Pillow would keep only the high byte, which leaves 12-bit data nearly black."""
     values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
     if values is None:
         raise UnreadableImageError(f"this kind of 16-bit colour {format} cannot be read")
-    rgb, bits = _scaled(values)
-    grey, colour = split_colour(rgb)
+    return values
+
+
+def _as_ct(picture: Picture, windowed: Array) -> Picture:
+    """The bits in use would differ between slices, with metal or without."""
+    bits = max(picture.bits, 16)
+    return Picture(windowed, picture.format, bits, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=picture.grey)
+
+
+def _deep(values: Array, format: str, *, is_negative: bool) -> Picture:
+    low, high = display_range(values)
+    bits = 32 if values.dtype.kind == "f" else int(high - min(low, 0)).bit_length()
+    shown = stretch(values, low, high)
+    if shown.ndim == 2:
+        return Picture(1 - shown if is_negative else shown, format, bits)
+    grey, colour = split_colour(shown)
     return Picture(grey, format, bits, colour)
 
 

@@ -21,7 +21,9 @@ def _with_frames(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
 
 
 def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
-    rows = _with_frames(listing, frames).sort("key", "dataset", "path", "frame", nulls_last=True)
+    rows = _with_frames(listing, frames).sort(
+        pl.when(USABLE).then("image_id"), "dataset", "path", "frame", nulls_last=True
+    )
     return identify_patients(rows.with_row_index("row"))
 
 

@@ -78,7 +78,7 @@ def remember(workspace: Workspace, name: str, rows: pl.DataFrame) -> None:
     """Replaces what had that name."""
     store, folder, parts = workspace.store, _folder(name), []
     rows = rows.filter(USABLE).with_columns(group=pl.col("group") if "group" in rows.columns else pl.col("row"))
-    for part in rows.select(*_COLUMNS, *_FILE_FACTS).iter_slices(IMAGES_PER_SHARD):
+    for part in rows.select(*_COLUMNS, *_FILE_FACTS, "image_id").iter_slices(IMAGES_PER_SHARD):
         report_progress()
         pngs = [cv2.imencode(".png", picture)[1].tobytes() for picture in workspace.pictures(part["key"])]
         buffer = io.BytesIO()
@@ -139,7 +139,8 @@ def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
             if _collection(workspace.store, folder) == found:
                 raise _cannot_compare(folder) from None
             return _recall_collection(workspace, name)  # it has just been replaced, or has expired
-        tables.append(rows.with_columns(pl.col("group").cast(pl.Int64), dataset=pl.lit(name)))
+        image_id = pl.col("image_id" if "image_id" in rows.columns else "key")  # in release 1 they were the same
+        tables.append(rows.with_columns(pl.col("group").cast(pl.Int64), image_id=image_id, dataset=pl.lit(name)))
     return tables
 
 

@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import cv2
 import numpy as np
 import polars as pl
-from xxhash import xxh3_128_digest
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
 from hilum.domain.manifest import COLOURED_MARKS
+from hilum.domain.reading_notes import SEPARATOR
 from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest, pack_mask
 from hilum.imaging.decode import CONSTANT, decode, decode_mask, is_constant
 from hilum.imaging.filters import shrink
-from hilum.imaging.picture import Picture
+from hilum.imaging.limits import MAX_FRAMES, Budget, free_bytes_of_mask
+from hilum.imaging.picture import Picture, as_levels
 from hilum.imaging.traces import COLOURED, measure_native
+from hilum.ingestion.identity import DECODER_VERSION, FileName, pixel_digest
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.source import Source
 from hilum.ingestion.trial import CRASHES, Trial
@@ -24,8 +27,9 @@ from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
-DECODER_VERSION = "4"
-"""Part of every image's key: raise it when a file would decode to other pixels, traces or facts."""
+_BLANK = "a blank slice"
+_USUAL_PACKING = 4
+"""An archive shrinks an ordinary image by less than this."""
 
 FRAMES = pl.Schema(
     {
@@ -34,23 +38,17 @@ FRAMES = pl.Schema(
         "format": pl.String(), "bits": pl.Int64(), "colour": pl.String(), "header_values": pl.String(),
         "header_patient": pl.String(), "series": pl.String(), "slice_place": pl.String(), "is_ct": pl.Boolean(),
         "study": pl.String(), "mask_key": pl.String(), "mask_problem": pl.String(),
+        "image_id": pl.String(), "uncorrected_digest": pl.String(), "notes": pl.String(), "turn": pl.Int64(),
     }
 )  # fmt: skip
 
 Facts = dict[str, Any]
 
 
-def file_name(content: bytes) -> str:
-    return digest(DECODER_VERSION, content)
-
-
-def frame_key(name: str, frame: int) -> str:
-    return digest(name, str(frame))
-
-
-def pixel_digest(levels: Array) -> str:
-    """Models and collections store it, so it must never change. SHA-256 of every pixel would cost half a decoding."""
-    return digest(str(levels.shape[1]), xxh3_128_digest(np.ascontiguousarray(levels).data))
+def _counted_bytes(source: Source, path: str, content: bytes) -> int:
+    """The size from which a file's budget follows, so that a zip's packing does not multiply an image's own."""
+    sizes = source.sizes_in_archive(path)
+    return min(len(content), _USUAL_PACKING * sizes.packed) if sizes else len(content)
 
 
 def _colour(picture: Picture) -> str:
@@ -76,7 +74,21 @@ def _facts(picture: Picture, pseudonyms: Pseudonyms) -> Facts:
         "study": pseudonyms.of(picture.study),
         "slice_place": picture.position,
         "is_ct": picture.is_ct,
+        "notes": SEPARATOR.join(picture.notes) or None,
+        "turn": int(picture.turn),
+        "uncorrected_digest": None if picture.uncorrected is None else pixel_digest(as_levels(picture.uncorrected)),
     }
+
+
+def _read_mask(source: Source, path: str, image: Facts, frames: int) -> list[Array]:
+    free_bytes = free_bytes_of_mask(image["width"] * image["height"] * frames)
+    content = source.read_image(path, free_bytes)
+    budget = Budget(_counted_bytes(source, path, content), free_bytes=free_bytes, free_frames=MAX_FRAMES)
+    masks = islice(decode_mask(content, budget, image["turn"]), frames + 1)
+    layer = [shrink(mask.astype(np.float32), SIDE) >= 0.5 for mask in masks]
+    if len(layer) != frames:
+        raise UnreadableImageError("it has another number of frames than the image")
+    return layer
 
 
 class ShardWriter:
@@ -102,27 +114,27 @@ class ShardWriter:
     def add_file(self, source: Source, path: str) -> list[Facts]:
         report_progress()
         try:
-            content = source.read(path)
+            content = source.read_image(path)
         except UnreadableImageError as error:
             return [{"status": "unreadable", "reason": str(error)}]
-        name = file_name(content)
-        note = digest(name, self._pseudonyms.name)
+        name = FileName.of(content)
+        size = _counted_bytes(source, path, content)
+        note = digest(DECODER_VERSION, name.text, str(size), self._pseudonyms.name)
         # A file decoded without traces is noted under another name, so that an audit that needs them decodes it again.
         if not self._traces and not self._known_files.has(note):
             note = digest(note, "without traces")
         if note not in self._files and not self._known_files.has(note):
-            self._files[note] = json.dumps(self._decode(name, content)).encode()
+            self._files[note] = json.dumps(self._decode(name, content, Budget(size))).encode()
         frames: list[Facts] = json.loads(self._files.get(note) or self._known_files.get([note])[0])
         return frames
 
     def add_masks(self, source: Source, paths: Sequence[str], frames: list[Facts]) -> None:
         """Notes each frame's mask in `frames`, or why it has none."""
+        usable = [facts for facts in frames if facts["status"] == "usable"]
+        if not usable:
+            return
         try:
-            layers = [
-                [shrink(mask.astype(np.float32), SIDE) >= 0.5 for mask in decode_mask(source.read(p))] for p in paths
-            ]
-            if any(len(layer) != len(frames) for layer in layers):
-                raise UnreadableImageError("it has another number of frames than the image")
+            layers = [_read_mask(source, path, usable[0], len(frames)) for path in paths]
         except UnreadableImageError as error:
             for facts in frames:
                 facts["mask_problem"] = f"the given mask is unreadable: {error}"
@@ -144,27 +156,28 @@ class ShardWriter:
         self._workspace.colour_previews.put(self._previews)
         self._pictures, self._natives, self._previews = {}, {}, {}
 
-    def _decode(self, name: str, content: bytes) -> list[Facts]:
+    def _decode(self, name: FileName, content: bytes, budget: Budget) -> list[Facts]:
         if self._trial and self._trial.is_deadly(content):
             return [{"status": "unreadable", "reason": CRASHES}]
         try:
-            frames = [
-                self._add_picture(frame_key(name, frame), picture) for frame, picture in enumerate(decode(content))
-            ]
+            pictures = enumerate(decode(content, budget))
+            frames = [self._add_picture(name.key(frame), picture) for frame, picture in pictures]
         except UnreadableImageError as error:
             return [{"status": "ignored" if isinstance(error, NotAnImageError) else "unreadable", "reason": str(error)}]
-        if not any(facts["status"] == "usable" for facts in frames):
+        if all(facts.get("reason") == _BLANK for facts in frames):
             return [{"status": "unreadable", "reason": CONSTANT}]
         for frame, facts in enumerate(frames):
-            facts |= {"frame": frame, "bytes": len(content) // len(frames)}
+            facts |= {"frame": frame, "image_id": name.image_id(frame), "bytes": len(content) // len(frames)}
             if len(frames) > 1:  # a volume is one series, so it stays whole in folds and splits
-                facts["series"] = facts.get("series") or name
+                facts["series"] = facts.get("series") or name.text
                 facts["slice_place"] = facts.get("slice_place") or str(frame)
         return frames
 
     def _add_picture(self, key: str, picture: Picture) -> Facts:
+        if picture.view_problem:
+            return {"status": "excluded", "reason": picture.view_problem}
         if is_constant(picture):
-            return {"status": "excluded", "reason": "a blank slice"}
+            return {"status": "excluded", "reason": _BLANK}
         self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
         if self._traces:
             self._natives[key] = measure_native(picture)

@@ -42,7 +42,7 @@ def _holds_image(source: Source, path: str) -> bool:
 
 def _set_masks_apart(inventory: Inventory, source: Source) -> None:
     # `hilum segment` tells x.jpg from x.png as x.jpg.png.
-    found = find_masks({path: without_suffix(without_suffix(path)) for path in inventory.images}, source.read)
+    found = find_masks({path: without_suffix(without_suffix(path)) for path in inventory.images}, source.read_image)
     inventory.masks, inventory.mask_folders = found.lungs, found.folders
     inventory.others |= dict.fromkeys(sorted(found.lungs + found.others), ("ignored", "a mask"))
     inventory.images = [path for path in inventory.images if path not in inventory.others]

@@ -10,7 +10,7 @@ from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.model import Framing
 from hilum.imaging.decode import decode
 from hilum.imaging.framing import frame_picture
-from hilum.ingestion.decoding import file_name, frame_key
+from hilum.ingestion.identity import FileName
 from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 
@@ -28,9 +28,9 @@ def frame_files(
         report_progress()
         try:
             content = read(dataset, path)
-            name = file_name(content)
+            name = FileName.of(content)
             for frame, picture in enumerate(decode(content)):
-                for framing in wanted.pop(key := frame_key(name, frame), ()):
+                for framing in wanted.pop(key := name.key(frame), ()):
                     npy = io.BytesIO()
                     np.save(npy, frame_picture(picture, framing))
                     framed[framing.keys([key])[0]] = npy.getvalue()

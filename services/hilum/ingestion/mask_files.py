@@ -16,6 +16,7 @@ import numpy as np
 
 from hilum.domain.errors import UnreadableImageError
 from hilum.imaging.decode import decode
+from hilum.imaging.limits import TooCompressedError
 from hilum.ingestion import mask_names
 
 _FILES_OPENED, _GROUPS_OPENED = 5, 30
@@ -56,6 +57,8 @@ def _looks_like_mask(read: Reader, path: str) -> bool | None:
                 return False
             if len(levels) > 1:
                 drawn = True
+    except TooCompressedError:  # as the mask of a long scan is
+        return True if ".nii" in path.lower() else None
     except UnreadableImageError:
         return None
     return drawn

@@ -10,6 +10,7 @@ from hilum.domain.arrays import SIDE, Array
 from hilum.domain.errors import NotFoundError
 from hilum.domain.manifest import USABLE, Manifest
 from hilum.domain.options import Modality
+from hilum.domain.reading_notes import SEPARATOR, UNKNOWN_UNITS
 from hilum.domain.shard import IMAGES_PER_SHARD, digest
 from hilum.domain.steps import Table
 from hilum.imaging.filters import shrink
@@ -24,6 +25,7 @@ from hilum.ingestion.duplicates.pairs import VERIFIED, Pictures
 from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
 from hilum.ingestion.duplicates.shortlist import shortlist
 from hilum.ingestion.framing import frame_files
+from hilum.ingestion.identity import as_decoded_now
 from hilum.ingestion.predictions import read_scores
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.sources import Sources
@@ -101,7 +103,10 @@ class Ingestion:
         usable = [facts for facts in found if facts["status"] == "usable"]
         looks_like_ct = self._from_fingerprints([facts["key"] for facts in usable], lambda records: records["is_ct"])
         for facts, guess in zip(usable, looks_like_ct, strict=True):
-            facts["is_ct"] = bool(guess) if facts["is_ct"] is None else facts["is_ct"]
+            if facts["is_ct"] is None:
+                facts["is_ct"] = bool(guess)
+                if guess and facts["bits"] > 8:
+                    facts["notes"] = SEPARATOR.join(filter(None, [facts["notes"], UNKNOWN_UNITS]))
         return self._workspace.put_table(pl.DataFrame(found, FRAMES))
 
     def frame(self, request: steps.FrameRequest) -> Table:
@@ -161,7 +166,9 @@ class Ingestion:
         )
 
     def _references(self, search: steps.Search) -> pl.DataFrame | None:
-        return None if search.references is None else self._workspace.table(search.references)
+        if search.references is None:
+            return None
+        return as_decoded_now(self._workspace.table(search.references), self._workspace.table(search.images))
 
     def _pictures(self, search: steps.Search) -> Pictures:
         verified = self._workspace.tables(search.verified) if search.verified else pl.DataFrame(schema=VERIFIED)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.imaging.limits import FREE_BYTES, check_expansion
 from hilum.ingestion.archives.archive import Archive, Sizes
 from hilum.ingestion.archives.parquet import NoImagesError, Parquet
 from hilum.ingestion.archives.recent import RecentlyUsed
@@ -115,6 +116,12 @@ class Source:
             if length < 0 and size > MAX_FILE_BYTES:
                 raise UnreadableImageError(f"the file is over the limit of {MAX_FILE_BYTES // 2**30} GiB")
             return file.read(size if length < 0 else min(length, size))
+
+    def read_image(self, path: str, free_bytes: int = FREE_BYTES) -> bytes:
+        """As `read`, unless the file unpacks from its archive to far more than an image does."""
+        if sizes := self.sizes_in_archive(path):
+            check_expansion(sizes.unpacked, sizes.packed, free_bytes)
+        return self.read(path)
 
     def size(self, path: str) -> int:
         """0 for a file that cannot be opened."""

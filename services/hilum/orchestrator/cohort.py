@@ -103,7 +103,7 @@ def _region_sample(valid: pl.DataFrame) -> pl.Series:
     if distinct.height <= _WHOLLY_SAMPLED:
         return distinct["mask_key"]
     share = 2 ** -math.ceil(math.log2(distinct.height / _REGION_SAMPLE))
-    return distinct.filter(pl.col("key") < f"{int(share * 16**8):08x}")["mask_key"]
+    return distinct.filter(pl.col("image_id") < f"{int(share * 16**8):08x}")["mask_key"]
 
 
 def choose_cohort(workspace: Workspace, request: CohortRequest) -> Cohort:

@@ -86,7 +86,8 @@ class Workspace:
     def seen_by(self, model: Model) -> dict[str, list[str]]:
         """The pixel digests of the images that a model learnt from (`train`) and was chosen on (`val`)."""
         try:
-            return {"train": [], "val": []} | (_SEEN.validate_json(self.blob(model.seen)) if model.seen else {})
+            seen = _SEEN.validate_json(self.blob(model.seen)) if model.seen else {}
+            return {role: seen.get(role, []) + seen.get(f"{role}_files", []) for role in ("train", "val")}
         except ValidationError:
             raise InputError(f"the model {model.name} has a damaged {SEEN_FILE}") from None
 

@@ -13,6 +13,7 @@ from hilum.domain.options import Modality
 from hilum.domain.shard import digest, pack_mask
 from hilum.domain.steps import Table
 from hilum.imaging.filters import shrink
+from hilum.imaging.orientation import turned_back
 from hilum.imaging.picture import Picture
 from hilum.models.network import Engine
 from hilum.runtime.cache import ContentCache
@@ -94,7 +95,7 @@ class Segmentation:
         rows, drawn = self._workspace.table(request.rows), []
         found = self.segmenter(request.modality).segment_all(self._workspace.pictures(rows["key"]))
         for row, lungs in zip(rows.iter_rows(named=True), found, strict=True):
-            png = _png(lungs.mask((row["width"], row["height"]), behind_heart=request.behind_heart))
+            png = _png(lungs.mask((row["width"], row["height"]), behind_heart=request.behind_heart), row["turn"])
             drawn.append((row["row"], _wrong_modality(row, request.modality) or lungs.problem(), png))
         schema = {"row": pl.UInt32, "mask_problem": pl.String, "png": pl.Binary}
         return self._workspace.put_table(pl.DataFrame(drawn, schema, orient="row"))
@@ -103,11 +104,13 @@ class Segmentation:
         """The mask as a PNG, why it is implausible if it is, and what ran the network."""
         segmenter, (height, width) = self.segmenter(modality), picture.grey.shape
         lungs = segmenter.segment(shrink(picture.levels, SIDE))
-        return _png(lungs.mask((width, height), behind_heart=behind_heart)), lungs.problem(), segmenter.network.device
+        png = _png(lungs.mask((width, height), behind_heart=behind_heart), picture.turn)
+        return png, lungs.problem(), segmenter.network.device
 
 
-def _png(mask: Array) -> bytes:
-    return cv2.imencode(".png", mask.astype(np.uint8) * 255)[1].tobytes()
+def _png(mask: Array, turn: int) -> bytes:
+    """It lies as the image's file stores its pixels."""
+    return cv2.imencode(".png", turned_back(mask, turn).astype(np.uint8) * 255)[1].tobytes()
 
 
 def _visible_key(own_key: str) -> str:

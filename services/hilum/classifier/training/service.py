@@ -106,7 +106,11 @@ class Training:
             | {"seed": request.seed, "images": sizes, "recipe": recipe.model_dump()}
             | run.history.model_dump(),
         )
-        seen = json.dumps({role: sorted(set(run.rows.filter(role=role)["pixel_digest"])) for role in ("train", "val")})
+        record = {}
+        for role in ("train", "val"):
+            record[role] = sorted(set(run.rows.filter(role=role)["pixel_digest"]))
+            record[f"{role}_files"] = sorted(set(run.rows.filter(role=role)["image_id"]))
+        seen = json.dumps(record)
         network = run.trainer.network.cpu()
         network.load_state_dict(load(weights))
         onnx = put(to_onnx(network, card, seen))

@@ -95,7 +95,7 @@ def _joined_by(rows: pl.DataFrame, *columns: str) -> Array:
 
 
 def _suggest_split(rows: pl.DataFrame, targets: Sequence[Target], seed: int) -> pl.DataFrame:
-    ranks = seeded_ranks(rows["key"], seed)
+    ranks = seeded_ranks(rows["image_id"], seed)
     classes = [pl.col(target.column).fill_null(0) == 1 for target in targets]
     unlabelled = pl.col("label").is_null()
     controls = ~pl.any_horizontal(unlabelled, *classes)

@@ -5,7 +5,7 @@ import polars as pl
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import USABLE, Manifest, Target
+from hilum.domain.manifest import USABLE, Manifest, Target, is_among
 from hilum.domain.model import UNNAMED_CLASSES, Model
 from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.wording import count, quoted, spelling
@@ -50,7 +50,7 @@ def class_columns(model: Model, manifest: Manifest) -> dict[Target, int]:
 def with_parts(rows: pl.DataFrame, seen: dict[str, list[str]]) -> pl.DataFrame:
     """Each labelled row's `part`. The dataset's own split is respected, and so is the model's record of its images."""
     rows = rows.with_columns(role=split_roles(rows)).filter(LABELLED)
-    learnt, chosen_on = (pl.col("pixel_digest").is_in(seen[role]) for role in ("train", "val"))
+    learnt, chosen_on = (is_among(seen[role]) for role in ("train", "val"))
     roles, role = set(rows["role"].drop_nulls()), pl.col("role")
     if "test" not in roles and not rows.select(learnt.any()).item():
         require_placed(rows["split"])

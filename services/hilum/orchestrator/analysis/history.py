@@ -14,7 +14,7 @@ def choose_drift_sample(context: Context) -> pl.DataFrame:
     earlier = context.workspace.table(context.materials.drift).unique("pixel_digest", keep="first", maintain_order=True)
     sides = []
     for recent, rows in ((False, earlier), (True, context.usable.filter("keep"))):
-        ranked = rows.with_columns(rank=seeded_ranks(rows["key"], context.options.seed))
+        ranked = rows.with_columns(rank=seeded_ranks(rows["image_id"], context.options.seed))
         # A group's number means one patient only within its own delivery.
         person = pl.format("{}/{}/{}", pl.lit(recent), "dataset" if not recent else pl.lit(""), "group")
         drawn = varied_first(ranked.with_columns(group=person)).head(_EACH)

@@ -8,7 +8,7 @@ import polars as pl
 from hilum.classifier.steps import Lesson
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import Manifest
+from hilum.domain.manifest import Manifest, is_among
 from hilum.domain.model import Model
 from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.wording import count, quoted, spelling
@@ -27,7 +27,7 @@ _SPLIT_SEED = 0
 def as_lesson(
     workspace: Workspace, rows: pl.DataFrame, answers: Array, classes: Sequence[str], *, multi_label: bool = False
 ) -> Lesson:
-    table = rows.select(*FRAMED, "pixel_digest", "mask_key", "weight", "role").with_columns(
+    table = rows.select(*FRAMED, "pixel_digest", "image_id", "mask_key", "weight", "role").with_columns(
         answers=answers.astype(float)
     )
     return Lesson(rows=workspace.put_table(table), classes=tuple(classes), multi_label=multi_label)
@@ -57,7 +57,7 @@ def _answers(rows: pl.DataFrame, manifest: Manifest) -> Array:
 def _divided(rows: pl.DataFrame, manifest: Manifest, roles: Sequence[str]) -> pl.DataFrame:
     """Stratified, and with each patient and their copies on one side."""
     answers, shares = _answers(rows, manifest) == 1, np.array([_ROLES[role] for role in roles])
-    strata, ranks = np.column_stack([answers, ~answers.any(1)]), seeded_ranks(rows["key"], _SPLIT_SEED)
+    strata, ranks = np.column_stack([answers, ~answers.any(1)]), seeded_ranks(rows["image_id"], _SPLIT_SEED)
     parts = partition(rows["group"].to_numpy(), strata, ranks, list(shares / shares.sum()))
     return rows.with_columns(role=np.array(roles)[parts])
 
@@ -112,7 +112,7 @@ def for_ensemble(workspace: Workspace, manifest: Manifest, models: Sequence[Mode
     """Validation images are those that training would choose, less any that one of the models learnt from."""
     _classes(manifest)
     rows, seen = _labelled(workspace, manifest), list(map(workspace.seen_by, models))
-    learnt, chosen_on = (pl.col("pixel_digest").is_in([d for s in seen for d in s[role]]) for role in ("train", "val"))
+    learnt, chosen_on = (is_among([d for s in seen for d in s[role]]) for role in ("train", "val"))
     has_splits = rows["split"].drop_nulls().n_unique() > 1 or split_roles(rows).count() > 0
     if has_splits or rows.select((learnt | chosen_on).any()).item():
         rows = _with_roles(rows, manifest)

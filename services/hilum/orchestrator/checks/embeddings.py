@@ -65,7 +65,8 @@ def _add_accuracy(finding: Finding, context: Context, rows: pl.DataFrame, featur
         return
     labels = rows["label"].fill_null("").to_numpy().astype(str)
     ranks = seeded_ranks(
-        rows.select(pl.format("{}/{}", "key", pl.int_range(pl.len()).over("key"))).to_series(), context.options.seed
+        rows.select(pl.format("{}/{}", "image_id", pl.int_range(pl.len()).over("image_id"))).to_series(),
+        context.options.seed,
     )
     everyone = np.isin(labels, names)
     before, after = (

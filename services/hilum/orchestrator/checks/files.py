@@ -3,6 +3,16 @@
 import polars as pl
 
 from hilum.domain.evidence import Grid
+from hilum.domain.manifest import USABLE
+from hilum.domain.reading_notes import (
+    FRAMES_LEFT_OUT,
+    OTHER_VIEWS,
+    SEPARATOR,
+    SHIFTED_UNITS,
+    STALE_WINDOW,
+    TURNED,
+    UNKNOWN_UNITS,
+)
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing
 from hilum.orchestrator.checks.check import Check
@@ -10,6 +20,26 @@ from hilum.orchestrator.context import Context
 from hilum.orchestrator.policy import judge_files
 
 _LISTED = 12
+_CORRECTIONS = {
+    STALE_WINDOW: "shown without the header's window, which misses the pixels",
+    SHIFTED_UNITS: "recognised as CT in Hounsfield units",
+    TURNED: "turned upright",
+}
+
+
+def _notes(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row for each note on each usable image."""
+    noted = rows.filter(USABLE).drop_nulls("notes")
+    return noted.select("dataset", "path", note=pl.col("notes").str.split(SEPARATOR)).explode("note")
+
+
+def _corrections(noted: pl.DataFrame) -> str:
+    corrected = [
+        f"{count(images, 'image was', 'images were')} {what}"
+        for note, what in _CORRECTIONS.items()
+        if (images := noted.filter(note=note).height)
+    ]
+    return f" {listing(corrected)}." if corrected else ""
 
 
 def measure(context: Context) -> Finding:
@@ -19,6 +49,9 @@ def measure(context: Context) -> Finding:
         for status in ("usable", "unreadable", "missing", "ignored", "excluded")
     }
     sizes |= {"unlisted": int(rows["unlisted"].sum()), "conflicting_rows": int(rows["conflict"].sum())}
+    noted = _notes(rows)
+    sizes["other_views"] = rows.filter(pl.col("reason").is_in(OTHER_VIEWS)).height
+    sizes["unknown_units"] = noted.filter(note=UNKNOWN_UNITS).height
     stray = rows.filter("unlisted", status="usable").height
     troubles = [
         (
@@ -45,6 +78,24 @@ def measure(context: Context) -> Finding:
             "images have rows that disagree",
             "Settle the rows that disagree.",
         ),
+        (
+            sizes["other_views"],
+            "picture is no X-ray or axial CT slice, and was not judged",
+            "pictures are no X-rays or axial CT slices, and were not judged",
+            "Leave out the scout views, reformats and other pictures that images.csv lists as excluded.",
+        ),
+        (
+            sizes["unknown_units"],
+            "CT slice has grey levels in unknown units",
+            "CT slices have grey levels in unknown units",
+            "Check that the CT slices were all exported with one window, or ask for them as DICOM.",
+        ),
+        (
+            noted.filter(note=FRAMES_LEFT_OUT).n_unique(["dataset", "path"]),
+            "file has frames that were not read",
+            "files have frames that were not read",
+            "Save each frame that matters as a file of its own.",
+        ),
     ]
     warnings = context.manifest.labelling.warnings
     said = [count(size, one, many) for size, one, many, _ in troubles if size] + list(warnings)
@@ -53,7 +104,8 @@ def measure(context: Context) -> Finding:
             context.policy, usable=sizes["usable"], lost=sizes["unreadable"] + sizes["missing"], irregular=bool(said)
         ),
         summary=f"{count(sizes['usable'], 'image was', 'images were')} read"
-        + (f"; {listing(said)}." if said else ", and nothing is amiss."),
+        + (f"; {listing(said)}." if said else ", and nothing is amiss.")
+        + _corrections(noted),
         metrics=dict(sizes),
         advice=[advice for size, _, _, advice in troubles if size]
         + ["Check --blank, --uncertain and --negative."] * bool(warnings),
@@ -90,6 +142,15 @@ def measure(context: Context) -> Finding:
                         .rows(),
                     )
                 ),
+            )
+        )
+    if noted.height:
+        finding.evidence.append(
+            Grid(
+                title="Notes on how images were read",
+                caption="The column 'notes' of images.csv says which.",
+                columns=["Note", "Images"],
+                rows=list(map(list, noted.group_by("note").len().sort("note").rows())),
             )
         )
     return finding

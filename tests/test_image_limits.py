@@ -1,0 +1,94 @@
+"""Small files that would decode to very much are listed, and ordinary ones are read. benchmarks/ has the timings."""
+
+import struct
+import tracemalloc
+
+import imagecodecs
+import numpy as np
+import pydicom
+import pytest
+from archive_builders import zipped
+from image_builders import blank_png, deflated_dicom, jpeg_claiming, nifti_of_frames, tiff_of_pages, units, volume
+from pydicom import uid
+
+from hilum.domain.errors import UnreadableImageError
+from hilum.domain.masks import MaskFault
+from hilum.imaging import limits
+from hilum.imaging.decode import decode
+from hilum.imaging.dicom_header import join_keys
+
+from builders import as_bytes, audit, column, dicom_dataset, encoded, film, put
+
+
+def dicom_of_streams(*streams):
+    dataset = dicom_dataset(film(), bits=8)
+    dataset.PixelData = pydicom.encaps.encapsulate(list(streams))
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    return as_bytes(dataset)
+
+
+OVERSIZED = {
+    "deflated DICOM": (lambda: deflated_dicom(megabytes=1600), "limit"),
+    "DICOM of many fields": (lambda: deflated_dicom(struct.pack("<HH2sH", 0x7FE1, 0x10, b"LO", 0) * 10**6), "limit"),
+    "DICOM whose JPEG is larger": (lambda: dicom_of_streams(jpeg_claiming(60000)), "damaged"),
+    "NIfTI of many frames": (lambda: nifti_of_frames(16, 2000), "limit"),
+    "NIfTI of empty frames": (lambda: nifti_of_frames(64, 500), "limit"),
+    "TIFF of many pages": (lambda: tiff_of_pages(64, 1000), "limit"),
+    "TIFF of large pages": (lambda: tiff_of_pages(4000, 10), "limit"),
+    "PNG": (lambda: blank_png(10000, depth=1), "limit"),
+    "JPEG": (lambda: jpeg_claiming(10000), "limit"),
+}
+
+
+@pytest.mark.parametrize("kind", OVERSIZED)
+def test_it_is_refused_before_it_is_unpacked(kind):
+    build, reason = OVERSIZED[kind]
+    content = build()
+    with pytest.raises(UnreadableImageError, match=reason):
+        next(decode(content))
+
+
+def test_the_header_of_a_deflated_file_is_read_without_the_rest():
+    content = deflated_dicom(megabytes=1600)
+    tracemalloc.start()
+    keys = join_keys(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "SOPInstanceUID" in keys
+    assert peak < 2**24
+
+
+def test_they_are_listed_and_the_images_beside_them_audited(tmp_path):
+    padded = zipped({"a.png": encoded(film()) + bytes(2 * limits.FREE_BYTES)})
+    files = {"a.png": 0, "a_seg.png": blank_png(10000, depth=1), "b.dcm": deflated_dicom()}
+    files |= {"c.dcm": deflated_dicom(megabytes=1600), "d.nii.gz": nifti_of_frames(16, 2000), "e.zip": padded}
+    _, rows = audit(put(tmp_path, files))
+    assert set(column(rows, "status")) == {"a.png", "b.dcm"}
+    for name in ("c.dcm", "d.nii.gz", "e.zip/a.png"):
+        assert (rows[name]["status"], "limit" in rows[name]["reason"]) == ("unreadable", True)
+
+
+def test_a_zip_does_not_multiply_the_limit_whatever_was_read_before(tmp_path):
+    blank = blank_png(8000, depth=1) + bytes(2**18)
+    _, rows = audit(put(tmp_path / "both", {"a.png": blank, "b.zip": zipped({"a.png": blank})}))
+    assert "same value" in rows["a.png"]["reason"]
+    assert "limit" in rows["b.zip/a.png"]["reason"]
+
+
+def test_a_film_in_a_wide_border_and_strong_jpeg_2000_are_read():
+    bordered = np.pad(film(), 2800)
+    strong = imagecodecs.jpeg2k_encode(np.kron(film(), np.ones((8, 8), np.uint16)) * 16, level=25)
+    assert next(decode(encoded(bordered))).grey.shape == bordered.shape
+    assert next(decode(strong)).grey.shape == (2048, 2048)
+
+
+def test_a_nearly_empty_mask_is_measured_against_its_image(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FREE_BYTES", 0)
+    slices = [units(seed % 3)[::2, ::2] + seed for seed in range(40)]
+    masks = np.zeros((40, 128, 128))
+    masks[20, 40:80, 30:50] = 1
+    data = put(tmp_path, {"images/a.nii.gz": volume(slices), "masks/a.nii.gz": volume(masks)})
+    report, rows = audit(data, checks="segmentation")
+    assert rows["images/a.nii.gz"]["status"] == "usable"
+    assert rows["images/a.nii.gz"]["mask_fault"] not in {MaskFault.UNREADABLE, MaskFault.FRAMES}
+    assert report.checks["segmentation"].metrics["masks_given"] > 0
