@@ -45,7 +45,7 @@ def test_deliveries_are_audited_once_and_compared_with_those_before(tmp_path, we
         first, broken = verdict_on("1 <b>"), verdict_on("broken")
         assert (first["site"], first["images"], first["checks"]["drift"]) == ("north", 40, "not_assessed")
         assert (broken["state"], broken["verdict"]) == ("unreadable", None)
-        assert "south/broken" not in broken["summary"]
+        assert broken["summary"] == "no images were found"
         until(lambda: not watcher.metric("hilum_webhooks_waiting"), "the record of the call")
 
         watcher.kill()
