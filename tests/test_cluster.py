@@ -23,7 +23,7 @@ import os, sys
 if "ingestion" in sys.orig_argv or "hilum.ingestion.trial" in sys.orig_argv:
     from hilum.imaging import decode
     sound = decode.decode_raster
-    decode.decode_raster = lambda content, format: os.abort() if content.endswith(b"DEADLY") else sound(content, format)
+    decode.decode_raster = lambda content, *rest: os.abort() if content.endswith(b"DEADLY") else sound(content, *rest)
 if "orchestrator" in sys.orig_argv:
     from hilum.server.temporal import workflows
     workflows.STEPS_PER_WORKFLOW = 6
