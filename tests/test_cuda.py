@@ -144,7 +144,7 @@ def test_batches_are_sized_from_the_gpus_own_memory_unless_a_size_is_set(megabyt
 @pytest.mark.parametrize("method", ["grad_cam", "lime", "smooth_gradients"])
 def test_a_batch_that_does_not_fit_is_halved(method, location):
     expected = Session(location).heatmaps(method, 3)["maps"]
-    with pretend_cuda(largest_batch=3 if method == "lime" else 1):
+    with pretend_cuda(largest_batch=8 if method == "lime" else 1):
         assert_close(Session(location).heatmaps(method, 3)["maps"], expected)
 
 

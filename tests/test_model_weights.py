@@ -14,11 +14,15 @@ from safetensors.torch import save_file
 from torch import nn
 
 import hilum
+from hilum.classifier.cards import completed
 from hilum.classifier.steps import ImportRequest
 from hilum.cli import model_commands
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import METHODS
 from hilum.imaging.framing import frame_picture
+from hilum.models.folder import read_model
+from hilum.models.loader import Loader
+from hilum.models.network import Engine
 from hilum.models.weight_names import plain_name
 
 from builders import put
@@ -83,11 +87,12 @@ RECORDS = {
     "history": np.arange(4.0),
     "args": argparse.Namespace(data=Path("films"), rate=0.1),
     "saved": datetime.datetime(2020, 1, 1),
+    "torch": torch.__version__,
 }
 SAME_NETWORK = {
     "wrappers in any order": lambda state: under("_orig_mod.module.net._orig_mod.backbone.", state),
     "a wrapper inside": lambda state: renamed(state, "layer2.", "layer2.module."),
-    "losses": lambda state: under("m.", state) | dict.fromkeys(["criterion.weight", "bce.pos_weight"], TWO),
+    "losses": lambda state: under("m.", state) | dict.fromkeys(["criterion.weight", "a.pos_weight", "ce.weight"], TWO),
     "metrics": lambda state: under("net.", state) | {"val_acc.tp": TWO, "layer1.total_ops": TWO, "steps_seen": TWO},
     "averaged weights": lambda state: under("module.", state) | {"n_averaged": torch.tensor(4)},
     "dropout before the classifier": lambda state: under("model.", renamed(state, "fc.", "fc.1.")),
@@ -103,6 +108,20 @@ SAME_NETWORK = {
 def test_weights_answer_as_their_network_however_they_were_saved(form, network, picture, tmp_path):
     model = imported(saved(tmp_path, SAME_NETWORK[form](network.state_dict())))
     assert_answers_as(lambda pixels: network(pixels).softmax(1), model, picture)
+
+
+def test_what_lies_beside_the_usual_key_is_named_if_it_might_be_part_of_the_model(network, tmp_path):
+    state = network.state_dict()
+    beside = {"ema": other(state), "temperature": torch.tensor(2.0), "loss": TWO[0], "callbacks": {"score": TWO[0]}}
+    model = imported(saved(tmp_path, {"model": state} | beside), CARD | {"multi_label": False})
+    assert model.assumed == ("its weights are those under 'model', without 'ema' and 'temperature'",)
+
+
+def test_a_final_sigmoid_is_declared_or_the_softmax_in_its_place_is_said(network, picture, tmp_path):
+    location = saved(tmp_path, renamed(network.state_dict(), "fc.", "fc.0."))
+    assert "it ends in a softmax (for a sigmoid, set 'multi_label: true')" in imported(location).assumed
+    model = imported(location, CARD | {"multi_label": True})
+    assert_answers_as(lambda pixels: network(pixels).sigmoid(), model, picture)
 
 
 def test_what_was_left_out_of_a_safetensors_file_is_said(network, tmp_path, capsys):
@@ -173,6 +192,16 @@ def test_operating_points_are_applied_and_unnamed_outputs_are_not_explained(pict
         imported(location, {})
 
 
+def test_a_confident_network_with_operating_points_has_a_map(network, picture, tmp_path):
+    state = network.state_dict() | {"fc.bias": torch.tensor([100.0, -100.0])}
+    maps = []
+    for extra in ({}, {"op_threshs": torch.tensor([0.1, 0.1])}):
+        model = imported(saved(tmp_path, state | extra))
+        maps.append(services().attribution.draw_one(model, picture, METHODS["vanilla_gradients"], 0, 1, 0))
+    assert maps[0].any()
+    np.testing.assert_allclose(maps[1], maps[0], atol=1e-4 * maps[0].max())
+
+
 def squeezenet_of_one_channel():
     network = torchvision.models.squeezenet1_1(num_classes=3)
     network.features[0] = nn.Conv2d(1, 64, 3, 2)
@@ -187,7 +216,11 @@ def mobilenet_with_a_wrapped_classifier():
 
 @pytest.mark.parametrize(
     ("architecture", "build"),
-    [("squeezenet1_1", squeezenet_of_one_channel), ("mobilenet_v3_small", mobilenet_with_a_wrapped_classifier)],
+    [
+        ("squeezenet1_1", squeezenet_of_one_channel),
+        ("mobilenet_v3_small", mobilenet_with_a_wrapped_classifier),
+        ("mnasnet0_5", lambda: torchvision.models.mnasnet0_5(num_classes=3)),
+    ],
 )
 def test_torchvisions_networks_answer_as_they_do_there(architecture, build, picture, tmp_path):
     torch.manual_seed(0)
@@ -216,47 +249,50 @@ def test_a_folder_whose_two_files_disagree_is_not_explained(network, picture, tm
         services().attribution.draw_one(imported(tmp_path), picture, METHODS["grad_cam"], 0, 1, 0)
 
 
-def imagenet(network):
-    normalise = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    return lambda pixels: network.eval()(normalise(pixels)).softmax(1)
+IMAGENET = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "plain.pt",
-        "compiled-ddp.pt",
-        "dropout-head.pt",
-        "numpy-score.pt",
-        "lightning.ckpt",
-        "lightning-loss.ckpt",
-        "lightning-net.ckpt",
-    ],
-)
-def test_the_wrapped_resnets_answer_as_torchvisions(name, real_data):
+def film_and_logits(location, folder):
+    """The weights of the cases are invented, and their probabilities of 0, 0.5 or 1 would hide any mistake."""
+    workspace = services().workspace
+    loader = Loader(workspace, Engine())
+    model = completed(read_model(location, None, workspace.put_blob, pickles=True), loader)
+    film = frame_picture(hilum.read_image(folder / "film.jpg"), model.framing)
+    pixels = torch.from_numpy(model.framing.pixels([film]))
+    return pixels, loader.single(model).outputs(pixels).float()
+
+
+@torch.no_grad()
+def test_the_wrapped_resnets_answer_as_torchvisions(real_data):
     folder, network = real_data / "cases/model-wrappers", torchvision.models.resnet18(num_classes=2)
-    network.load_state_dict(torch.load(folder / "plain.pt"))
-    assert_answers_as(imagenet(network), imported(f"resnet18:{folder / name}"), hilum.read_image(folder / "film.jpg"))
+    network.eval().load_state_dict(torch.load(folder / "plain.pt"))
+    files = [*folder.glob("*.pt"), *folder.glob("*.ckpt")]
+    assert len(files) == 7
+    pixels, logits = zip(*(film_and_logits(f"resnet18:{file}", folder) for file in files), strict=True)
+    torch.testing.assert_close(torch.cat(logits), network(IMAGENET(pixels[0])).expand(7, 2), rtol=1e-4, atol=0)
 
 
+@torch.no_grad()
 def test_torchvisions_efficientnet_answers_as_it_does_there(real_data):
     folder, network = real_data / "cases/model-torchvision", torchvision.models.efficientnet_b0(num_classes=2)
-    network.load_state_dict(torch.load(folder / "efficientnet_b0.pt"))
-    model = imported(f"efficientnet_b0:{folder / 'efficientnet_b0.pt'}")
-    assert_answers_as(imagenet(network), model, hilum.read_image(folder / "film.jpg"))
+    network.eval().load_state_dict(torch.load(folder / "efficientnet_b0.pt"))
+    pixels, logits = film_and_logits(f"efficientnet_b0:{folder / 'efficientnet_b0.pt'}", folder)
+    torch.testing.assert_close(logits, network(IMAGENET(pixels)), rtol=1e-3, atol=0)
 
 
 @pytest.mark.parametrize(
     ("name", "architecture", "stem"), [("densenet", "densenet121", "features.conv0"), ("resnet", "resnet50", "conv1")]
 )
+@torch.no_grad()
 def test_torchxrayvisions_networks_answer_at_their_operating_points(name, architecture, stem, real_data):
     folder, network = real_data / "cases/model-xrv", torchvision.models.get_model(architecture, num_classes=4)
     network.set_submodule(stem, nn.Conv2d(1, 64, 7, 2, 3, bias=False))
     state = renamed(torch.load(folder / f"{name}.pt"), "model.", "")
     thresholds = state.pop("op_threshs")
     network.eval().load_state_dict(state)
-    assert_answers_as(
-        lambda pixels: at_operating_points(network((2 * pixels - 1) * 1024), thresholds),
-        imported(f"{architecture}:{folder / name}.pt"),
-        hilum.read_image(folder / "film.jpg"),
-    )
+    pixels, logits = film_and_logits(f"{architecture}:{folder / name}.pt", folder)
+    plain = network((2 * pixels - 1) * 1024)
+    # So far from its threshold, stretching a probability only shifts its logit.
+    assert plain.abs().min() > 20
+    shift = torch.where(plain < 0, -(2 * thresholds).log(), (2 * (1 - thresholds)).log())
+    torch.testing.assert_close(logits, plain + shift, rtol=1e-3, atol=0)

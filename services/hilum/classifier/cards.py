@@ -57,8 +57,10 @@ def _read_off_weights(model: Model, loader: Loader) -> _ReadOff:
         implied |= _saved_normalisation(model.card, rebuilt.normalisation)
         notes += ("the 'mean' and 'std' in its file normalise its input",)
     if rebuilt.has_operating_points:
-        implied |= {"output": "probabilities", "multi_label": True}
+        implied |= {"multi_label": True}
         usual = {}  # TorchXRayVision's networks do not take ImageNet's input
+    elif rebuilt.outputs > 1 and "multi_label" not in model.card.model_fields_set:
+        notes += ("it ends in a softmax (for a sigmoid, set 'multi_label: true')",)
     return _ReadOff({"channels": rebuilt.channels}, usual, rebuilt.library.name, implied, notes)
 
 
@@ -97,7 +99,7 @@ def _with_input(model: Model, loader: Loader) -> Model:
         raise InputError(f"its preprocessing is not declared; give {listing(missing)} {_HOW_TO_DECLARE}")
     if {len(fields["mean"]), len(fields["std"])} - {1, channels}:
         raise InputError(f"it takes {count(channels, 'channel')}, so mean and std need that many values, or one")
-    notes = shown.notes
+    notes = model.assumed + shown.notes
     if borrowed:
         notes += (f"it takes {shown.library}'s usual {listing(f'{n} {v}' for n, v in borrowed.items())}",)
     return model.model_copy(update={"card": as_card(fields, "its card"), "assumed": notes})

@@ -8,8 +8,9 @@ from typing import Any
 
 from hilum.domain.errors import InputError
 from hilum.domain.model import MAX_MODEL_BYTES
-from hilum.domain.wording import listing
+from hilum.domain.wording import listing, quoted
 from hilum.models.torch_runtime import torch
+from hilum.models.weight_names import may_compute, serves_training
 
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 _DEEPEST = 3
@@ -22,8 +23,9 @@ _RECORDS = (
     "argparse.Namespace",
     "datetime.datetime",
     "datetime.timedelta",
+    "torch.torch_version.TorchVersion",
 )
-"""What training scripts save beside the weights: scores, options and dates."""
+"""What training scripts save beside the weights: scores, options, dates and versions."""
 _loading = threading.Lock()
 """torch keeps one list of allowed names for the whole process."""
 
@@ -73,22 +75,40 @@ def _tensors(saved: Mapping[Any, Any]) -> dict[str, torch.Tensor]:
     return found
 
 
-def as_safetensors(path: Path) -> bytes:
-    """The tensors under one of the usual keys, or else all of them."""
+def _passed_over(saved: Mapping[Any, Any], used: str) -> list[str]:
+    """The other keys whose tensors may belong to the model, such as averaged weights, a head or a temperature."""
+    keys = {
+        name.partition(".")[0]
+        for name, tensor in _tensors(saved).items()
+        if may_compute(name.rpartition(".")[2], tensor.ndim) and not serves_training(name)
+    }
+    return sorted(keys - {used})
+
+
+def _weights(saved: Mapping[Any, Any]) -> tuple[dict[str, torch.Tensor], tuple[str, ...]]:
+    for key in _USUAL_KEYS:
+        if isinstance(saved.get(key), Mapping) and (tensors := _tensors(saved[key])):
+            if others := _passed_over(saved, key):
+                return tensors, (f"its weights are those under '{key}', without {quoted(others)}",)
+            return tensors, ()
+    return _tensors(saved), ()
+
+
+def as_safetensors(path: Path) -> tuple[bytes, tuple[str, ...]]:
+    """The tensors under one of the usual keys, or else all of them; and what that choice assumes."""
     from safetensors.torch import save  # after torch_runtime, which says how to install torch
 
     saved = _unpickled(path)
     if not isinstance(saved, Mapping):
         raise _refusal(path, [])
-    usual = (_tensors(saved[key]) for key in _USUAL_KEYS if isinstance(saved.get(key), Mapping))
-    tensors = next(filter(None, usual), None) or _tensors(saved)
+    tensors, assumed = _weights(saved)
     if not tensors:
         raise InputError(f"{path} holds no weights", anonymous="a model's file holds no weights")
     # A small file can hold tensors of any size, by repeating their values.
     if sum(tensor.numel() * tensor.element_size() for tensor in tensors.values()) > MAX_MODEL_BYTES:
         raise InputError(f"{path} holds weights over the limit of 2 GiB", anonymous="a model is over 2 GiB")
     try:
-        return save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
+        return save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()}), assumed
     except (KeyError, ValueError, RuntimeError):
         raise InputError(
             f"{path} holds sparse, quantised or empty tensors; export the model to ONNX",

@@ -113,14 +113,16 @@ def _read_onnx(path: Path, declared: Declared, put: Put) -> Model:
 
 def _read_weights(path: Path, architecture: str | None, declared: Declared, put: Put) -> Model:
     weights = _read(path)
+    assumed: tuple[str, ...] = ()
     if path.suffix != ".safetensors":
         from hilum.models.checkpoints import as_safetensors
 
-        weights = as_safetensors(path)
+        weights, assumed = as_safetensors(path)
     card = _card_for(path, declared)
     if not (architecture := architecture or card.architecture):
         raise InputError(f"{path} holds only weights; name their architecture, as in resnet50:{path.name}")
-    return Model(name=path.stem, card=card.model_copy(update={"architecture": architecture}), weights=put(weights))
+    card = card.model_copy(update={"architecture": architecture})
+    return Model(name=path.stem, card=card, weights=put(weights), assumed=assumed)
 
 
 def _read_folder(folder: Path, put: Put, *, member: bool = False) -> Model:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from hilum.domain.errors import InputError
 from hilum.domain.model import MAX_OUTPUTS, ModelCard
@@ -35,6 +36,7 @@ class Rebuilt:
     library: Library
     size: tuple[int, int]
     channels: int | None
+    outputs: int
     normalisation: dict[str, tuple[float, ...]]
     """The `mean` and `std` that were saved with it, if any. They are not part of `network`."""
     has_operating_points: bool
@@ -43,12 +45,18 @@ class Rebuilt:
 
 
 def _at_operating_points(logits: Tensor, thresholds: Tensor) -> Tensor:
-    """TorchXRayVision's outputs: each probability, stretched so that its threshold lies at 0.5. Without one, 0.5."""
-    probabilities = logits.double().sigmoid()
-    points = thresholds.to(probabilities).nan_to_num(0.5)
-    below = probabilities / (2 * points)
-    above = 1 - (1 - probabilities) / (2 * (1 - points))
-    return torch.where(thresholds.isnan(), 0.5, torch.where(probabilities < points, below, above))
+    """The logits of TorchXRayVision's outputs.
+
+    Those are the probabilities, each stretched so that its threshold lies at 0.5, and 0.5 where it has none. They are
+    worked out in logarithms, since a confident probability rounds to 1 and then has no gradient.
+    """
+    logits = logits.double()
+    points = thresholds.to(logits).nan_to_num(0.5)
+    from_zero = functional.logsigmoid(logits) - (2 * points).log()
+    from_one = functional.logsigmoid(-logits) - (2 * (1 - points)).log()
+    nearer = torch.minimum(from_zero, from_one)
+    log_odds = nearer - torch.log1p(-nearer.exp())
+    return torch.where(thresholds.isnan(), 0, torch.where(from_zero < from_one, log_odds, -log_odds))
 
 
 def _add_operating_points(network: nn.Module, thresholds: Tensor) -> None:
@@ -164,11 +172,15 @@ def _rebuilt_with(library: Library, card: ModelCard, weights: Weights) -> Rebuil
         if may_compute(local_name(name, prefix), value.ndim) or name.endswith(_THRESHOLDS)
     ]
     _check_fit(network, own, strangers, prefix, f"{library.name}'s {card.architecture}")
-    network.load_state_dict({name: own.get(plain_name(name), value) for name, value in network.state_dict().items()})
+    state = network.state_dict()  # it also carries each layer's version, without which MNASNet does not load
+    state.update({name: own[plain_name(name)] for name in state if plain_name(name) in own})
+    network.load_state_dict(state)
 
     notes = []
+    if card.architecture == "inception_v3":  # timm's and torchvision's have the same names
+        notes.append("it does not rescale its input, which torchvision's does with transform_input=True")
     if wrapped_classifier:
-        notes.append(f"the layers beside '{wrapped_classifier}' that have no weights, such as dropout, change nothing")
+        notes.append(f"the layers beside '{wrapped_classifier}' are only dropout, or the final sigmoid or softmax")
     if others:
         notes.append(f"its answers do not depend on {quoted(others, most=_MOST_NAMED)}")
     if thresholds is not None:
@@ -179,6 +191,7 @@ def _rebuilt_with(library: Library, card: ModelCard, weights: Weights) -> Rebuil
         library=library,
         size=size,
         channels=channels if shows_channels else None,
+        outputs=outputs,
         normalisation=normalisation,
         has_operating_points=thresholds is not None,
         notes=tuple(notes),

@@ -8,7 +8,7 @@ _WRAPPERS = {"module", "_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped
 """What DataParallel, torch.compile and their like put into a name, at any depth. They change no result."""
 _OLD_DENSE_LAYER = re.compile(r"(denselayer\d+\.(?:norm|relu|conv))\.([12]\.)")
 """`norm.1` in the DenseNets of early torchvision, and so in CheXNet, is `norm1` today."""
-_LOSS = re.compile(r"loss|criteri|(class|pos|label|sample)_?weights?$", re.IGNORECASE)
+_LOSS = re.compile(r"loss|criteri|^(b?ce|nll|xent|focal)\.|(class|pos|label|sample)_?weights?$", re.IGNORECASE)
 _BOOKKEEPING = re.compile(
     r"metric|accuracy|auroc|confusion|queue|total_(ops|params)|(\b|_)(acc|auc|f1|tp|fp|tn|fn|best)(\b|_)", re.IGNORECASE
 )

@@ -29,9 +29,8 @@ class Servicer(stubs.AttributionServiceServicer):
         if (method := next((method for method in methods if not method.obstacle(model)), None)) is None:
             raise NotReadyError(f"no {methods[0].title}: {methods[0].obstacle(model)}")
         probabilities, device = services.classifier.predict_one(model, picture)
-        explained = (
-            model.class_number(request.explained_class) if request.explained_class else int(np.argmax(probabilities))
-        )
+        likeliest = int(model.card.likeliest(np.array(probabilities)))
+        explained = model.class_number(request.explained_class) if request.explained_class else likeliest
         values = services.attribution.draw_one(
             model, picture, method, explained, samples or method.thorough_samples, request.seed
         )
