@@ -114,6 +114,7 @@ def test_no_invented_name_appears_in_an_anonymous_report(tmp_path, place):
     shown = printed(dataset, checks="leakage,performance", predictions=scores)
     if "<html" not in shown:
         shown += printed(dataset, checks="leakage")
+    assert "<html" in shown
     assert MARK not in shown.casefold()
 
 
@@ -128,6 +129,7 @@ def test_no_spelling_of_a_name_is_known_to_be_safe(count, spelling, case):
         ("COVID-19", True), ("NonCOVID", True), ("Lung_Opacity", True), ("GE Healthcare", True), ("B", True),
         ("0.14 to 0.17", True), ("2019", True), ("J R", False), ("4481923", False), ("4810", False),
         ("1961-02-03", False), ("3.2.61", False), ("山田", False), ("李", False), ("White", False),
+        ("Philips", True), ("Ward 3", True), ("X-ray", True), ("Ray Philips", False), ("J Ward", False),
     ],
 )  # fmt: skip
 def test_what_is_known_to_be_safe(text, safe):
@@ -159,8 +161,9 @@ def test_unfamiliar_class_folders_are_used_but_not_printed(tmp_path):
     assert f",{MARK}," in (tmp_path / "out/images.csv").read_text()
 
 
-def test_a_merge_of_patients_folders_names_none(tmp_path):
-    folders = [put(tmp_path / name, {"a.png": n}) for n, name in enumerate(invented(3, SPELLINGS[2], str.lower))]
+@pytest.mark.parametrize("spelling", ["{first}_{last}", "{last}"])
+def test_a_merge_of_patients_folders_names_none(tmp_path, spelling):
+    folders = [put(tmp_path / name, {"a.png": n}) for n, name in enumerate(invented(3, spelling, str.lower))]
     assert MARK not in printed(folders, checks="duplicates")
 
 
@@ -190,6 +193,28 @@ def test_class_folders_stay_classes(classes):
     assert {(entry.split, *entry.findings) for entry in reading.entries} == {
         (s, c) for s in ("train", "test") for c in classes
     }
+
+
+@pytest.mark.parametrize(
+    ("classes", "films"),
+    [
+        (("mit Befund", "ohne Befund"), 3),
+        (("Normal", "Pneumonia", "Foreign Body"), 3),
+        (("正常", "肺炎", "结核", "新冠"), 20),
+        (("LUAD", "LUSC", "LCC", "SCC"), 20),
+        (("EGFR_mutant", "EGFR_wild"), 20),
+    ],
+)
+def test_unfamiliar_folders_are_classes_beside_familiar_ones_or_when_well_filled(classes, films):
+    reading = read_folders([f"{name}/{n}.png" for name in classes for n in range(films)])
+    assert {entry.findings for entry in reading.entries} == {(name,) for name in classes}
+
+
+def test_the_slices_in_patients_folders_make_no_class_unless_an_option_names_one():
+    names = invented(2, SPELLINGS[3], str.lower)
+    paths = [f"{name}/{n}.dcm" for name in names for n in range(200)]
+    assert not any(entry.findings for entry in read_folders(paths).entries)
+    assert all(entry.findings for entry in read_folders(paths, names[:1]).entries)
 
 
 def test_no_pixel_of_a_film_is_in_an_anonymous_report(tmp_path, weights):

@@ -61,6 +61,7 @@ def named_in(finding):
         (lambda _: np.hypot(ROWS - 120, COLUMNS - 80) < 12, MaskFault.SMALLER),
         (lambda mask: grown(mask, 30), MaskFault.LARGER),
         (lambda mask: mask | (np.hypot(ROWS - 16, COLUMNS - 16) < 12), MaskFault.LARGER),
+        (lambda mask: mask | (abs(ROWS - COLUMNS) < 8) & (ROWS < 90), MaskFault.LARGER),
         (lambda _: (abs(ROWS - 120) < 80) & (abs(COLUMNS - 128) < 90), MaskFault.BOX),
         (np.zeros_like, MaskFault.EMPTY),
         (np.ones_like, MaskFault.FULL),
@@ -141,6 +142,17 @@ def test_masks_for_one_class_are_used_only_where_hilums_own_failed():
     assert one_class["mask_key"].to_list() == ["given"] + ["own"] * 23
     assert one_class["mask_problem"].count() == 0
     assert chosen([None, "absent"] * 12, **finding)["mask_key"].to_list() == ["given", "own"] * 12
+
+
+def test_masks_of_lesions_are_not_called_broken(tmp_path):
+    files = {f"images/{n}.png": phantom(n).pixels for n in range(4)}
+    files |= {f"masks/{n}.png": white(np.hypot(ROWS - 120, COLUMNS - 80) < 12 * (n % 2)) for n in range(4)}
+    segmentation = audit(put(tmp_path, files), checks="segmentation")[0].checks["segmentation"]
+    assert (segmentation.metrics["masks_used"], len(segmentation.advice)) == (0, 1)
+    assert "'lesion masks'" in segmentation.advice[0]
+    (tmp_path / "masks").rename(tmp_path / "lesion masks")
+    report, _ = audit(tmp_path, checks="segmentation")
+    assert (report.dataset.usable, report.checks["segmentation"].status) == (4, "pass")
 
 
 def test_the_few_wrong_masks_are_named_and_replaced_whichever_part_they_fall_in(tmp_path, monkeypatch):

@@ -26,7 +26,16 @@ def leakage_of(*datasets, **options):
     return audit(*datasets, checks="leakage", **options)[0].checks["leakage"]
 
 
-@pytest.mark.parametrize("names", [("train", "test"), ("chest_train", "chest_test"), ("a/TrainSet", "b/TestSet")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "test"),
+        ("chest_train", "chest_test"),
+        ("a/TrainSet", "b/TestSet"),
+        ("train/png", "test/png"),
+        ("dev", "eval"),
+    ],
+)
 def test_splits_given_as_datasets_share_their_patients(tmp_path, names):
     patients = [{"patient": f"P{n}"} for n in range(3)]
     leakage = leakage_of(listed(tmp_path / names[0], patients), listed(tmp_path / names[1], patients, 3))
@@ -40,6 +49,36 @@ def test_an_identifier_that_two_tables_spell_differently_is_no_pass(tmp_path, sp
     train = listed(tmp_path / "train", [{"patient": spellings[0]}, {"patient": "8"}])
     test = listed(tmp_path / "test", [{"patient": spellings[1]}, {"patient": "9"}], 2)
     assert leakage_of(train, test).status == status
+
+
+@pytest.mark.parametrize(("header", "status"), [("004810", "fail"), ("4810", "fail"), ("0-4810", "pass")])
+def test_a_table_and_a_header_may_name_one_patient(tmp_path, header, status):
+    train = listed(tmp_path / "train", [{"patient": "004810"}])
+    test = put(tmp_path / "test", {"a.dcm": dicom(film(1)[::2, ::2], PatientID=header)})
+    assert leakage_of(train, test).status == status
+
+
+def test_two_headers_may_spell_one_patient_differently(tmp_path):
+    spellings = {"train": "P-007", "test": "p7"}
+    files = {f"{split}/a.dcm": dicom(film(len(split)), PatientID=name) for split, name in spellings.items()}
+    assert leakage_of(put(tmp_path, files)).status == "warn"
+
+
+@pytest.mark.parametrize(
+    ("folders", "status"),
+    [
+        (("train", "val", "test1"), "fail"), (("train", "val", "held_out"), "fail"), (("tr", "va", "te"), "fail"),
+        (("dev", "train", "eval"), "fail"), (("train", "val", "extra"), "warn"),
+        (("train_1", "test", "train_2"), "pass"),
+    ],
+)  # fmt: skip
+def test_the_first_and_the_last_folder_hold_the_same_patients(tmp_path, folders, status):
+    files = {
+        f"{folder}/{['normal', 'sick'][n]}/p{n + 2 * (place % 2)}_.png": film(2 * place + n)[::2, ::2]
+        for place, folder in enumerate(folders)
+        for n in range(2)
+    }
+    assert leakage_of(put(tmp_path, files), patient_pattern=r"(p\d)_").status == status
 
 
 def test_two_sources_keep_their_patients_apart_and_say_what_was_not_compared(tmp_path):
@@ -75,6 +114,18 @@ def test_an_identifier_that_cannot_be_one_person_is_treated_as_unknown(tmp_path,
     assert reason in leakage.summary
     assert "cannot be one person" in leakage.summary
     assert list(column(written, "patient").values()).count("") == 8
+
+
+@pytest.mark.parametrize(("children", "status"), [(1, "warn"), (3, "fail")])
+def test_ages_in_months_never_split_a_child(tmp_path, children, status):
+    rows = [
+        {"patient": child, "age": 3 + 9 * visit, "split": "train" if visit < 4 else "test"}
+        for child in range(children)
+        for visit in range(8)
+    ]
+    report, written = audit(listed(tmp_path, rows), checks="leakage")
+    assert report.checks["leakage"].status == status
+    assert len({(n // 8, written[f"{n}.png"]["suggested_split"]) for n in range(len(rows))}) == children
 
 
 def test_one_mistyped_sex_and_age_do_not_hide_a_leak(tmp_path):
@@ -123,6 +174,11 @@ def test_a_series_in_two_splits_leaks_even_without_a_patient(tmp_path):
 def test_leakage_passes_only_when_nearly_every_patient_is_known(tmp_path, unknown, status):
     rows = [{"patient": "" if n < unknown else n, "split": ["train", "test"][n % 2]} for n in range(6)]
     assert leakage_of(listed(tmp_path, rows)).status == status
+
+
+def test_a_small_test_split_without_identifiers_is_no_pass(tmp_path):
+    rows = [{"patient": n, "split": "train"} for n in range(20)] + [{"patient": "", "split": "test"}]
+    assert leakage_of(listed(tmp_path, rows)).status == "not_assessed"
 
 
 def test_a_record_number_cannot_be_looked_up_in_the_cache(tmp_path, store):

@@ -51,14 +51,14 @@ def test_duplicates(removable, conflicts, status):
         ({"leaked": 2}, 0.02, "warn"),
         ({"leaked": 3}, 0.02, "fail"),
         ({"doubtful": 1}, 0, "warn"),
-        ({"unidentified": 5}, 0, "pass"),
-        ({"unidentified": 6}, 0, "not_assessed"),
-        ({"unidentified": 100, "leaked": 1}, 0, "fail"),
+        ({"unidentified_share": 0.05}, 0, "pass"),
+        ({"unidentified_share": 0.06}, 0, "not_assessed"),
+        ({"unidentified_share": 1, "leaked": 1}, 0, "fail"),
         ({"compared": False}, 0, "not_assessed"),
     ],
 )
 def test_leakage(found, allowed, status):
-    clean = {"usable": 100, "leaked": 0, "doubtful": 0, "unidentified": 0, "compared": True}
+    clean = {"usable": 100, "leaked": 0, "doubtful": 0, "unidentified_share": 0, "compared": True}
     assert policy.judge_leakage(Policy(leaked_fail=allowed), **clean | found) == status
 
 

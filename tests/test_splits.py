@@ -29,7 +29,17 @@ def test_one_more_image_moves_hardly_any_other(seed, findings):
     assert (before != after[:-1]).mean() <= 0.01
     assert len(set(zip(groups, after, strict=True))) == len(set(groups))
     assert np.bincount(after) / 2001 == pytest.approx([0.7, 0.1, 0.2], abs=0.03)
-    assert all((after[members] == TEST).mean() == pytest.approx(0.2, abs=0.1) for members in strata.T)
+    for members in strata.T:  # a rare finding shares many of its patients with other strata
+        assert (after[members] == TEST).mean() == pytest.approx(0.2, abs=0.05 if findings == 1 else 0.15)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([9, 99, 999]))
+def test_nor_does_the_image_that_makes_a_class_a_round_number(seed, cases):
+    is_case = np.r_[np.random.default_rng(seed).permutation(2000) < cases, True]
+    groups, strata, ranks = np.arange(2001) // 4, np.c_[is_case, ~is_case], seeded_ranks(map(str, range(2001)), seed)
+    before = stable_split(groups[:-1], strata[:-1], ranks[:-1], np.full(2000, FREE))
+    after = stable_split(groups, strata, ranks, np.full(2001, FREE))
+    assert (before != after[:-1]).mean() <= 0.01
 
 
 @given(st.integers(0, 10**6), st.integers(1, 300))
@@ -99,13 +109,17 @@ def right(n):
     return 0.1 + 0.8 * (n % 2)
 
 
-@pytest.mark.parametrize("splits", [("tr", "te"), ("train_val", "test"), ("Training", "external"), ("train", "")])
+@pytest.mark.parametrize(
+    "splits", [("tr", "te"), ("tr", "ts"), ("train_val", "test"), ("Training", "external"), ("train", "")]
+)
 def test_a_model_that_knows_only_its_training_images_is_judged_on_the_others(films, tmp_path, splits):
     judged = performance(films, tmp_path, splits, lambda n: right(n) if n < 24 else 0.5)
     assert (judged.metrics["images"], judged.metrics["auc"], judged.status != "pass") == (24, 0.5, True)
 
 
-@pytest.mark.parametrize("splits", [("A", "B"), ("train", "B"), ("0", "1"), ("", "x")])
+@pytest.mark.parametrize(
+    "splits", [("A", "B"), ("train", "B"), ("0", "1"), ("", "x"), ("TS", "VS"), ("dev", "val"), ("dev", "eval")]
+)
 def test_splits_that_cannot_be_placed_are_an_error_that_asks(films, tmp_path, splits):
     with pytest.raises(hilum.InputError, match="Rename the splits to train, val and test"):
         performance(films, tmp_path, splits, right)

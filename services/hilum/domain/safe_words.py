@@ -1,7 +1,7 @@
 """Tells text that is known to name nobody from text that may.
 
 No list of names could be complete, so this is a list of what is safe: the words of chest imaging and of its
-datasets. Words that are also common names, such as colours, are left out of it.
+datasets. Words that are mostly names, such as colours, are left out of it.
 """
 
 import re
@@ -24,7 +24,7 @@ _GROUPS = """
     absent and appearance case cases class control controls false grade group has high label labels large left low
     medium neg negative negatives no non none not of or other others pos positive positives present right small
     stage suspected true type uncertain unknown with without yes
-    adult adults child children female infant male man men neonatal paediatric pediatric woman women
+    patient patients adult adults child children female infant male man men neonatal paediatric pediatric woman women
     alive dead deceased died survived current former never smoker
     more over rare recorded to under values
 """
@@ -44,13 +44,17 @@ _FILES = """
     trainval tsv txt val valid validation xlsx zip
 """
 _WORDS = frozenset(f"{_FINDINGS} {_GROUPS} {_ACQUISITION} {_FILES}".split())
+_ALSO_NAMES = {
+    "case", "child", "east", "ed", "flu", "glass", "ground", "low", "man", "mass", "mild", "new", "north", "old",
+    "philips", "ray", "sain", "sano", "siemens", "small", "south", "ward", "well", "west",
+}  # fmt: skip
+"""Safe alone or beside another listed word, but 'Ray Philips' and 'J Ward' are not."""
 _STEMS = re.compile(r"(non|broncho)?(pneum|neumon|tuber[ck]ul|covid)[a-z]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 _LONGEST_NUMBER = 3
 _MOST_NUMBERS = 4
 """Enough for '0.14 to 0.17', and too few digits for a record number."""
 _DATE = re.compile(r"\d+([-/. ])\d+\1\d+")
-_FEWEST_SURNAMES = 4
 
 
 def _words(text: str) -> list[str]:
@@ -69,7 +73,10 @@ def _is_letter(word: str) -> bool:
 
 def is_known_safe(text: str) -> bool:
     """Holds only listed words, a year or short numbers, and at most one lone letter: two could be initials."""
-    unlisted = [word for word in _words(text) if not _is_listed(word)]
+    words = _words(text)
+    if len(words) > 1 and words != ["x", "ray"] and all(word in _ALSO_NAMES or _is_letter(word) for word in words):
+        return False
+    unlisted = [word for word in words if not _is_listed(word)]
     if len(unlisted) > 1 or not all(map(_is_letter, unlisted)):
         return False
     numbers = re.findall(r"\d+", text)
@@ -84,9 +91,9 @@ def looks_like_full_name(text: str) -> bool:
     return "^" in text or (len(words) > 1 and not any(map(_is_listed, words)) and not is_known_safe(text))
 
 
-def look_like_people(names: list[str]) -> bool:
+def look_like_people(names: list[str], *, fewest_surnames: int) -> bool:
     """Mostly full names; or several, without one familiar word among them."""
     if sum(map(looks_like_full_name, names)) > len(names) / 2:
         return True
     familiar = any(is_known_safe(name) or any(map(_is_listed, _words(name))) for name in names)
-    return len(names) >= _FEWEST_SURNAMES and not familiar
+    return len(names) >= fewest_surnames and not familiar

@@ -17,12 +17,16 @@ SPLIT_WORDS: dict[str, Role] = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "validate": "val",
     "dev": "val", "eval": "val", "test": "test", "testing": "test", "holdout": "test",
 }  # fmt: skip
-SPLIT_CODES: dict[str, Role] = {
-    "tr": "train", "trn": "train", "va": "val", "vl": "val", "vld": "val", "tune": "val", "tuning": "val",
-    "te": "test", "ts": "test", "tst": "test", "heldout": "test", "held out": "test", "hold out": "test",
+_CODES: dict[str, Role] = {
+    "tr": "train", "trn": "train", "va": "val", "vl": "val", "vld": "val", "te": "test", "tst": "test",
 }  # fmt: skip
-"""These mean a split only in a column of splits: a folder 'VA' is more likely a hospital."""
-_HINTS: dict[str, Role] = SPLIT_WORDS | SPLIT_CODES | {"trainval": "train"}
+"""By itself, a folder 'VA' is more likely a hospital."""
+SYNONYMS: dict[str, Role] = {
+    "dev": "val", "eval": "val", "tune": "val", "tuning": "val",
+    "holdout": "test", "heldout": "test", "held out": "test", "hold out": "test",
+}  # fmt: skip
+"""Other words for a role. A dataset that uses two for one role, as in 'dev' and 'eval', has two splits."""
+_HINTS: dict[str, Role] = SPLIT_WORDS | _CODES | SYNONYMS | {"trainval": "train"}
 _NEGATIONS = {"no", "non", "not"}
 
 
@@ -35,13 +39,25 @@ def role_of(split: str) -> Role | None:
 
 
 def _role_of_one(name: str) -> Role | None:
-    words = set(re.findall(r"[^\W\d_]+", name))
+    words = set(re.findall(r"(?:held|hold) out|[^\W\d_]+", name))
     if words & _NEGATIONS:
         return None
     hinted = {_HINTS[word] for word in words & _HINTS.keys()}
     if not hinted and "external" in words:
         return "test"
     return next((role for role in ROLES if role in hinted), None)
+
+
+def usual_names(names: set[str]) -> dict[str, str]:
+    """`train`, `val` or `test` for each of a dataset's splits that plainly is that one, and else its own name."""
+    usual: dict[str, str] = {name: _CODES.get(name, name) for name in names}
+    if "ts" in names and "train" in usual.values():  # otherwise it may be the training set
+        usual["ts"] = "test"
+    for name in names & SYNONYMS.keys():
+        rivals = [other for other in names - {name} if SYNONYMS.get(other, usual[other]) == SYNONYMS[name]]
+        if not rivals:
+            usual[name] = SYNONYMS[name]
+    return usual
 
 
 def split_roles(rows: pl.DataFrame) -> pl.Series:
@@ -52,7 +68,11 @@ def split_roles(rows: pl.DataFrame) -> pl.Series:
 
 def require_placed(splits: pl.Series) -> None:
     """A guess could judge a model on the images that it learnt from. One split alone divides nothing."""
-    unplaced = sorted(name for name in splits.drop_nulls().unique() if role_of(name) is None)
+    roles = {name: role_of(name) for name in sorted(splits.drop_nulls().unique())}
+    unplaced = [name for name, role in roles.items() if role is None]
+    validating = [name for name, role in roles.items() if role == "val" and SPLIT_SEPARATOR not in name]
+    if len(validating) > 1 and "test" not in roles.values():  # one of them may be for training, or for the test
+        unplaced += validating
     if unplaced and splits.n_unique() > 1:
         advice = (
             "are for training, validation or testing. Rename the splits to train, val and test, choose another "

@@ -9,7 +9,11 @@ from hilum.ingestion.tables.columns import squash
 
 _SEX_COLUMN = re.compile(r"(patients?)?(sex|gender)|geschlecht|sexe|sexo|sesso")
 _AGE_COLUMN = re.compile(r"(patients?)?age((in)?years)?|alter|edad|idade")
-_SEXES = {"f": "F", "female": "F", "w": "F", "woman": "F", "m": "M", "male": "M", "man": "M"}
+_SEXES = {
+    "f": "F", "female": "F", "w": "F", "woman": "F", "weiblich": "F", "2": "F",
+    "m": "M", "male": "M", "man": "M", "männlich": "M", "1": "M",
+}  # fmt: skip
+"""The codes are those of ISO 5218. Tables that swap them do no harm, since sexes are only compared."""
 _YEARS = re.compile(r"(\d{1,3})([.,]\d+)? ?y?", re.IGNORECASE)
 _OLDEST = 120
 

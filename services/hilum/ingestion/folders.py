@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from hilum.domain.safe_words import is_known_safe, look_like_people, looks_like_full_name
+from hilum.domain.splits import role_of
 from hilum.domain.wording import count, quoted
 from hilum.ingestion.entries import Entry, Reading
-from hilum.ingestion.vocabulary import fold, is_control, is_placeholder, split_and_rest, split_name
+from hilum.ingestion.vocabulary import fold, is_control, is_placeholder, split_and_rest, split_as_called
 
 MAX_CLASS_FOLDERS = 30
 PLAIN_FOLDER = re.compile(
     r"(images?|imgs?|data|dataset|files|png|jpe?g|dicoms?|dcm|scans|x-?rays?|cxr)([ _-]?\d+)?", re.IGNORECASE
 )
+_FEWEST_IN_CLASS = 20
+_CAPITALISED = re.compile(r"([A-Z][^\W\d_]+[ _]){1,2}[A-Z][^\W\d_]+")
+_PICTURE = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp|gif|nii|gz)$", re.IGNORECASE)
+"""A DICOM file may have any name."""
 _DECATHLON_SPLITS = {"imagesTr": "train", "imagesVal": "val", "imagesVa": "val", "imagesTs": "test"}
 _NUMBERS_A_PERSON = re.compile(
     r"\d{3}|^(patient|pat|p|case|subject|sub|study|series|id|st|se)[ _-]?\d+$|\^|, ", re.IGNORECASE
@@ -25,14 +30,10 @@ def _folders(path: str) -> list[str]:
     return [_DECATHLON_SPLITS.get(folder, folder) for folder in folders]
 
 
-def split_from_path(path: str) -> str | None:
-    return next(filter(None, map(split_name, _folders(path))), None)
-
-
-def _qualified_splits(paths: Sequence[str]) -> dict[str, str]:
+def _twin_splits(folders: set[str]) -> dict[str, str]:
     """The split of each folder such as `chest_train`, which has a twin such as `chest_test`."""
     twins: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for folder in {folder for path in paths for folder in _folders(path)}:
+    for folder in folders:
         split, rest = split_and_rest(folder)
         if split and rest:
             twins[rest][folder] = split
@@ -41,26 +42,50 @@ def _qualified_splits(paths: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _names_a_person(folder: str) -> bool:
-    return looks_like_full_name(folder) or (bool(_NUMBERS_A_PERSON.search(folder)) and not is_known_safe(folder))
+def _splits_beside_training(chains: Iterable[Sequence[str]]) -> dict[str, str]:
+    """The split of each folder such as `test1`, `held_out` or `te`, which lies beside one for training."""
+    children: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for chain in chains:
+        for depth, folder in enumerate(chain):
+            children[tuple(chain[:depth])].add(folder)
+    splits: dict[str, str] = {}
+    for siblings in children.values():
+        roles = {folder: role for folder in siblings if (role := role_of(fold(folder)))}
+        if "train" in roles.values() and len(set(roles.values())) > 1:
+            splits |= roles
+    return splits
 
 
-def _are_people(sizes: Counter[str]) -> bool:
+def _is_numbered(folder: str) -> bool:
+    return bool(_NUMBERS_A_PERSON.search(folder)) and not is_known_safe(folder)
+
+
+def _are_people(sizes: Counter[str], *, of_dicom: bool) -> bool:
     """Folders named after patients are no classes, and must not be printed."""
     if len(sizes) > MAX_CLASS_FOLDERS or sum(bool(_NUMBERS_A_PERSON.search(name)) for name in sizes) > len(sizes) / 2:
         return True
-    return look_like_people(list(sizes)) or (len(sizes) > 5 and median(sizes.values()) < 3)
+    return _may_be_names(sizes, of_dicom=of_dicom) or (len(sizes) > 5 and median(sizes.values()) < 3)
 
 
-def _people_among(sizes: Counter[str], *, beside_controls: bool) -> set[str]:
+def _may_be_names(sizes: Counter[str], *, of_dicom: bool) -> bool:
+    """Classes in another language are unfamiliar too, but a class has more images than a patient has films."""
+    if median(sizes.values()) < _FEWEST_IN_CLASS:
+        return look_like_people(list(sizes), fewest_surnames=4)
+    # One scan has hundreds of slices.
+    return all(looks_like_full_name(name) and (of_dicom or _CAPITALISED.fullmatch(name)) for name in sizes)
+
+
+def _people_among(sizes: Counter[str], *, beside_controls: bool, of_dicom: bool) -> set[str]:
+    if not sizes:
+        return set()
     if not beside_controls:
-        return set(sizes) if _are_people(sizes) else set(filter(_names_a_person, sizes))
-    others = [name for name in sizes if not is_control(name)]
-    if len(others) == 1:  # one folder beside the controls holds the cases, whatever its name
+        return set(sizes) if _are_people(sizes, of_dicom=of_dicom) else set(filter(_is_numbered, sizes))
+    others = Counter({name: size for name, size in sizes.items() if not is_control(name)})
+    if len(others) <= 1:  # one folder beside the controls holds the cases, whatever its name
         return set()
     if len(sizes) > MAX_CLASS_FOLDERS:
         return set(sizes)
-    return set(others) if look_like_people(others) else set(filter(_names_a_person, others))
+    return set(others) if _may_be_names(others, of_dicom=of_dicom) else set(filter(_is_numbered, others))
 
 
 def _beside_controls(chains: Sequence[list[str]]) -> list[int | None] | None:
@@ -90,24 +115,39 @@ def _first_division(chains: Sequence[list[str]]) -> list[int | None]:
     return [level if 0 <= level < len(chain) else None for chain in chains]
 
 
-def read_folders(paths: Sequence[str]) -> Reading:
-    splits = _qualified_splits(paths)
+def _without_splits(paths: Sequence[str]) -> tuple[list[Entry], list[list[str]]]:
+    """An entry with its split for each path, and the path's other folders that say something."""
+    folders_of = [_folders(path) for path in paths]
+    distinct = set(map(tuple, folders_of))
+    names = {folder for folders in distinct for folder in folders}
+    plain = {folder: split for folder in names if (split := split_as_called(folder))}
+    twins = _twin_splits(names)
+    qualified = _splits_beside_training(distinct) | twins
     entries, chains = [], []
-    for path in paths:
-        folders = _folders(path)
-        entries.append(Entry(path, split=split_from_path(path) or next(filter(None, map(splits.get, folders)), None)))
+    for path, folders in zip(paths, folders_of, strict=True):
+        splits = [*map(plain.get, folders), *map(qualified.get, folders)]
+        entries.append(Entry(path, split=next(filter(None, splits), None)))
         # 'normal_train' beside 'normal_test' still names a class.
-        named = [split_and_rest(folder)[1] if folder in splits else folder for folder in folders]
-        chains.append([name for name in named if not split_name(name) and not PLAIN_FOLDER.fullmatch(name)])
+        named = [split_and_rest(folder)[1] if folder in twins else folder for folder in folders]
+        others = [name for name in named if name not in plain and name not in qualified]
+        chains.append([name for name in others if not PLAIN_FOLDER.fullmatch(name)])
+    return entries, chains
+
+
+def read_folders(paths: Sequence[str], named_classes: Iterable[str] = ()) -> Reading:
+    """`named_classes` are those that the user's options mention. Folders among which one lies are classes."""
+    entries, chains = _without_splits(paths)
+    of_dicom = sum(not _PICTURE.search(path) for path in paths) > len(paths) / 2
     by_controls = _beside_controls(chains)
     levels = by_controls or _first_division(chains)
     sizes = Counter(chain[level] for chain, level in zip(chains, levels, strict=True) if level is not None)
-    people = _people_among(sizes, beside_controls=bool(by_controls))
+    is_named = not set(map(fold, named_classes)).isdisjoint(map(fold, sizes))
+    people = set() if is_named else _people_among(sizes, beside_controls=bool(by_controls), of_dicom=of_dicom)
     classes = sizes.keys() - people
     if not classes:
         return Reading(entries, ["No label table was found, and no folders that name classes.", *_about(people)])
     above = Counter(chain[level - 1] for chain, level in zip(chains, levels, strict=True) if level)
-    sites = bool(above) and not _are_people(above)
+    sites = bool(above) and not _are_people(above, of_dicom=of_dicom)
     for entry, chain, level in zip(entries, chains, levels, strict=True):
         if level is not None and chain[level] in classes and not is_placeholder(chain[level]):
             entry.findings = (chain[level],)
@@ -125,5 +165,5 @@ def _about(people: set[str]) -> list[str]:
         return []
     return [
         f"Folders that may be named after patients ({len(people):,}) were not taken as classes. If they are classes, "
-        "list them in a label table; if patients, --patient-pattern can read them."
+        "name one with --positive or --class-map; if patients, --patient-pattern can read them."
     ]

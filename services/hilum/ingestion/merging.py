@@ -31,9 +31,15 @@ def describe_sources(datasets: Sequence[Dataset]) -> list[str]:
     return lines
 
 
+def _innermost_split(name: str) -> str | None:
+    """A dataset's name has as many folders as tell it from the others, as in 'train/images'."""
+    splits = (split_and_rest(folder)[0] for folder in reversed(PurePosixPath(name).parts))
+    return next(filter(None, splits), None)
+
+
 def name_splits_after_datasets(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> bool:
     """`hilum audit train/ test/` merges two splits."""
-    splits = [split_and_rest(PurePosixPath(dataset.name).name)[0] for dataset in datasets]
+    splits = [_innermost_split(dataset.name) for dataset in datasets]
     if not all(splits) or len(set(splits)) < 2:
         return False
     for reading, split in zip(readings, splits, strict=True):

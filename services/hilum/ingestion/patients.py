@@ -5,24 +5,30 @@ against what the table says or across two sources. The suggested split keeps tho
 the dataset's own split does not.
 """
 
+import math
+
 import numpy as np
 import polars as pl
 
 from hilum.domain.manifest import USABLE
 from hilum.ingestion.demographics import demographics
+from hilum.ingestion.pseudonyms import alike
 from hilum.stats.grouping import components, pairs_sharing
 
 _MOST_EXAMS = 250
 """The most films of one patient in the large public sets is under 200."""
 _MOST_EXAMS_UNCHECKED = 20
 _MOST_YEARS = 25
+_AGES = f"ages over {_MOST_YEARS} years apart"
+_MOST_LIFETIMES = 2
+"""If more identifiers span that many years, the ages are more likely in months or days."""
 _FEWEST_EXAMS = 6
 """With fewer, it is safer to keep the images together than to doubt their identifier."""
 _MOST_IDENTITIES = 20
 """A header's identifier that covers more of the table's patients is a placeholder."""
 
 
-def _contradiction(unit: str) -> pl.Expr:
+def _contradiction(unit: str, most_years: float = _MOST_YEARS) -> pl.Expr:
     """For each row, why its `unit` cannot be one person, if it cannot. One mistyped sex or age proves nothing."""
     exams = pl.col("exam").n_unique()
     women = pl.col("exam").filter(pl.col("sex") == "F").n_unique()
@@ -35,7 +41,7 @@ def _contradiction(unit: str) -> pl.Expr:
     reason = (
         pl.when(exams < _FEWEST_EXAMS).then(None)
         .when(both_sexes).then(pl.lit("both sexes"))
-        .when(years > _MOST_YEARS).then(pl.lit(f"ages over {_MOST_YEARS} years apart"))
+        .when(years > most_years).then(pl.lit(_AGES))
         .when((exams > _MOST_EXAMS) | most_of_dataset).then(pl.lit("too many examinations"))
     )  # fmt: skip
     return pl.when(pl.col(unit).is_not_null()).then(reason.over(unit))
@@ -44,6 +50,8 @@ def _contradiction(unit: str) -> pl.Expr:
 def _dismiss(rows: pl.DataFrame, unit: str) -> pl.DataFrame:
     """Forgets the values of that column that cannot be one person, and says why in `problem`."""
     rows = rows.with_columns(problem=_contradiction(unit))
+    if rows.filter(problem=_AGES)[unit].n_unique() > _MOST_LIFETIMES:
+        rows = rows.with_columns(problem=_contradiction(unit, most_years=math.inf))
     return rows.with_columns(pl.when(pl.col("problem").is_null()).then(unit).alias(unit))
 
 
@@ -69,8 +77,8 @@ def _evidence(rows: pl.DataFrame) -> pl.DataFrame:
             "age",
             "series",
             "study",
-            "patient_alike",
-            header_alike="header_patient",
+            patient_alike=pl.coalesce(alike("patient"), alike("header_patient")),
+            header_alike=alike("header_patient"),
             patient=pl.col("source") + "/" + pl.col("patient"),
             header_patient=pl.col("source") + "/" + pl.col("header_patient"),
             exam=pl.when(is_slice).then(scan).otherwise(pl.col("pixel_digest")),
@@ -86,12 +94,16 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _dismiss(rows, "header_patient")
     rows = rows.with_columns(
         patient_problem=pl.coalesce("table_problem", "problem"),
-        patient_alike=pl.when(pl.col("patient").is_not_null()).then("patient_alike"),
     )
     # Some anonymisers and converters give every file the same study and series.
     rows = _dismiss(_dismiss(rows, "study"), "series")
     rows = rows.with_columns(map(_covers_few_patients, ("header_patient", "study", "series")))
-    return rows.with_columns(header_alike=pl.when(pl.col("header_patient").is_not_null()).then("header_alike"))
+    # Ages may be in months. So images that only their ages tell apart are still kept in one suggested split.
+    is_believed = pl.coalesce("patient", "header_patient").is_not_null() & pl.col("table_problem").is_null()
+    return rows.with_columns(
+        patient_alike=pl.when(is_believed | (pl.col("patient_problem") == _AGES)).then("patient_alike"),
+        header_alike=pl.when(pl.col("header_patient").is_not_null()).then("header_alike"),
+    )
 
 
 def _serial_numbers(rows: pl.DataFrame) -> pl.Series:
@@ -123,5 +135,5 @@ def identify_patients(rows: pl.DataFrame) -> pl.DataFrame:
         may_be_patient=_possible_patients(known),
         patient_problem=pl.when(pl.col("patient").is_null()).then("patient_problem"),
     )
-    rows = rows.drop("patient", "patient_alike", "header_patient", "study", "series")
+    rows = rows.drop("patient", "header_patient", "study", "series")
     return rows.join(found, on="row", how="left", maintain_order="left")

@@ -3,7 +3,10 @@
 Without a key, a short record number could be recovered from `cache/` by trying them all. So the key lies outside it.
 """
 
+import re
 import secrets
+
+import polars as pl
 
 from hilum.domain.shard import digest
 from hilum.runtime.store import Store
@@ -19,9 +22,24 @@ class Pseudonyms:
         self._key = store.get(f"{_FOLDER}/{self.name}")
 
     def of(self, identifier: str | None) -> str | None:
+        """Two digests: one that is the same for 'P-007' and 'p7', which may be one patient, and an exact one."""
         if not identifier:
             return None
-        return digest(self._key, " ".join(identifier.casefold().split()))
+        exact = " ".join(identifier.casefold().split())
+        # A spreadsheet turns 0012 into 12, and a data frame with gaps turns it into 12.0.
+        if number := re.fullmatch(r"(\d+)(\.0+)?", exact):
+            exact = _without_zeros(number[1])
+        loose = " ".join(map(_without_zeros, re.findall(r"[^\W\d_]+|\d+", exact)))
+        return f"{digest(self._key, loose)}:{digest(self._key, exact)}"
+
+
+def _without_zeros(part: str) -> str:
+    return part.lstrip("0") or "0"
+
+
+def alike(column: str) -> pl.Expr:
+    """The part of a pseudonym that identifiers share when they differ only in spelling."""
+    return pl.col(column).str.split(":").list.first()
 
 
 def _choose_key(store: Store) -> str:

@@ -1,7 +1,6 @@
 """Reads all datasets of an audit into one listing."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from hilum.domain.hiding import stand_ins
 from hilum.domain.manifest import SPLIT_SEPARATOR, Labelling, Target
 from hilum.domain.options import Dataset
 from hilum.domain.safe_words import look_like_people
-from hilum.domain.splits import SPLIT_CODES
+from hilum.domain.splits import usual_names
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
@@ -31,7 +30,7 @@ _SCHEMA = pl.Schema(
     {
         "dataset": pl.String(), "source": pl.String(), "path": pl.String(), "frame": pl.Int64(),
         "status": pl.String(), "reason": pl.String(), "label": pl.String(),
-        "patient": pl.String(), "patient_alike": pl.String(), "split": pl.String(), "earlier_split": pl.String(),
+        "patient": pl.String(), "split": pl.String(), "earlier_split": pl.String(),
         "weight": pl.Float64(), "unlisted": pl.Boolean(), "conflict": pl.Boolean(), "table_values": pl.String(),
         "masks": pl.List(pl.String()),
     }
@@ -57,12 +56,12 @@ def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Rea
             raise InputError(f"{problem} of {dataset.name}", anonymous=problem)
 
 
-def _spell_out_splits(reading: Reading) -> None:
-    """A table may write 'tr' and 'te'."""
-    for entry in reading.entries:
-        if entry.split:
-            names = {SPLIT_CODES.get(name, name) for name in entry.split.split(SPLIT_SEPARATOR)}
-            entry.split = SPLIT_SEPARATOR.join(sorted(names))
+def _rename_splits(readings: Sequence[Reading]) -> None:
+    """A table may write 'tr', 'dev' and 'te'."""
+    parts = [(entry, entry.split.split(SPLIT_SEPARATOR)) for r in readings for entry in r.entries if entry.split]
+    usual = usual_names({name for _, names in parts for name in names})
+    for entry, names in parts:
+        entry.split = SPLIT_SEPARATOR.join(sorted({usual[name] for name in names}))
 
 
 def _guessed_labels(readings: Sequence[Reading]) -> set[str]:
@@ -74,24 +73,12 @@ def _stand_ins(datasets: Sequence[Dataset], readings: Sequence[Reading], guessed
     chosen = {new for dataset in datasets for new in dataset.options.class_map.values()}
     names = [dataset.name for dataset in datasets]
     # A merge of patients' folders is one wildcard away.
-    people = names if len(names) > 1 and look_like_people(names) else []
+    people = names if len(names) > 1 and look_like_people(names, fewest_surnames=3) else []
     return (
         stand_ins("name", sorted(text for reading in readings for text in reading.quoted))
         | stand_ins("class", sorted(guessed_labels - chosen))
         | stand_ins("dataset", people)
     )
-
-
-def _loosely(identifier: str | None) -> str | None:
-    """The same for 'P-007' and 'p7', which two tables may well write for one patient."""
-    return identifier and " ".join(part.lstrip("0") or "0" for part in re.findall(r"[^\W\d_]+|\d+", identifier))
-
-
-def _patient(entry: Entry) -> str | None:
-    """A spreadsheet turns 0012 into 12, and a data frame with gaps turns it into 12.0."""
-    if entry.patient and (number := re.fullmatch(r"0*(\d+)(\.0+)?", entry.patient)):
-        return number[1]
-    return entry.patient
 
 
 def _answer(entry: Entry, target: Target) -> int | None:
@@ -104,8 +91,7 @@ def _listing(
     rows = [
         (
             dataset.name, source, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None,
-            pseudonyms.of(_patient(e)), pseudonyms.of(_loosely(_patient(e))),
-            e.split or None, e.split if dataset.options.cleaned else e.earlier_split,
+            pseudonyms.of(e.patient), e.split or None, e.split if dataset.options.cleaned else e.earlier_split,
             e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks,
         )
         for e in reading.entries
@@ -120,10 +106,9 @@ def survey(
     """The listing, how its labels were read, and the columns that were withheld."""
     readings = [read_dataset(dataset, source_of(dataset)) for dataset in datasets]
     _check_options_were_used(datasets, readings)
-    for reading in readings:
-        _spell_out_splits(reading)
     if not name_splits_after_datasets(datasets, readings):
         name_classes_after_datasets(datasets, readings)
+    _rename_splits(readings)
     labels_as_read = _guessed_labels(readings)
     targets, multi_label = resolve_classes(readings, [dataset.options for dataset in datasets])
     # 'not X' is hidden with X.

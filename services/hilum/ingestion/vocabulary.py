@@ -3,11 +3,11 @@
 import re
 import unicodedata
 
-from hilum.domain.splits import SPLIT_WORDS
+from hilum.domain.splits import SPLIT_WORDS, SYNONYMS
 
 _CONTROL = re.compile(
     r"(ct )?(normals?|controls?|healthy|negatives?|neg|no findings?|nofinding|none|no|false|0|benign"
-    r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no) .+)"
+    r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no|ohne|keine?|sans|senza|sem|sin) .+)"
 )
 _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"
@@ -33,15 +33,25 @@ def is_placeholder(text: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(fold(text)))
 
 
+def _without_set(text: str) -> str:
+    return re.sub(r" ?(set|data|images|split)$", "", fold(text))
+
+
 def split_name(text: str) -> str | None:
     """`train`, `val` or `test`, if the text means one of them."""
-    return SPLIT_WORDS.get(re.sub(r" ?(set|data|images|split)$", "", fold(text)))
+    return SPLIT_WORDS.get(_without_set(text))
+
+
+def split_as_called(text: str) -> str | None:
+    """As `split_name`, but a word such as 'dev' stays, since the dataset may have a 'val' too."""
+    word = _without_set(text)
+    return word if word in SYNONYMS and word in SPLIT_WORDS else split_name(text)
 
 
 def split_and_rest(name: str) -> tuple[str | None, str]:
     """The one split that a name such as 'north_train.zip' mentions, and what else it says: here 'north'."""
     stem = re.sub(r"\.(zip|csv|tsv|txt|xlsx|jsonl?|parquet)(\.gz)?$", "", name, flags=re.IGNORECASE)
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold())
-    splits = {split_name(word) for word in words} - {None}
+    splits = {split_as_called(word) for word in words} - {None}
     rest = [word for word in words if not split_name(word) and word not in {"set", "data", "images", "split"}]
     return splits.pop() if len(splits) == 1 else None, " ".join(rest)

@@ -52,14 +52,14 @@ def judge_duplicates(policy: Policy, *, usable: int, removable: int, label_confl
 
 
 def judge_leakage(
-    policy: Policy, *, usable: int, leaked: int, doubtful: int, unidentified: int, compared: bool
+    policy: Policy, *, usable: int, leaked: int, doubtful: int, unidentified_share: float, compared: bool
 ) -> Status:
-    """In images: `doubtful` ones have a suspect identifier, and `unidentified` ones could cross a split unseen."""
+    """In images. `doubtful` ones may leak, and those without an identifier could cross a split unseen."""
     if leaked > policy.leaked_fail * usable:
         return "fail"
     if leaked or doubtful:
         return "warn"
-    return "pass" if compared and unidentified <= _MOST_UNIDENTIFIED * usable else "not_assessed"
+    return "pass" if compared and unidentified_share <= _MOST_UNIDENTIFIED else "not_assessed"
 
 
 def judge_shortcut(policy: Policy, outside: Estimate, targets: int) -> Status:

@@ -19,11 +19,13 @@ from hilum.domain.options import Modality
 from hilum.imaging.filters import blur
 from hilum.segmentation.masks import NO_LUNG, area_problem, view_problem
 
-_NEAR, _FAR = 4, 10
+_NEAR, _FAR, _OFF_CHEST = 4, 10, 24
 """Distances in pixels, of 256."""
 _SMALL_AREA = 0.06 * SIDE**2
 """Shares are of at least this area, since at the tip of a lung a few pixels are a large share."""
 
+_MOST_OFF_CHEST = 60
+"""Pixels: about a small letter."""
 _ALIKE = 0.01
 _CLOSE_MISSED, _CLOSE_SHARED = 0.05, 0.75
 _MOST_MISSED = 0.2
@@ -227,8 +229,18 @@ class OwnLungs:
         return support > max(_edge_support(self.picture, self.visible) + 0.2, _FOLLOWS_EDGES)
 
     def _has_stray_part(self, mask: Array) -> bool:
-        """Such a part could hide a marker from the probes."""
-        return any(self._beyond_lungs[part].all() for part in _parts(mask))
+        """A patch away from the lungs, joined to them or not, could hide a marker from the probes."""
+        is_detached = any(self._beyond_lungs[part].all() for part in _parts(mask))
+        return is_detached or _area(mask & ~self._chest) > _MOST_OFF_CHEST
+
+    @cached_property
+    def _chest(self) -> Array:
+        """Where lung that the segmenter missed may lie: opposite the other lung, below it, or near either."""
+        columns = np.flatnonzero(self.whole.any(0))
+        mirrored = np.roll(self.whole[:, ::-1], columns[0] + columns[-1] + 1 - SIDE, axis=1)
+        points = cv2.findNonZero((self.whole | mirrored).astype(np.uint8))
+        hull = cv2.fillConvexPoly(np.zeros(self.whole.shape, np.uint8), cv2.convexHull(points), (1,))
+        return cv2.distanceTransform(1 - np.maximum.accumulate(hull), cv2.DIST_L2, 3) <= _OFF_CHEST
 
     def _strays_from_outline(self, mask: Array, fit: _Fit) -> bool:
         """An even margin all round the lungs shares no outline either, but is never far from them."""

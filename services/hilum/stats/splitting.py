@@ -52,9 +52,8 @@ def stable_split(groups: Array, strata: Array, ranks: Array, earlier: Array) -> 
     np.minimum.at(first_rank, member_of, ranks)
     order = seeded_ranks(map(str, first_rank), 0)  # the lowest of many ranks is low, so large groups would come first
 
-    # Each group is dealt with its rarest class. Classes of about one size must not change places as images are added.
-    rarity = np.log10(np.maximum(contents.sum(0), 1)).astype(int)
-    stratum_of = np.where(contents > 0, rarity, np.inf).argmin(1)
+    # Each group is dealt with its first class. Its rarest would change as images are added, and move many groups.
+    stratum_of = (contents > 0).argmax(1)
     counted = contents.any(1)
     parts = np.where(earlier_part == FREE, TRAIN, earlier_part)
     for stratum in np.unique(stratum_of[counted]):

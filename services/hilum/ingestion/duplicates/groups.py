@@ -9,6 +9,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.copies import Difference
 from hilum.domain.manifest import COLOURED_MARKS, USABLE, Target
 from hilum.ingestion.duplicates.pairs import Pictures
+from hilum.ingestion.vocabulary import is_control
 from hilum.stats.grouping import components, pairs_sharing, seeded_ranks
 from hilum.stats.splitting import FREE, TEST, TRAIN, VAL, stable_split
 
@@ -94,13 +95,17 @@ def _joined_by(rows: pl.DataFrame, *columns: str) -> Array:
     return components(rows.height, np.concatenate([pairs_sharing(rows[column].to_list()) for column in columns]))
 
 
-def _suggest_split(rows: pl.DataFrame, targets: Sequence[Target], seed: int) -> pl.DataFrame:
+def _strata(rows: pl.DataFrame) -> Array:
+    """A column for each class, controls last, in an order that no new image changes; then one for no label."""
+    findings = rows["label"].str.split("|")
+    classes = sorted(findings.explode().drop_nulls().unique(), key=lambda name: (is_control(name), name))
+    columns = [findings.list.contains(name).fill_null(value=False) for name in classes]
+    return np.column_stack([*columns, rows["label"].is_null()])
+
+
+def _suggest_split(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
     ranks = seeded_ranks(rows["image_id"], seed)
-    classes = [pl.col(target.column).fill_null(0) == 1 for target in targets]
-    unlabelled = pl.col("label").is_null()
-    controls = ~pl.any_horizontal(unlabelled, *classes)
-    strata = rows.select(pl.concat_list(*classes, controls, unlabelled)).to_series().to_list()
-    counted = np.array(strata, float).reshape(rows.height, -1) * rows["keep"].to_numpy()[:, None]
+    counted = _strata(rows) & rows["keep"].to_numpy()[:, None]
     earlier = rows["earlier_split"].replace_strict(_PARTS, default=FREE).fill_null(FREE).to_numpy()
     parts = stable_split(_joined_by(rows, "copy_of", "may_be_patient"), counted, ranks, earlier)
     return rows.with_columns(
@@ -138,5 +143,5 @@ def group_copies(
         .otherwise(differences),
         match_score=pl.when(has_copies).then(pl.col("match_score").fill_null(1)),
     )
-    rows = _suggest_split(_choose_copies(_find_elsewhere(rows, references), targets), targets, seed)
+    rows = _suggest_split(_choose_copies(_find_elsewhere(rows, references), targets), seed)
     return pl.concat([rows.drop("copy_of", "typicality"), manifest.filter(~USABLE)], how="diagonal").sort("row")

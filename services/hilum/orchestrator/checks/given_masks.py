@@ -55,7 +55,13 @@ def _describe_rejected(finding: Finding, faults: dict[str, int], given: int) -> 
         f"{rejected:,} of {count(given, 'given mask')} {verb} not used: {'; '.join(kinds)}. "
         f"With Hilum's own instead, {finding.summary}"
     )
-    if rejected > _STRAY_SHARE * given or not set(faults) <= set(_STRAYS):
+    if rejected == given and set(faults) - {MaskFault.EMPTY} == {MaskFault.SMALLER}:
+        finding.status = "warn"
+        finding.advice.append(
+            "These look like masks of lesions, which Hilum does not use. If so, they may be sound: name their folder "
+            "'lesion masks', and Hilum ignores them. If they are meant to be lungs, export them again."
+        )
+    elif rejected > _STRAY_SHARE * given or not set(faults) <= set(_STRAYS):
         finding.status = "warn"
         remedies = [advice for fault in faults for causes, advice in _ADVICE.items() if fault in causes]
         finding.advice = [*dict.fromkeys(remedies), *finding.advice]

@@ -72,6 +72,8 @@ class Leaks:
     """Of no known patient."""
     elsewhere: pl.DataFrame
     suspected: pl.DataFrame
+    unsplit: pl.DataFrame
+    """In no split, but with a copy or a patient in one."""
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Leaks":
@@ -80,8 +82,13 @@ class Leaks:
         studies = _crossing(rows.filter(pl.col("patient").is_null()), pl.coalesce("study", "series"))
         explained = pl.concat([patients["may_be_patient"], studies["may_be_patient"]]).implode()
         suspected = _crossing(rows, pl.col("may_be_patient")).filter(~pl.col("may_be_patient").is_in(explained))
-        suspected = suspected.filter(pl.len().over("may_be_patient") > 1)
-        return cls(copies, patients, studies, rows.drop_nulls("elsewhere"), suspected)
+        suspected = suspected.filter(pl.len().over("may_be_patient") > 1, pl.col("patient_problem").is_null())
+        in_a_split = pl.col("split").is_not_null()
+        related = [
+            pl.col(unit).is_not_null() & in_a_split.any().over(unit) for unit in ("duplicate_group", "may_be_patient")
+        ]
+        unsplit = rows.filter(~in_a_split & pl.any_horizontal(related))
+        return cls(copies, patients, studies, rows.drop_nulls("elsewhere"), suspected, unsplit)
 
     @property
     def across_splits(self) -> set[int]:
@@ -144,6 +151,16 @@ def _add_suspected(finding: Finding, suspected: pl.DataFrame) -> None:
     )
 
 
+def _add_unsplit(finding: Finding, unsplit: pl.DataFrame) -> None:
+    finding.summary += (
+        f" {count(unsplit.height, 'image is', 'images are')} in no split, but "
+        f"{'shares' if unsplit.height == 1 else 'share'} a patient or a copy with one."
+    )
+    finding.advice.append(
+        "Do not test on the images that have no 'split' in images.csv. Give them one, or use 'suggested_split'."
+    )
+
+
 def _add_evidence(finding: Finding, context: Context, leaks: Leaks) -> None:
     if leaks.across_splits:
         finding.advice.append("Replace the split with 'suggested_split' from images.csv, and measure any model again.")
@@ -159,7 +176,7 @@ def _add_evidence(finding: Finding, context: Context, leaks: Leaks) -> None:
 
 def _notes(rows: pl.DataFrame, *, has_splits: bool) -> list[str]:
     notes = []
-    if not rows["patient"].count():
+    if not rows["patient"].count() and not rows["patient_problem"].count():
         notes.append(
             "No patient identifiers were given, so patient leakage was not assessed and the suggested split may leak. "
             "Use --patient-column, or --patient-pattern if file names hold them."
@@ -167,7 +184,7 @@ def _notes(rows: pl.DataFrame, *, has_splits: bool) -> list[str]:
     elif unknown := rows["patient"].null_count():
         notes.append(f"{count(unknown, 'image has', 'images have')} no patient identifier, and may leak unseen.")
     if has_splits and (unsplit := rows["split"].null_count()):
-        notes.append(f"{count(unsplit, 'image is', 'images are')} in no split, and so could not be compared.")
+        notes.append(f"{count(unsplit, 'image is', 'images are')} in no split.")
     if moved := rows.filter(pl.col("earlier_split") != pl.col("suggested_split")).height:
         notes.append(
             f"{count(moved, 'image has', 'images have')} left the split that the earlier images.csv gave, to join "
@@ -188,6 +205,12 @@ def _add_uncompared(finding: Finding, rows: pl.DataFrame, *, has_splits: bool) -
         finding.summary += " Only images were compared with the other datasets, and not patients."
 
 
+def _unidentified_share(rows: pl.DataFrame) -> float:
+    """Of the split that has most. A small test set without identifiers may well be all leak."""
+    splits = rows.drop_nulls("split").group_by("split").agg(share=pl.col("patient").is_null().mean())
+    return float(max(splits["share"]))
+
+
 def measure(context: Context) -> Finding:
     rows = context.usable
     has_splits = rows["split"].drop_nulls().str.split(SPLIT_SEPARATOR).explode().drop_nulls().n_unique() > 1
@@ -197,12 +220,14 @@ def measure(context: Context) -> Finding:
         context.policy,
         usable=rows.height,
         leaked=len(leaks.across_splits | set(leaks.elsewhere["row"])),
-        doubtful=leaks.suspected.height + dismissed,
-        unidentified=rows["patient"].null_count() if has_splits else 0,
+        doubtful=leaks.suspected.height + leaks.unsplit.height + dismissed,
+        unidentified_share=_unidentified_share(rows) if has_splits else 0,
         compared=has_splits or has_others,
     )
     clauses = _found(leaks) or _ruled_out(rows, has_splits=has_splits, vouches_for_patients=status == "pass")
-    summary = listing(clauses) or "not assessed: the dataset has no splits, and --against names no other dataset"
+    summary = listing(clauses) or "the dataset has no splits to compare, and --against names no other dataset"
+    if not clauses and status == "not_assessed":
+        summary = f"not assessed: {summary}"
     has_patients = rows["patient"].count() > 0
     finding = Finding(
         status=status,
@@ -219,6 +244,8 @@ def measure(context: Context) -> Finding:
         _add_dismissed(finding, rows)
     if leaks.suspected.height:
         _add_suspected(finding, leaks.suspected)
+    if leaks.unsplit.height:
+        _add_unsplit(finding, leaks.unsplit)
     _add_uncompared(finding, rows, has_splits=has_splits)
     finding.evidence.append(_suggested_split(rows))
     return finding

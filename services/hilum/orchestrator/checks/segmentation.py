@@ -70,7 +70,7 @@ def measure(context: Context) -> Finding:
     )
     if too_few or imbalance:
         finding.advice.append(
-            "Look at the excluded images. Remove other views with --where, or give masks for them with --masks."
+            "Look at the excluded images. Remove other views with --where, and give masks for the rest with --masks."
         )
     describe_given_masks(context, rows, finding)
     if valid.height:
