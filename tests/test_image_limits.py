@@ -2,6 +2,7 @@
 
 import struct
 import tracemalloc
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -27,6 +28,11 @@ def dicom_of_streams(*streams):
     return as_bytes(dataset)
 
 
+def with_colour(png):
+    header = png[12:24] + bytes([8, 6, 0, 0, 0])
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+
 OVERSIZED = {
     "deflated DICOM": (lambda: deflated_dicom(megabytes=1600), "limit"),
     "DICOM of many fields": (lambda: deflated_dicom(struct.pack("<HH2sH", 0x7FE1, 0x10, b"LO", 0) * 10**6), "limit"),
@@ -36,6 +42,7 @@ OVERSIZED = {
     "TIFF of many pages": (lambda: tiff_of_pages(64, 1000), "limit"),
     "TIFF of large pages": (lambda: tiff_of_pages(4000, 10), "limit"),
     "PNG": (lambda: blank_png(10000, depth=1), "limit"),
+    "PNG of too many bytes": (lambda: with_colour(blank_png(10000, depth=1)) + bytes(2**21), "limit of 200 MB"),
     "JPEG": (lambda: jpeg_claiming(10000), "limit"),
 }
 

@@ -3,9 +3,14 @@
 Each limit depends on one file alone, so whether a file is read never depends on the others, or on their order.
 """
 
+from collections.abc import Callable
+
 from hilum.domain.errors import UnreadableImageError
 
 MAX_PIXELS = 100_000_000
+MAX_PICTURE_BYTES = 200_000_000
+LARGE_PICTURE_BYTES = 50_000_000
+"""Reading and measuring a picture takes about six times its bytes."""
 MAX_VOXELS = 600_000_000
 MIN_SIDE = 16
 MAX_FRAMES = 10_000
@@ -32,7 +37,15 @@ class TooCompressedError(UnreadableImageError):
 class Budget:
     """What one file may still unpack to. It grows with the file's size, so that work stays in proportion."""
 
-    def __init__(self, file_bytes: int, *, free_bytes: int = FREE_BYTES, free_frames: int = FREE_FRAMES) -> None:
+    def __init__(
+        self,
+        file_bytes: int,
+        *,
+        free_bytes: int = FREE_BYTES,
+        free_frames: int = FREE_FRAMES,
+        before_large_picture: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._before_large_picture = before_large_picture
         self._free_bytes = free_bytes
         self._file_bytes = file_bytes
         self._bytes_left = free_bytes + MAX_PIXEL_EXPANSION * file_bytes
@@ -53,7 +66,14 @@ class Budget:
             raise TooCompressedError(
                 f"it has more frames than the limit of one for each {MIN_BYTES_PER_FRAME} bytes of the file"
             )
-        self.spend(width * height * frames * bytes_per_pixel)
+        picture_bytes = width * height * bytes_per_pixel
+        if picture_bytes > MAX_PICTURE_BYTES:
+            raise UnreadableImageError(
+                f"its pixels take more than the limit of {MAX_PICTURE_BYTES // 10**6} MB; save it smaller, or in grey"
+            )
+        self.spend(picture_bytes * frames)
+        if picture_bytes > LARGE_PICTURE_BYTES:
+            self._before_large_picture()
 
     def check_unpacked_file(self, unpacked_bytes: int) -> None:
         check_expansion(unpacked_bytes, self._file_bytes, self._free_bytes)

@@ -1,7 +1,9 @@
 """Decodes each file once into shards. A file seen before, under any name, is only hashed."""
 
 import json
+import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any
 
@@ -27,6 +29,8 @@ from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
+_LARGE_PICTURE = threading.Lock()
+"""They take turns, so that memory does not grow with the number of workers."""
 _BLANK = "a blank slice"
 _USUAL_PACKING = 4
 """An archive shrinks an ordinary image by less than this."""
@@ -124,7 +128,7 @@ class ShardWriter:
         if not self._traces and not self._known_files.has(note):
             note = digest(note, "without traces")
         if note not in self._files and not self._known_files.has(note):
-            self._files[note] = json.dumps(self._decode(name, content, Budget(size))).encode()
+            self._files[note] = json.dumps(self._decode(name, content, size)).encode()
         frames: list[Facts] = json.loads(self._files.get(note) or self._known_files.get([note])[0])
         return frames
 
@@ -156,12 +160,14 @@ class ShardWriter:
         self._workspace.colour_previews.put(self._previews)
         self._pictures, self._natives, self._previews = {}, {}, {}
 
-    def _decode(self, name: FileName, content: bytes, budget: Budget) -> list[Facts]:
+    def _decode(self, name: FileName, content: bytes, size: int) -> list[Facts]:
         if self._trial and self._trial.is_deadly(content):
             return [{"status": "unreadable", "reason": CRASHES}]
         try:
-            pictures = enumerate(decode(content, budget))
-            frames = [self._add_picture(name.key(frame), picture) for frame, picture in pictures]
+            with ExitStack() as held:
+                budget = Budget(size, before_large_picture=lambda: held.enter_context(_LARGE_PICTURE))
+                pictures = enumerate(decode(content, budget))
+                frames = [self._add_picture(name.key(frame), picture) for frame, picture in pictures]
         except UnreadableImageError as error:
             return [{"status": "ignored" if isinstance(error, NotAnImageError) else "unreadable", "reason": str(error)}]
         if all(facts.get("reason") == _BLANK for facts in frames):
