@@ -58,7 +58,7 @@ def _take_from_original(reading: Reading, original: Reading) -> None:
     reading.warnings += [warning for warning in original.warnings if warning.startswith("--where")]
     reading.quoted |= original.quoted
     if original.has_table:
-        reading.understanding.append(f"Attributes come from {original.understanding[0]}")
+        reading.understanding.append("Attributes come from the dataset's other table.")
 
 
 def _select(reading: Reading, rows: Sequence[Row], selection: Selection, labels: dict[str, tuple[str, ...]]) -> None:
@@ -86,13 +86,14 @@ def read_with_earlier_audit(
     labels = {}
     try:
         original = read_original(options.model_copy(update={"where": of_original}))
-        labels = {entry.path: entry.findings for entry in original.entries}
+        if options.class_map or options.positive or options.negative:
+            labels = {entry.path: entry.findings for entry in original.entries}
+        _take_from_original(reading, original)
         if adds_images and not options.cleaned:
             _add_new_images(reading, original, options)
-        _take_from_original(reading, original)
     except InputError as error:
         reason = error.anonymous or "it cannot be read with these options"
-        reading.understanding.append(f"Nothing was taken from the dataset's other table: {reason}.")
+        reading.understanding.append(f"The dataset's other labels could not be used: {reason}.")
     remaining = [condition for condition in options.where if squash(column_of(condition)) not in reading.filtered_by]
     if selection := Selection(remaining, sheet.columns):
         _select(reading, rows, selection, labels)

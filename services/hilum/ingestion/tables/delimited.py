@@ -25,10 +25,13 @@ def decoded(name: str, content: bytes) -> str:
     return text
 
 
-def _delimited(utf8: bytes, delimiter: str, *, strict: bool = False) -> Iterator[Line]:
+def _text(utf8: bytes) -> io.TextIOWrapper:
     # StringIO would hold four bytes for each character. A sample may end inside one.
-    text = io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8", errors="ignore", newline="")
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    return io.TextIOWrapper(io.BytesIO(utf8), encoding="utf-8", errors="ignore", newline="")
+
+
+def _delimited(utf8: bytes, delimiter: str, *, strict: bool = False) -> Iterator[Line]:
+    reader = csv.reader(_text(utf8), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for cells in reader:
         spans_lines = reader.line_num > line
@@ -65,13 +68,24 @@ def _space_separated(lines: list[Line]) -> Iterator[Line]:
         yield line, [" ".join(words[:at]), *words[at:]] if at else words
 
 
+def _check_size(name: str, utf8: bytes, delimiter: str) -> None:
+    """Counting is ten times quicker than keeping, so a table past a limit is refused before any of it is kept."""
+    line_ends = max(utf8.count(b"\n"), utf8.count(b"\r"))
+    if line_ends > limits.MAX_LINES:
+        raise limits.too_many_lines(name)
+    if utf8.count(delimiter.encode()) > limits.MAX_SCANNED_CELLS:  # a row is split whole, however wide
+        raise limits.too_many_cells(name)
+    rows = filter(any, csv.reader(_text(utf8), delimiter=delimiter, skipinitialspace=True))
+    top = [len(cells) - cells.count("") for cells in islice(rows, limits.HEADER_SEARCH_ROWS)]
+    below = sum(1 for _ in islice(rows, limits.MAX_ROWS + 1))
+    limits.check_shape(name, len(top) + below - 1, max(top, default=0))
+
+
 def text_lines(name: str, content: bytes) -> list[Line]:
     utf8 = decoded(name, content).encode()
     delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(utf8[:_SAMPLE_BYTES], candidate))
-    # One row is split whole before anything can count its cells.
-    if utf8.count(delimiter.encode()) > limits.MAX_SCANNED_CELLS:
-        raise limits.too_many_cells(name)
     try:
+        _check_size(name, utf8, delimiter)
         lines = collect(name, _delimited(utf8, delimiter, strict=True))
     except csv.Error as error:
         if "field limit" in str(error):

@@ -21,8 +21,8 @@ _HEAD_BYTES = 2**16
 
 _ROOT_TABLES = ("labels.csv", "labels.tsv", "labels.xlsx", "metadata.csv")
 _USUAL_NAME = re.compile(r"(^|/)(labels|metadata|_classes|_annotations)\.[^/]+$", re.IGNORECASE)
-_NOT_THE_TRUTH = re.compile(r"(submission|predict|preds?\b|scores?\b|results?\b)[^/]*$", re.IGNORECASE)
-"""A competition's sample submission has the columns of its labels, and made-up values."""
+_NEVER_CHOSEN = re.compile(r"(submission|predict|preds?\b|scores?\b|results?\b|dataset\.json)[^/]*$", re.IGNORECASE)
+"""A sample submission has the columns of labels, with made-up values. In nnU-Net's dataset.json a label is a mask."""
 _MAY_BE_ANYTHING = (".txt", ".json")
 
 
@@ -104,7 +104,7 @@ def _open_all(paths: Sequence[str], opener: TableOpener) -> list[Sheet]:
 
 def find_table(paths: Sequence[str], opener: TableOpener, linker: Linker, *, chosen_label: bool) -> Table | None:
     """Those of `paths` that are about the images, as one table. It is an error if they offer rival labels."""
-    sheets = _open_all([path for path in paths if not _NOT_THE_TRUTH.search(path)], opener)
+    sheets = _open_all([path for path in paths if not _NEVER_CHOSEN.search(path)], opener)
     groups = [link_parts(parts, linker) for parts in parts_of_one(sheets)]
     tables = list(map(stack, groups))
     linked = [table for table in tables if table.is_linked]

@@ -6,16 +6,18 @@ from hilum.domain.errors import InputError
 
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
+MAX_LINES = 3_000_000
+"""With the empty ones, and those inside a cell."""
 MAX_COLUMNS = 2_000
 MAX_CELLS = 20_000_000
 MAX_CELL_CHARACTERS = 2**17
 """The `csv` module's own limit."""
-MAX_SCANNED_CELLS = 50_000_000
+MAX_SCANNED_CELLS = 30_000_000
 """With the empty ones, which a spreadsheet may write for a million rows."""
 
 HEADER_SEARCH_ROWS = 30
 
-_CELLS_PER_EMPTY_ROW = 10
+CELLS_PER_EMPTY_ROW = 10
 """An empty row takes about as long to skip."""
 _REMEMBERED_VALUES = 100_000
 _PADDING = " \t\r\n\u00a0\u200b\ufeff"
@@ -46,6 +48,10 @@ def too_long_a_cell(name: str) -> TableLimitError:
     return over_limit(name, f"{MAX_CELL_CHARACTERS:,} characters in a cell")
 
 
+def too_many_lines(name: str) -> TableLimitError:
+    return over_limit(name, f"{MAX_ROWS:,} rows, or {MAX_LINES:,} lines with empty ones")
+
+
 def too_many_cells(name: str) -> TableLimitError:
     return over_limit(name, f"{MAX_SCANNED_CELLS:,} cells, counting empty ones")
 
@@ -66,7 +72,7 @@ def collect(name: str, lines: Iterable[Line]) -> list[Line]:
     known: dict[str, str] = {}
     widest = scanned = characters = 0
     for number, raw in lines:
-        scanned += max(len(raw), _CELLS_PER_EMPTY_ROW)
+        scanned += max(len(raw), CELLS_PER_EMPTY_ROW)
         if scanned > MAX_SCANNED_CELLS:
             raise too_many_cells(name)
         if not any(raw):

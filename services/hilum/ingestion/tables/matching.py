@@ -271,15 +271,14 @@ class _Search:
         return [cell for cell in cells if cell not in fits]
 
     def _try_moved(self, cells: list[str]) -> None:
-        """Where cells and files each have a folder that the other lacks, only a whole table can show a move."""
+        """Where cells and files each have a folder that the other lacks, only several rows can show a move."""
         if not cells:
             return
         roots = self._roots(set(map(_essential, self._cell_folders)), set(map(_essential, self._index.folders)))
         if not self._contradict(*roots):
             self._try(cells, _any_folders, roots)
         elif not (self._found or _are_siblings(*roots) or self._is_beside_the_dataset(roots[0])):
-            half = min(len(self._cells), len(self._index.paths)) // 2
-            self._try(cells, _any_folders, roots, fewest=max(_ENOUGH_ROWS, half))
+            self._try(cells, _any_folders, roots, fewest=_ENOUGH_ROWS)
 
     def _is_taken(self, cell: str, fit: _Fit) -> bool:
         """By a cell that fits it better, and that is no other way to write this one."""

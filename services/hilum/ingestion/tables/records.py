@@ -11,7 +11,7 @@ from hilum.ingestion.tables.delimited import decoded
 from hilum.ingestion.tables.limits import Line, check_shape, collect, over_limit, table_error
 from hilum.ingestion.vocabulary import is_control, split_name
 
-MAX_VALUES = 10_000_000
+MAX_VALUES = 5_000_000
 
 Record = dict[str, Any]
 

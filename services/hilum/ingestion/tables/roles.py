@@ -11,7 +11,7 @@ from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.people import names_a_person, patient_columns
-from hilum.ingestion.tables.values import CODES, is_coded, is_free_text, is_one_hot, restate_each_other
+from hilum.ingestion.tables.values import CODES, is_coded, is_free_text, is_one_hot, names_files, restate_each_other
 from hilum.ingestion.vocabulary import fold, is_control, split_name
 
 
@@ -63,6 +63,7 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         raise InputError(f"{sheet.name} has no header; choose the labels with --label-column, from {quoted(free)}")
     is_box = len(columns.named(columns.BOX, free)) >= 2
     candidates = [c for c in columns.named(columns.LABEL, free) if not (is_box and columns.squash(c) == "y")]
+    candidates = [column for column in candidates if not names_files(sheet, column)]  # masks are called labels too
     candidates = [column for column in candidates if column in own] or candidates
     if len(candidates) > 1 and (options.positive or not restate_each_other(sheet, candidates)):
         raise InputError(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.vocabulary import fold, is_placeholder
 
@@ -41,6 +42,11 @@ def list_items(text: str) -> list[str]:
     if re.fullmatch(r"\[.*\]", text):  # PadChest writes a Python list
         text = re.sub(r"""[\[\]'"]""", "", text)
     return [item for item in map(str.strip, re.split(r"[|;]|,(?!\d)", text)) if item]
+
+
+def names_files(sheet: Sheet, column: str) -> bool:
+    values = set(sheet.values(column)) - {""}
+    return bool(values) and all(map(IMAGE_SUFFIX.search, values))
 
 
 def is_outline(text: str) -> bool:

@@ -79,7 +79,7 @@ def workbook_sheets(name: str, content: bytes, allowance: Allowance) -> list[lis
             """A sheet can name a far row or column in a few bytes, so all sheets share one count."""
             nonlocal scanned
             for line in lines:
-                scanned += max(len(line[1]), 10)
+                scanned += max(len(line[1]), limits.CELLS_PER_EMPTY_ROW)
                 if scanned > limits.MAX_SCANNED_CELLS:
                     raise limits.too_many_cells(name)
                 yield line
