@@ -145,3 +145,14 @@ def test_images_added_since_an_audit_take_their_labels_and_patients_from_the_tab
 def test_the_names_of_masks_are_no_classes(tmp_path):
     text = table("label,finding", *(f"masks/m{n}.nii.gz,{'ab'[n % 2]}" for n in range(4)))
     assert labels(tmp_path, text) == ["a", "b", "a", "b"]
+
+
+@pytest.mark.parametrize("row", [",1?,1", "about 1,,"])
+def test_one_mistyped_cell_does_not_drop_its_column(tmp_path, row):
+    with pytest.raises(hilum.InputError, match=r"line 5 of labels\.csv has a value other than 1, 0, -1 or blank"):
+        labels(tmp_path, table("No Finding,Edema,Mass", ",1,1", "1,0,0", "1,0,0", row))
+
+
+def test_codes_may_be_written_with_an_exponent(tmp_path):
+    text = table("Edema", "1.00E+00", "0.00E+00", "-1.00E+00", "1")
+    assert labels(tmp_path, text) == ["Edema", "not Edema", "", "Edema"]

@@ -145,7 +145,7 @@ def read_folders(paths: Sequence[str], named_classes: Iterable[str] = ()) -> Rea
     people = set() if is_named else _people_among(sizes, beside_controls=bool(by_controls), of_dicom=of_dicom)
     classes = sizes.keys() - people
     if not classes:
-        return Reading(entries, ["No label table was found, and no folders that name classes.", *_about(people)])
+        return Reading(entries, ["No label table was used, and no folders name classes.", *_about(people)])
     above = Counter(chain[level - 1] for chain, level in zip(chains, levels, strict=True) if level)
     sites = bool(above) and not _are_people(above, of_dicom=of_dicom)
     for entry, chain, level in zip(entries, chains, levels, strict=True):

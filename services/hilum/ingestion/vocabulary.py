@@ -13,7 +13,9 @@ _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"
     r"|not recorded|no label|#?n/?a|n\.a\.?|nan|null|<na>|#(ref|value|name|div/0)[!?]|\W+"
 )
-_WHOLE_NUMBER = re.compile(r"(?:\+|(?P<minus>[-\u2212\u2013(]))?(?P<digits>\d+)(?:[.,]0+)?(?:\)|(?P<trailing>-))?")
+_WHOLE_NUMBER = re.compile(
+    r"(?:\+|(?P<minus>[-\u2212\u2013(]))?(?P<digits>\d+)(?:[.,]0+(?:e\+?0+)?|e\+0+)?(?:\)|(?P<trailing>-))?"
+)
 
 
 def fold(text: str) -> str:

@@ -20,7 +20,7 @@ HEADER_SEARCH_ROWS = 30
 CELLS_PER_EMPTY_ROW = 10
 """An empty row takes about as long to skip."""
 _REMEMBERED_VALUES = 100_000
-_PADDING = " \t\r\n\u00a0\u200b\ufeff"
+_PADDING = "\0 \t\r\n\u00a0\u200b\ufeff"
 
 Line = tuple[int, Sequence[str]]
 """A line's number in the file, and its cells."""

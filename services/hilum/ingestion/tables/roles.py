@@ -11,7 +11,15 @@ from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.people import names_a_person, patient_columns
-from hilum.ingestion.tables.values import CODES, is_coded, is_free_text, is_one_hot, names_files, restate_each_other
+from hilum.ingestion.tables.values import (
+    CODES,
+    is_coded,
+    is_free_text,
+    is_one_hot,
+    names_files,
+    refuse_stray_value,
+    restate_each_other,
+)
 from hilum.ingestion.vocabulary import fold, is_control, split_name
 
 
@@ -72,13 +80,20 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
     if candidates:
         return [min(candidates, key=lambda column: is_coded(sheet, column))]
     coded = [c for c in free if is_coded(sheet, c) and not columns.is_acquisition(c) and not names_a_person(c)]
-    if is_one_hot(sheet, coded):
-        return coded
-    findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if is_coded(sheet, column)]
-    findings = [column for column in findings if columns.squash(column) != "nofinding"]
-    if options.positive and not _asks_for_normals(options) and (column := columns.look_up(options.positive, findings)):
-        return [column]
-    return findings
+    findings = _finding_columns(sheet, free, options)
+    return coded if is_one_hot(sheet, coded) else findings
+
+
+def _finding_columns(sheet: Sheet, free: list[str], options: DatasetOptions) -> list[str]:
+    normals = columns.named(columns.NORMALS, free)
+    findings = [column for column in columns.named(columns.KNOWN_FINDINGS, free) if column not in normals]
+    if options.positive and not _asks_for_normals(options) and (chosen := columns.look_up(options.positive, findings)):
+        findings, normals = [chosen], []
+    coded = [column for column in findings if is_coded(sheet, column)]
+    if coded or len(sheet.columns) > 2:  # the second of two columns may hold grades
+        for column in findings + normals:
+            refuse_stray_value(sheet, column)
+    return coded
 
 
 def _only_other_column(sheet: Sheet, free: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from hilum.ingestion.files import IMAGE_SUFFIX
-from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.tables.grid import Sheet, line_error
 from hilum.ingestion.vocabulary import fold, is_placeholder
 
 CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
@@ -15,9 +15,23 @@ _SENTENCE_END = re.compile(r"\w\w[.!?](\s|$)|\d[.!?]$")
 _OUTLINE = re.compile(r"[\[({]*\d[\d.]*([\s,;\[\](){}]+\d[\d.]*){3,}[\])}]*|\d+ \d+")
 
 
+def _is_code(value: str) -> bool:
+    return not value or fold(value) in CODES or is_placeholder(value)
+
+
 def is_coded(sheet: Sheet, column: str) -> bool:
     """Holds only 1, 0 and -1, or yes and no."""
-    return all(not value or fold(value) in CODES or is_placeholder(value) for value in set(sheet.values(column)))
+    return all(map(_is_code, set(sheet.values(column))))
+
+
+def refuse_stray_value(sheet: Sheet, column: str) -> None:
+    """One mistyped cell must not drop a column of 1 and 0, since its cases would then have no finding."""
+    uses = Counter(filter(None, sheet.values(column)))
+    strays = {value for value in uses if not _is_code(value)}
+    if strays and sum(uses[value] for value in strays) <= uses.total() / 2:
+        line = next(line for line, value in zip(sheet.lines, sheet.values(column), strict=True) if value in strays)
+        advice = "correct it, or choose the columns to use with --label-column"
+        raise line_error(sheet.name, line, f"has a value other than 1, 0, -1 or blank under '{column}'; {advice}")
 
 
 def _combinations(sheet: Sheet, names: list[str]) -> set[tuple[str, ...]]:
