@@ -159,6 +159,8 @@ def test_unfamiliar_class_folders_are_used_but_not_printed(tmp_path):
     assert report.dataset.classes == {"normal": 1, "[class 1]": 1}
     assert MARK not in done.stdout + done.stderr
     assert f",{MARK}," in (tmp_path / "out/images.csv").read_text()
+    again = printed(dataset, checks="duplicates", labels=tmp_path / "out/images.csv")
+    assert ("<html" in again, MARK in again) == (True, False)
 
 
 @pytest.mark.parametrize("spelling", ["{first}_{last}", "{last}"])

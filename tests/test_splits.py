@@ -142,3 +142,13 @@ def test_the_real_case_of_partition_codes(real_data):
     judged = audit(case / "data", predictions=case / "scores.csv", checks="performance")[0].checks["performance"]
     assert (judged.metrics["auc"], judged.status != "pass") == (0.5, True)
     assert "of the test split" in " ".join(judged.notes)
+
+
+def test_a_later_film_of_a_patient_joins_the_split_of_the_earlier_ones(films, tmp_path):
+    rows = [{"path": f"{n}.png", "label": ["normal", "sick"][n % 2], "patient": 24 - n % 24} for n in range(48)]
+    first = write_rows(tmp_path / "first.csv", rows[:24])
+    dataset = put(tmp_path / "set", {f"{n}.png": (films / f"{n}.png").read_bytes() for n in range(24)})
+    hilum.audit(dataset, labels=first, checks="duplicates", out=tmp_path / "first")
+    tables = [tmp_path / "first/images.csv", write_rows(tmp_path / "second.csv", rows)]
+    splits = column(audit(films, labels=tables, checks="duplicates", seed=3)[1], "suggested_split")
+    assert [splits[f"{n}.png"] for n in range(24)] == [splits[f"{n}.png"] for n in range(24, 48)]

@@ -156,3 +156,35 @@ def test_one_mistyped_cell_does_not_drop_its_column(tmp_path, row):
 def test_codes_may_be_written_with_an_exponent(tmp_path):
     text = table("Edema", "1.00E+00", "0.00E+00", "-1.00E+00", "1")
     assert labels(tmp_path, text) == ["Edema", "not Edema", "", "Edema"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "splits"),
+    [
+        ("phase", "tr tr va te", "tr tr va te"),
+        ("cohort", "training_cohort training_cohort test_cohort ", "training_cohort training_cohort test_cohort "),
+        ("is_train", "1 1 0 0", "train train test test"),
+        ("is_test", "False False True ", "train train test "),
+        ("is_valid", "no no no yes", "train train train val"),
+        ("train,val,test", "1,0,0 0,1,0 0,0,1 1,0,1", "train val test test|train"),
+        ("is_valid", "yes yes yes no", "   "),
+        ("test", "1 1 0 0", "   "),
+        ("country", "TR TR DE FR", "   "),
+    ],
+)
+def test_a_split_is_found_however_the_table_writes_it(tmp_path, heading, cells, splits):
+    text = table(f"label,{heading}", *(f"{['normal', 'sick'][n % 2]},{c}" for n, c in enumerate(cells.split(" "))))
+    found = by_path(read(put(tmp_path, FILMS | {"labels.csv": text})), "split")
+    assert [(split or "").replace(" ", "_") for split in found.values()] == splits.split(" ")
+
+
+def test_what_an_anonymiser_left_in_a_table_is_no_patient(tmp_path):
+    text = table("label,patient", "normal,ANONYMIZED", "sick,Anonymous patient", "normal,ANON4", "sick,0")
+    found = by_path(read(put(tmp_path, FILMS | {"labels.csv": text})), "patient")
+    assert list(found.values()) == [None, None, "ANON4", "0"]
+
+
+def test_an_option_that_names_a_folder_makes_it_a_class(tmp_path):
+    dataset = put(tmp_path, {f"{name}/{n}.png": b"" for name in ("Morbus Boeck", "Morbus Wegener") for n in range(3)})
+    assert set(by_path(read(dataset)).values()) == {""}
+    assert set(by_path(read(dataset, positive="Morbus Boeck")).values()) == {"Morbus Boeck", "Morbus Wegener"}

@@ -11,6 +11,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
 from hilum.domain.errors import UnreadableImageError
+from hilum.domain.identifiers import identifies_no_one
 from hilum.imaging.dicom_file import read_dataset
 from hilum.imaging.limits import Budget
 
@@ -25,12 +26,6 @@ _ALLOWED = {
     "sex": "PatientSex",
 }
 _JOIN_KEYS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "AccessionNumber", "PatientID")
-_PLACEHOLDER_WORD = (
-    r"anonymi[sz](?:ed|er|e|ation)|anonymous|anonym[eo]?|anon|de.?identified|unknown|none|null|n/?a|removed|redacted"
-    r"|no|patient|id"
-)
-_NO_IDENTIFIER = re.compile(rf"(?:{_PLACEHOLDER_WORD}|[\W_])*+|0+|x+", re.IGNORECASE)
-"""Nothing but such words and punctuation. A number or a code beside them, as in ANON4810, tells people apart."""
 _LONGEST_FIELD = 1024
 """Bytes. Every field that is read here holds a few words or numbers."""
 _YEARS_PER = {"Y": 1.0, "": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
@@ -96,7 +91,7 @@ def group_of(dataset: pydicom.Dataset, frame: int, macro: str) -> pydicom.Datase
 def identifier(dataset: pydicom.Dataset, keyword: str) -> str | None:
     """None for what anonymisers leave behind, which would make everyone one patient."""
     text = str(first(dataset, keyword) or "").strip()
-    return None if _NO_IDENTIFIER.fullmatch(text) else text
+    return None if identifies_no_one(text) or re.fullmatch("0+|[xX]+", text) else text
 
 
 def join_keys(content: bytes) -> dict[str, str]:

@@ -41,9 +41,6 @@ def _add_new_images(reading: Reading, original: Reading, options: DatasetOptions
         reading.understanding.append(
             f"Labels for {count(len(added), 'image')} that it does not list come from {where}."
         )
-    if not original.labels_are_declared:  # a new folder may be named after a patient
-        known = {name for entry in reading.entries if entry.earlier_split for name in entry.findings}
-        reading.quoted |= {name for entry in new for name in entry.findings} - known
 
 
 def _take_from_original(reading: Reading, original: Reading) -> None:

@@ -48,7 +48,7 @@ class _Labels:
         self._source, self._inventory, self._images, self._opener = source, inventory, images, opener
 
     def read(self, named: list[Sheet], options: DatasetOptions) -> Reading:
-        folders = read_folders(self._images)
+        folders = read_folders(self._images, filter(None, (options.positive, options.negative, *options.class_map)))
         linker = Linker(self._source, self._images, options)
         possible = finding.possible_tables(self._inventory, self._source, linker.index)
         unused = [path for path in possible if path not in self._opener.opened]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hilum.domain.errors import InputError
+from hilum.domain.identifiers import identifies_no_one
 from hilum.domain.wording import quoted
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
@@ -145,7 +146,7 @@ def _says_whose(column: str) -> bool:
 
 def _comparable(own: Sequence[str], others: Sequence[str]) -> tuple[list[str], list[str]]:
     """Both columns, in the spelling of the second. A value that identifies no one is empty."""
-    keys, names = ({value for value in set(side) if value and not is_placeholder(value)} for side in (own, others))
+    keys, names = ({v for v in set(side) if not (identifies_no_one(v) or is_placeholder(v))} for side in (own, others))
     paired = align(keys, names)
     # A key without a partner must differ from every name, and from an empty cell.
     own_values = [paired.get(value, "\0") if value in keys else "" for value in own]

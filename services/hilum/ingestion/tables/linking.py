@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.domain.identifiers import identifies_no_one
 from hilum.domain.options import DatasetOptions
 from hilum.imaging.sniff import HEAD_BYTES, image_format
 from hilum.ingestion.files import IMAGE_SUFFIX
@@ -19,7 +20,7 @@ from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.keys import align, plain
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.placing import FolderIndex, files_of_rows, place_rows
-from hilum.ingestion.vocabulary import is_placeholder, split_name
+from hilum.ingestion.vocabulary import is_placeholder, split_as_called, split_name
 
 _SAMPLE = 400
 _HEADER_SAMPLE = 12
@@ -53,7 +54,11 @@ class _Fit(NamedTuple):
 
 def split_of_table(name: str) -> str | None:
     """From the words of its name or its folders."""
-    return next(filter(None, map(split_name, re.split(r"[\W_]+", name))), None)
+    return next(filter(None, map(split_as_called, re.findall(r"[^\W\d_]+", name))), None)
+
+
+def _same_role(name: str, split: str) -> bool:
+    return split_name(split_of_table(name) or "") == split_name(split)
 
 
 class Linker:
@@ -98,7 +103,8 @@ class Linker:
             inside = {
                 path[len(folder) :].partition("/")[0] for path in (self._below(folder) if folder else self._images)
             }
-            homes = [name for name in inside if split_of_table(name) == split and self._below(f"{folder}{name}/")]
+            homes = [name for name in inside if _same_role(name, split) and self._below(f"{folder}{name}/")]
+            homes = [name for name in homes if split_of_table(name) == split] or homes
             if len(homes) == 1:
                 return f"{folder}{homes[0]}/"
         return folder
@@ -187,7 +193,9 @@ class Linker:
         best: tuple[str, str, dict[str, str]] = "", "", {}
         for column in keyed:
             for by, files in self._by_identifier.items():
-                cells = {cell for cell in set(sheet.values(column)) if cell and not is_placeholder(cell)}
+                cells = {
+                    cell for cell in set(sheet.values(column)) if not (identifies_no_one(cell) or is_placeholder(cell))
+                }
                 paired = align(cells, files.keys(), column)
                 if not self._may_hold(column, by):
                     paired = {cell: value for cell, value in paired.items() if not plain(cell).isdigit()}

@@ -89,7 +89,6 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         has_table=True,
         is_own_table=True,
         several_findings=bool(findings),
-        labels_are_declared=True,
         quoted={sheet.name},
     )
     return reading, rows

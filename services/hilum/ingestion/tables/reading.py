@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
+from hilum.domain.identifiers import identifies_no_one
 from hilum.domain.manifest import SPLIT_SEPARATOR
 from hilum.domain.options import DatasetOptions
 from hilum.domain.wording import count, quoted
@@ -15,7 +16,8 @@ from hilum.ingestion.tables.labels import LabelReader
 from hilum.ingestion.tables.linking import Link, Linker
 from hilum.ingestion.tables.roles import Roles, assign_roles
 from hilum.ingestion.tables.selecting import LEFT_OUT, Selection
-from hilum.ingestion.vocabulary import fold, is_placeholder, split_name
+from hilum.ingestion.tables.split_columns import splits_of
+from hilum.ingestion.vocabulary import fold, is_placeholder
 
 
 def has_classes(folders: Reading) -> bool:
@@ -30,8 +32,8 @@ def _stated(rows: Sequence[Row], column: str | None) -> list[str]:
 def _entry(path: str, rows: Sequence[Row], roles: Roles, labels: LabelReader) -> Entry:
     label = labels.read(rows)
     names = {" ".join(part for column in roles.patient for part in _stated([row], column)) for row in rows}
-    patients = sorted(names - {""})
-    splits = sorted({split_name(value) or fold(value) for value in _stated(rows, roles.split)})
+    patients = sorted(name for name in names if not identifies_no_one(name))
+    splits = sorted({split for row in rows for split in splits_of(row, roles.split, roles.split_flags)})
     disputed = "label" if label.conflict else "patient" if len(set(map(fold, patients))) > 1 else None
     return Entry(
         path,
@@ -51,7 +53,7 @@ def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
         ("labels", roles.labels),
         ("normals", [roles.normal]),
         ("patients", roles.patient),
-        ("splits", [roles.split]),
+        ("splits", [roles.split, *roles.split_flags]),
     ]
     parts = [f"{role} from {quoted(filter(None, names))}" for role, names in used if any(names)]
     return f"{sheet.name} ({count(sheet.height, 'row')}): {', '.join([files, *parts])}."
@@ -96,7 +98,7 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
             entry = _entry(by_folder.path, rows, roles, labels)
         else:
             entry = Entry(by_folder.path, reason=NO_ROW, unlisted=True)
-        if rows and not roles.split:
+        if rows and not (roles.split or roles.split_flags):
             entry.split = by_folder.split
         if not roles.labels:
             entry.findings = by_folder.findings

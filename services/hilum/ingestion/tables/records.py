@@ -88,7 +88,7 @@ def _cell_text(value: Any) -> str:
 
 
 def _flattened(record: Record) -> dict[str, str]:
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             cells |= {f"{key}.{inner}": _cell_text(item) for inner, item in value.items()}

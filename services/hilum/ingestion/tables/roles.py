@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from hilum.domain.errors import InputError
 from hilum.domain.options import DatasetOptions
+from hilum.domain.splits import Role
 from hilum.domain.wording import quoted
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.people import names_a_person, patient_columns
+from hilum.ingestion.tables.split_columns import flagged_role, named_splits, split_flags
 from hilum.ingestion.tables.values import (
     CODES,
     is_coded,
@@ -20,7 +22,7 @@ from hilum.ingestion.tables.values import (
     refuse_stray_value,
     restate_each_other,
 )
-from hilum.ingestion.vocabulary import fold, is_control, split_name
+from hilum.ingestion.vocabulary import fold, is_control
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Roles:
     patient: list[str]
     """Several when a name comes in parts."""
     split: str | None
+    split_flags: dict[str, Role]
+    """Columns of yes and no that each mark one split, in place of a column of names."""
     reader: str | None
     has_boxes: bool
     attributes: list[str]
@@ -117,6 +121,14 @@ def _named_or_found(sheet: Sheet, wanted: str | None, option: str, found: list[s
     return next(iter(found), None)
 
 
+def _split_columns(sheet: Sheet, options: DatasetOptions) -> tuple[str | None, dict[str, Role]]:
+    split = _named_or_found(sheet, options.split_column, "--split-column", named_splits(sheet))
+    if split is None:
+        return None, split_flags(sheet)
+    role = flagged_role(sheet, split)
+    return (None, {split: role}) if role else (split, {})
+
+
 def _patient_by_name(sheet: Sheet, candidates: list[str]) -> list[str]:
     """A column called `name` may as well hold classes or files, and one of 1 and 0 says who is a patient."""
 
@@ -140,16 +152,13 @@ def assign_roles(
     headers_name_patients: Callable[[], bool],
 ) -> Roles:
     """`own` are the columns of the first table, whose labels outrank those of tables joined to it."""
-    splits = columns.named(columns.SPLIT, sheet.columns) or [
-        column for column in sheet.columns if all(split_name(value) for value in set(sheet.values(column)))
-    ]
-    split = _named_or_found(sheet, options.split_column, "--split-column", splits)
+    split, flags = _split_columns(sheet, options)
     patients = [] if options.patient_pattern else columns.named(columns.PATIENT, sheet.columns)
     patients = [column for column in patients if columns.squash(column) != "caseid"] or patients
     if not sheet.headed and sheet.columns.index(key) == 1 and len(sheet.columns) > 2 and not options.patient_pattern:
         patients = sheet.columns[:1]
     patient = _named_or_found(sheet, options.patient_column, "--patient-column", patients)
-    free = [column for column in sheet.columns if column not in {key, patient, split}]
+    free = [column for column in sheet.columns if column not in {key, patient, split, *flags}]
     free_text = [column for column in free if not columns.is_acquisition(column) and is_free_text(sheet, column)]
     free = [column for column in free if column not in free_text]
     labels = _labels(sheet, free, key, options, own) or ([] if has_class_folders else _only_other_column(sheet, free))
@@ -167,4 +176,4 @@ def assign_roles(
         if person and headers_name_patients():
             person = []
     attributes = [column for column in rest if column not in withheld]
-    return Roles(labels, normal, person, split, reader, has_boxes, attributes, withheld + free_text, free_text)
+    return Roles(labels, normal, person, split, flags, reader, has_boxes, attributes, withheld + free_text, free_text)
