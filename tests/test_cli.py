@@ -104,3 +104,9 @@ def test_help_loads_no_numerical_library_and_an_audit_no_torch():
         "'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_name_that_the_terminal_cannot_show_stops_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = run("inspect", put(tmp_path, {"肺炎/a.png": 0, "normal/b.png": 1}))
+    assert (done.returncode, r"\u80ba\u708e" in done.stdout) == (0, True)

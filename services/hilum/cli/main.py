@@ -1,5 +1,6 @@
 """The commands and their flags. The work is imported only when a command runs, so that help is instant."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -244,6 +245,8 @@ def pull(
 
 def main() -> None:
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may be outside the terminal's code page
     try:
         app(prog_name="hilum")
     except SystemExit as stop:
