@@ -161,3 +161,17 @@ def test_an_unreadable_folder_is_listed(locked_folders):
     source = Source(locked_folders)
     assert source.paths() == ["covid/", "lost+found/", "normal/a.png"]
     assert source.unreadable_folders() == {"covid/": "the folder cannot be opened: Permission denied"}
+
+
+def test_a_zip_is_passed_over_in_silence_only_beside_all_of_its_images(tmp_path):
+    files = {"a.zip": zipped({"1.png": IMAGES[0], "2.png": IMAGES[1]}), "a/1.png": IMAGES[0]}
+    report, rows = audit(put(tmp_path, files))
+    assert (report.checks["files"].status, "fewer images" in rows["a.zip"]["reason"]) == ("fail", True)
+    assert audit(put(tmp_path, {"a/2.png": IMAGES[1]}))[0].checks["files"].status == "pass"
+
+
+def test_a_locked_zip_in_a_dataset_is_listed(tmp_path):
+    locked = bytearray(zipped({"notes.txt": b"text"}))
+    locked[locked.index(b"PK\x01\x02") + 8] |= 1
+    _, rows = audit(put(tmp_path, {"docs.zip": bytes(locked), "a.png": 0}))
+    assert (rows["a.png"]["status"], "password" in rows["docs.zip/"]["reason"]) == ("usable", True)

@@ -175,3 +175,31 @@ def test_a_nifti_mask_keeps_both_lungs(kind):
 def test_a_soft_nifti_mask_is_cut_at_half_its_highest_value(highest):
     ramp = np.tile(np.linspace(0, 1, 64, dtype=np.float32), (2, 64, 1))
     assert np.array_equal(list(decode_mask(volume(ramp * highest))), ramp > 0.5)
+
+
+def test_an_intercept_that_was_already_applied_is_set_aside():
+    reference, stale = read(ct_dicom(units())), {"RescaleIntercept": -1024, "RescaleSlope": 1}
+    eight_bit = as_bytes(dicom_dataset(reference.levels, bits=8, Modality="CT", **stale))
+    for picture, note in ((read(ct_dicom(units(), **stale)), SHIFTED_UNITS), (read(eight_bit), STALE_WINDOW)):
+        assert np.abs(picture.pixels - reference.pixels).max() < 0.01
+        assert picture.notes == (note,)
+
+
+def test_a_ct_whose_modality_was_blanked_is_known_by_its_class():
+    assert (read(ct_dicom(units(), Modality="")).levels == read(ct_dicom(units())).levels).all()
+
+
+def test_the_window_of_a_small_chest_on_a_large_plate_stands():
+    plate = np.random.default_rng(0).normal(150, 30, (512, 512)).clip(0)
+    plate[128:384, 128:384] = 2000 + film() * 4.0
+    picture = read(as_bytes(dicom_dataset(plate.astype(np.uint16), WindowCenter=2512, WindowWidth=1024)))
+    assert picture.notes == ()
+    assert np.abs(picture.levels[128:384, 128:384].astype(int) - film()).max() <= 2
+
+
+@pytest.mark.parametrize("header", [{"RescaleIntercept": -1024}, {"WindowCenter": 40, "WindowWidth": 400}])
+@pytest.mark.parametrize("labels", [(1, 2), (255, 255)])
+def test_a_dicom_mask_with_its_images_header_keeps_both_lungs(header, labels):
+    mask = np.zeros((64, 64), np.uint16)
+    mask[10:50, 8:28], mask[10:50, 36:56] = labels
+    assert (next(decode_mask(ct_dicom(mask, **header))) == (mask > 0)).all()

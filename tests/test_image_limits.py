@@ -1,15 +1,18 @@
 """Small files that would decode to very much are listed, and ordinary ones are read. benchmarks/ has the timings."""
 
+import io
 import struct
 import tracemalloc
 import zlib
 
 import imagecodecs
+import nibabel
 import numpy as np
 import pydicom
 import pytest
 from archive_builders import zipped
 from image_builders import blank_png, deflated_dicom, jpeg_claiming, nifti_of_frames, tiff_of_pages, units, volume
+from PIL import Image
 from pydicom import uid
 
 from hilum.domain.errors import UnreadableImageError
@@ -33,7 +36,25 @@ def with_colour(png):
     return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
 
 
+def with_tiny_precincts():
+    stream = io.BytesIO()
+    options = {"no_jp2": True, "num_resolutions": 1, "precinct_size": (64, 64), "codeblock_size": (16, 16)}
+    Image.fromarray(film()[:16, :16]).save(stream, "JPEG2000", **options)
+    content = bytearray(stream.getvalue())
+    content[8:16] = content[24:32] = struct.pack(">II", 4000, 4000)
+    content[content.index(b"\xff\x52") + 14] = 0x11
+    return bytes(content)
+
+
+def nifti_of_doubles():
+    header = nibabel.Nifti1Image(np.zeros((1, 1, 1)), np.eye(4)).header
+    header.set_data_shape((512, 512, 1600))
+    return header.binaryblock + bytes(14_000_000)
+
+
 OVERSIZED = {
+    "NIfTI of too many bytes": (nifti_of_doubles, "limit of 1.5 GB"),
+    "JPEG 2000 of tiny precincts": (with_tiny_precincts, "limit"),
     "deflated DICOM": (lambda: deflated_dicom(megabytes=1600), "limit"),
     "DICOM of many fields": (lambda: deflated_dicom(struct.pack("<HH2sH", 0x7FE1, 0x10, b"LO", 0) * 10**6), "limit"),
     "DICOM whose JPEG is larger": (lambda: dicom_of_streams(jpeg_claiming(60000)), "damaged"),
@@ -99,3 +120,8 @@ def test_a_nearly_empty_mask_is_measured_against_its_image(tmp_path, monkeypatch
     assert rows["images/a.nii.gz"]["status"] == "usable"
     assert rows["images/a.nii.gz"]["mask_fault"] not in {MaskFault.UNREADABLE, MaskFault.FRAMES}
     assert report.checks["segmentation"].metrics["masks_given"] > 0
+
+
+def test_a_position_of_millions_of_values_is_passed_over():
+    values = b"1\\" * 15_000_000
+    assert next(decode(deflated_dicom(struct.pack("<HH2s2xI", 0x20, 0x32, b"UN", len(values)) + values))).grey.any()

@@ -10,7 +10,10 @@ _MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 """One that a length follows. Decoders pass over stray bytes before it."""
 _MOST_SEGMENTS = 10_000
 _JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
+_JPEG_2000_STYLE = b"\xff\x52"
 _SCANS_PER_PASS = 16
+_BLOCK_COST = 256
+"""A block takes a JPEG 2000 decoder as long to set up as this many bytes of pixels take to decode."""
 
 
 def _segments(stream: bytes) -> Iterator[tuple[int, int]]:
@@ -45,3 +48,14 @@ def stated_samples(stream: bytes) -> int:
 def extra_passes(stream: bytes) -> int:
     """How many more times than usual a progressive JPEG has its decoder go over the whole picture."""
     return stream.count(bytes([0xFF, _START_OF_SCAN])) // _SCANS_PER_PASS
+
+
+def block_cost(stream: bytes) -> int:
+    """What a JPEG 2000 stream's code blocks cost, in bytes of pixels. They may be as small as its precincts."""
+    start = stream.index(_JPEG_2000_STYLE, stream.index(_JPEG_2000_SIZE) + 42)  # past the size's fixed fields
+    style, levels, width_power, height_power = struct.unpack_from(">4xB4xBBB", stream, start)
+    power = width_power + height_power + 4
+    if style & 1:
+        finest = stream[start + 14 + levels]
+        power = min(power, (finest & 15) + (finest >> 4))
+    return int(_BLOCK_COST * stated_samples(stream) >> power)

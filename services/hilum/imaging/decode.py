@@ -68,11 +68,16 @@ def decode_mask(content: bytes, budget: Budget | None = None, turn: int = Turn.N
             from hilum.imaging.nifti import decode_nifti_mask
 
             yield from decode_nifti_mask(content, budget)
+        elif format == "DICOM":
+            from hilum.imaging.dicom import decode_dicom_labels
+
+            for labels, own_turn in decode_dicom_labels(content, budget):
+                yield turned(labels > mask_threshold(float(labels.max()), len(np.unique(labels))), own_turn or turn)
         elif format in RASTER_FORMATS and (drawn := _palette_or_alpha_mask(content, format, budget)) is not None:
             yield turned(drawn, turn)
         else:
             for picture in decode(content, budget):
-                yield turned(_labelled(picture), Turn.NONE if picture.turn else turn)
+                yield turned(_labelled(picture), turn)
 
 
 def _palette_or_alpha_mask(content: bytes, format: str, budget: Budget) -> Array | None:

@@ -8,16 +8,17 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, iter_pixels
 
+from hilum.domain.arrays import Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
 from hilum.domain.reading_notes import LOCALISER, TURNED
 from hilum.imaging import dicom_jpeg
-from hilum.imaging.codestream import extra_passes, stated_samples
+from hilum.imaging.codestream import block_cost, extra_passes, stated_samples
 from hilum.imaging.dicom_file import pay_for_sequences, read_dataset
 from hilum.imaging.dicom_grey import Shown, grey_levels
-from hilum.imaging.dicom_header import attributes, first, identifier
-from hilum.imaging.dicom_view import view_of
+from hilum.imaging.dicom_header import attributes, first, identifier, numbers
+from hilum.imaging.dicom_view import modality_of, view_of
 from hilum.imaging.limits import Budget, check_size
-from hilum.imaging.orientation import turned
+from hilum.imaging.orientation import Turn, turned
 from hilum.imaging.picture import Picture, display_range, split_colour, stretch
 
 _SEQUENCES_READ = (
@@ -27,15 +28,31 @@ _COMPRESSED = {*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG
 _RLE_HEADER_BYTES = 64
 
 
-def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
+def _open(content: bytes, budget: Budget) -> tuple[pydicom.Dataset, Iterator[Array]]:
+    """The header, and each frame's stored values."""
     dataset = read_dataset(content, budget)
     _require_pixels(dataset)
     pay_for_sequences(dataset, _SEQUENCES_READ, budget)
     _pay_for_pixels(dataset, budget)
-    modality = first(dataset, "Modality")
-    place = dataset.get("ImagePositionPatient") or first(dataset, "SliceLocation") or first(dataset, "InstanceNumber")
     plugin = dicom_jpeg.PLUGIN if dicom_jpeg.is_available(dataset.file_meta.TransferSyntaxUID) else ""
-    for frame, stored in enumerate(iter_pixels(dataset, decoding_plugin=plugin)):
+    return dataset, iter_pixels(dataset, decoding_plugin=plugin)
+
+
+def decode_dicom_labels(content: bytes, budget: Budget) -> Iterator[tuple[Array, Turn]]:
+    """A mask's stored values, since one saved with its image's header has that image's rescale and window."""
+    dataset, frames = _open(content, budget)
+    for frame, stored in enumerate(frames):
+        labels = stored.max(axis=2) if stored.ndim == 3 else stored
+        yield labels.astype(np.float32) - labels.min(), view_of(dataset, frame)[1]
+
+
+def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
+    dataset, frames = _open(content, budget)
+    modality = modality_of(dataset)
+    place = (
+        numbers(dataset, "ImagePositionPatient") or first(dataset, "SliceLocation") or first(dataset, "InstanceNumber")
+    )
+    for frame, stored in enumerate(frames):
         view_problem, turn = view_of(dataset, frame)
         # A CT scanner's scout view is a projection, not a slice in Hounsfield units.
         is_ct = modality == "CT" and view_problem != LOCALISER
@@ -100,6 +117,8 @@ def _pay_for_pixels(dataset: pydicom.Dataset, budget: Budget) -> None:
                 raise ValueError("the frame is larger than the header says")
             elif syntax in uid.JPEGTransferSyntaxes:
                 budget.spend(width * height * extra_passes(stream))
+            elif syntax in uid.JPEG2000TransferSyntaxes:
+                budget.spend(block_cost(stream))
         if found < frames:
             raise ValueError("frames are missing")
         frames = found

@@ -9,11 +9,15 @@ from typing import Any
 import pydicom
 from pydicom import filereader, uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.tag import Tag
 
 from hilum.domain.errors import UnreadableImageError
 from hilum.imaging.limits import Budget
 
+LONGEST_FIELD = 1024
+"""Bytes. Every field that Hilum reads holds a few words or numbers."""
 MAX_INFLATED_BYTES = 2**30
+MAX_SEQUENCE_BYTES = 2**25
 MAX_READS = 1_000_000
 """An enhanced CT needs about 200 for each frame."""
 
@@ -24,6 +28,7 @@ _READ_COST = 1000
 """A read takes as long as decoding this many bytes of pixels."""
 _SMALLEST_FIELD_BYTES = 8
 _META_GROUP, _PIXELS_GROUP = 0x0002, 0x7FE0
+_PIXEL_FIELDS = [Tag(0x0028, element) for element in (0x2, 0x4, 0x6, 0x8, 0x10, 0x11, 0x100, 0x101, 0x102, 0x103)]
 _TOO_MANY_FIELDS = "the DICOM header is over the limit on its number of fields"
 
 # pydicom quotes malformed values in its warnings, and those may be names or identifiers.
@@ -94,10 +99,10 @@ def _parse(content: bytes, budget: Budget, *, pixels: bool) -> pydicom.Dataset:
 def pay_for_sequences(dataset: pydicom.Dataset, keywords: Iterable[str], budget: Budget) -> None:
     """pydicom parses a sequence of known length only when it is asked for, and then from bytes of its own."""
     elements = [dataset.get_item(keyword) for keyword in keywords if keyword in dataset]
-    most_fields = sum(map(_unparsed_bytes, elements)) // _SMALLEST_FIELD_BYTES
-    if most_fields > MAX_READS:
+    size = sum(map(_unparsed_bytes, elements))
+    if size > MAX_SEQUENCE_BYTES:
         raise UnreadableImageError(_TOO_MANY_FIELDS)
-    budget.spend(most_fields * _READ_COST)
+    budget.spend(size // _SMALLEST_FIELD_BYTES * _READ_COST)
 
 
 def _unparsed_bytes(element: Any) -> int:
@@ -108,6 +113,9 @@ def _unparsed_bytes(element: Any) -> int:
 
 def read_dataset(content: bytes, budget: Budget, *, pixels: bool = True) -> pydicom.Dataset:
     dataset = _parse(content, budget, pixels=pixels)
+    # pydicom converts these itself, however many values they hold.
+    if any(getattr(dataset.get_item(tag), "length", 0) > LONGEST_FIELD for tag in _PIXEL_FIELDS if tag in dataset):
+        raise UnreadableImageError("the DICOM header is damaged")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian

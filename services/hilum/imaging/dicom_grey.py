@@ -9,7 +9,7 @@ from pydicom.pixels import apply_modality_lut
 from hilum.domain.arrays import Array
 from hilum.domain.reading_notes import SHIFTED_UNITS, STALE_WINDOW, UNKNOWN_UNITS
 from hilum.imaging.dicom_header import first, group_of, number
-from hilum.imaging.hounsfield import AIR, hounsfield_offset, lung_window
+from hilum.imaging.hounsfield import AIR, has_soft_tissue, hounsfield_offset, lung_window
 from hilum.imaging.picture import LUNG_WINDOW, display_range, stretch
 
 _SAMPLE_SIDE = 128
@@ -33,6 +33,8 @@ def grey_levels(stored: Array, dataset: pydicom.Dataset, frame: int, *, is_ct: b
         shown = Shown(stretch(np.where(padding, AIR, values), *LUNG_WINDOW))
     else:
         shown = _through_window(values, padding, dataset, frame, is_rescaled=values is not stored)
+    if is_ct and values is not stored and not has_soft_tissue(values) and (mended := _without_rescale(stored, padding)):
+        return mended._replace(uncorrected=shown.grey if shown.uncorrected is None else shown.uncorrected)
     if not is_ct or (in_hounsfield_units and values is not stored):
         return shown
     # The intercept may have been lost, so that only padding is negative.
@@ -42,6 +44,16 @@ def grey_levels(stored: Array, dataset: pydicom.Dataset, frame: int, *, is_ct: b
     if not in_hounsfield_units and values.max() > 255:
         return shown._replace(notes=(*shown.notes, UNKNOWN_UNITS))
     return shown
+
+
+def _without_rescale(stored: Array, padding: Array) -> Shown | None:
+    """An export may apply the rescale, or a window too, and keep the header as it was."""
+    if stored.itemsize == 1:
+        return Shown(stretch(stored, 0, 255), (STALE_WINDOW,))
+    offset = hounsfield_offset(stored)
+    if offset is None:
+        return None
+    return Shown(lung_window(np.where(padding, AIR + offset, stored), offset), (SHIFTED_UNITS,))
 
 
 def _through_window(values: Array, padding: Array, dataset: pydicom.Dataset, frame: int, *, is_rescaled: bool) -> Shown:
@@ -67,6 +79,10 @@ def _misses_the_pixels(values: Array, shown: Array, padding: Array) -> bool:
 
     That happens when the pixels were rescaled and the header was not. A sound window may well clip a wide border.
     """
+    rows, columns = (slice(size * 3 // 8, size * 5 // 8) for size in shown.shape)
+    middle = shown[rows, columns]
+    if np.mean((middle > 1 / 255) & (middle < 254 / 255)) > 0.9 and np.ptp(middle) > 4 * _LEAST_CONTRAST:
+        return False  # a small chest on a large plate
     sample = np.s_[:: len(values) // _SAMPLE_SIDE + 1, :: values.shape[1] // _SAMPLE_SIDE + 1]
     counted = ~padding[sample] & np.isfinite(values[sample])
     values, shown = values[sample][counted].astype(np.float32), shown[sample][counted]

@@ -12,7 +12,7 @@ from pydicom.tag import Tag
 
 from hilum.domain.errors import UnreadableImageError
 from hilum.domain.identifiers import identifies_no_one
-from hilum.imaging.dicom_file import read_dataset
+from hilum.imaging.dicom_file import LONGEST_FIELD, read_dataset
 from hilum.imaging.limits import Budget
 
 _ALLOWED = {
@@ -26,8 +26,6 @@ _ALLOWED = {
     "sex": "PatientSex",
 }
 _JOIN_KEYS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "AccessionNumber", "PatientID")
-_LONGEST_FIELD = 1024
-"""Bytes. Every field that is read here holds a few words or numbers."""
 _YEARS_PER = {"Y": 1.0, "": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
 
 
@@ -40,7 +38,7 @@ def _value(dataset: pydicom.Dataset, keyword: str) -> Any:
     if tag not in dataset.keys():  # noqa: SIM118
         return None
     try:
-        if not keyword.endswith("Sequence") and getattr(dataset.get_item(tag), "length", 0) > _LONGEST_FIELD:
+        if not keyword.endswith("Sequence") and getattr(dataset.get_item(tag), "length", 0) > LONGEST_FIELD:
             return None
         return dataset[tag].value
     except (ValueError, BytesLengthException):
@@ -84,7 +82,8 @@ def group_of(dataset: pydicom.Dataset, frame: int, macro: str) -> pydicom.Datase
     """What holds a frame's fields: enhanced multi-frame files keep them in functional groups."""
     per_frame = _value(dataset, "PerFrameFunctionalGroupsSequence") or []
     groups = [per_frame[frame]] if frame < len(per_frame) else []
-    groups += _value(dataset, "SharedFunctionalGroupsSequence") or []
+    if shared := first(dataset, "SharedFunctionalGroupsSequence"):
+        groups.append(shared)
     return next((first(group, macro) for group in groups if first(group, macro)), dataset)
 
 

@@ -9,6 +9,7 @@ from hilum.domain.reading_notes import LOCALISER, OTHER_MODALITY, PROJECTION, RE
 from hilum.imaging.dicom_header import first, group_of, numbers, texts
 from hilum.imaging.orientation import Turn, plane_and_turn
 
+_CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
 _OTHER_MODALITIES = {"MR", "PT", "NM", "US"}
 _SCREEN = re.compile(r"SCREEN ?(SAVE|SHOT|CAPTURE)|DOSE[ _]?(INFO|REPORT|RECORD)|\bPROT(OCOL)?\b")
 _SCREEN_SERIES = re.compile(r"dose[ _]?(info|report|record)|patient protocol|exam summary|screen ?save", re.IGNORECASE)
@@ -20,9 +21,15 @@ def _image_type(dataset: pydicom.Dataset, frame: int) -> list[str]:
     return [value.upper() for value in frame_type or texts(dataset, "ImageType")]
 
 
+def modality_of(dataset: pydicom.Dataset) -> str | None:
+    """An anonymiser or a converter may blank the field, and leave the file's class."""
+    stated: str | None = first(dataset, "Modality")
+    return "CT" if stated in {None, "OT"} and first(dataset, "SOPClassUID") in _CT_CLASSES else stated
+
+
 def view_of(dataset: pydicom.Dataset, frame: int) -> tuple[str | None, Turn]:
     """Why the frame is not to be judged, if it is not; and what makes it upright."""
-    modality = first(dataset, "Modality")
+    modality = modality_of(dataset)
     if modality in _OTHER_MODALITIES:
         return OTHER_MODALITY, Turn.NONE
     if modality != "CT":
@@ -31,7 +38,7 @@ def view_of(dataset: pydicom.Dataset, frame: int) -> tuple[str | None, Turn]:
     cosines = numbers(group_of(dataset, frame, "PlaneOrientationSequence"), "ImageOrientationPatient")
     plane, turn = plane_and_turn(cosines)
     is_capture = str(first(dataset, "SOPClassUID")).startswith(uid.SecondaryCaptureImageStorage)
-    if "LOCALIZER" in kinds:
+    if {"LOCALIZER", "SCOUT", "TOPOGRAM"}.intersection(kinds):
         return LOCALISER, Turn.NONE
     named_as_screen = is_capture and _SCREEN_SERIES.search(str(first(dataset, "SeriesDescription")))
     if named_as_screen or ((is_capture or plane is None) and _SCREEN.search("\\".join(kinds))):

@@ -35,6 +35,10 @@ def hounsfield_offset(values: Array) -> int | None:
     return offset if _is_slice(sample - offset) else None
 
 
+def has_soft_tissue(units: Array) -> bool:
+    return _share(units[::4, ::4], *_SOFT_TISSUE) >= 0.02
+
+
 def lung_window(values: Array, offset: int) -> Array:
     """0..1, with the padding round a scanner's field of view as air."""
     units = np.subtract(values, offset, dtype=np.float32)

@@ -12,6 +12,7 @@ MAX_PICTURE_BYTES = 200_000_000
 LARGE_PICTURE_BYTES = 50_000_000
 """Reading and measuring a picture takes about six times its bytes."""
 MAX_VOXELS = 600_000_000
+MAX_HELD_BYTES = 1_500_000_000
 MIN_SIDE = 16
 MAX_FRAMES = 10_000
 MAX_FRAMES_PER_PIXEL = 20
@@ -73,6 +74,13 @@ class Budget:
             )
         self.spend(picture_bytes * frames)
         if picture_bytes > LARGE_PICTURE_BYTES:
+            self._before_large_picture()
+
+    def hold(self, pixel_bytes: int) -> None:
+        """For what a decoder keeps in memory at once: a NIfTI volume, or a TIFF's tile."""
+        if pixel_bytes > MAX_HELD_BYTES:
+            raise UnreadableImageError(f"its pixels take more than the limit of {MAX_HELD_BYTES / 10**9} GB at once")
+        if pixel_bytes > MAX_HELD_BYTES / 4:
             self._before_large_picture()
 
     def check_unpacked_file(self, unpacked_bytes: int) -> None:

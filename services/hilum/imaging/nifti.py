@@ -50,6 +50,7 @@ def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
         budget.spend_on_frames(width * depth, height, 1, dtype.itemsize)
     else:
         budget.spend_on_frames(width, depth, height, dtype.itemsize)
+    budget.hold(width * depth * height * dtype.itemsize)
     start = header.get_data_offset() or kind.single_vox_offset
     budget.spend(start)
     stream.seek(start)

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageMode, ImageOps
 from hilum.domain.arrays import Array
 from hilum.domain.errors import UnreadableImageError
 from hilum.domain.reading_notes import FRAMES_LEFT_OUT, SHIFTED_UNITS
-from hilum.imaging.codestream import extra_passes
+from hilum.imaging.codestream import block_cost, extra_passes
 from hilum.imaging.hounsfield import hounsfield_offset, lung_window
 from hilum.imaging.limits import Budget, check_size, most_frames
 from hilum.imaging.picture import Picture, display_range, split_colour, stretch
@@ -20,6 +20,7 @@ from hilum.imaging.picture import Picture, display_range, split_colour, stretch
 _DEEP_GREY = ("I;16", "I;16B", "I;16L", "I", "F")
 _PNG_DEPTH_BYTE = 24
 _WHITE_IS_ZERO = 0
+_MOST_PREVIEWS = 16
 
 
 def open_raster(content: bytes, format: str) -> Image.Image:
@@ -36,6 +37,12 @@ def pay_for_raster(image: Image.Image, content: bytes, budget: Budget, pages: in
     budget.spend_on_frames(*image.size, pages, len(mode.bands) * depth)
     if image.format == "JPEG" and image.info.get("progressive"):
         budget.spend(image.width * image.height * extra_passes(content))
+    elif image.format == "JPEG2000":
+        budget.spend(block_cost(content))
+    elif image.format == "TIFF":
+        tile_pixels = (_tag(image, "TileWidth") or 0) * (_tag(image, "TileLength") or 0)
+        budget.hold(tile_pixels * len(mode.bands) * depth)
+        budget.spend(max(tile_pixels - image.width * image.height, 0) * len(mode.bands) * depth * pages)
 
 
 def _count_pages(image: Image.Image) -> tuple[int, bool]:
@@ -49,8 +56,19 @@ def _count_pages(image: Image.Image) -> tuple[int, bool]:
         except EOFError:
             return page, False
         if image.size != (width, height):
-            return page, 2 * image.width > width and 2 * image.height > height
+            return page, _has_large_page(image, page, width, height)
     return most_frames(width, height) + 1, False
+
+
+def _has_large_page(image: Image.Image, first: int, width: int, height: int) -> bool:
+    for page in range(first, first + _MOST_PREVIEWS):
+        try:
+            image.seek(page)
+        except EOFError:
+            return False
+        if 2 * image.width > width and 2 * image.height > height:
+            return True
+    return True
 
 
 def decode_raster(content: bytes, format: str, budget: Budget) -> Iterator[Picture]:

@@ -18,7 +18,7 @@ from hilum.domain.reading_notes import SEPARATOR
 from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest, pack_mask
 from hilum.imaging.decode import CONSTANT, decode, decode_mask, is_constant
 from hilum.imaging.filters import shrink
-from hilum.imaging.limits import MAX_FRAMES, Budget, free_bytes_of_mask
+from hilum.imaging.limits import FREE_BYTES, MAX_FRAMES, Budget, free_bytes_of_mask
 from hilum.imaging.picture import Picture, as_levels
 from hilum.imaging.traces import COLOURED, measure_native
 from hilum.ingestion.identity import DECODER_VERSION, FileName, pixel_digest
@@ -29,7 +29,7 @@ from hilum.runtime.cache import ContentCache
 from hilum.runtime.progress import report_progress
 from hilum.runtime.workspace import Workspace
 
-_LARGE_PICTURE = threading.Lock()
+_LARGE_PICTURE = threading.RLock()
 """They take turns, so that memory does not grow with the number of workers."""
 _BLANK = "a blank slice"
 _USUAL_PACKING = 4
@@ -165,7 +165,10 @@ class ShardWriter:
             return [{"status": "unreadable", "reason": CRASHES}]
         try:
             with ExitStack() as held:
-                budget = Budget(size, before_large_picture=lambda: held.enter_context(_LARGE_PICTURE))
+                free_bytes = FREE_BYTES * size // max(len(content), 1)  # less for what a zip packs like a blank
+                budget = Budget(
+                    size, free_bytes=free_bytes, before_large_picture=lambda: held.enter_context(_LARGE_PICTURE)
+                )
                 pictures = enumerate(decode(content, budget))
                 frames = [self._add_picture(name.key(frame), picture) for frame, picture in pictures]
         except UnreadableImageError as error:

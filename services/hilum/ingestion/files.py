@@ -1,9 +1,11 @@
 """Sorts a dataset's files into images, masks and the rest."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hilum.domain.errors import UnreadableImageError
+from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.imaging.sniff import HEAD_BYTES, image_format
 from hilum.ingestion.mask_files import find_masks
 from hilum.ingestion.source import Source
@@ -15,6 +17,7 @@ IMAGE_SUFFIX = re.compile(
 )
 
 _ARCHIVE_SUFFIX = re.compile(r"\.(tar|tgz|tar\.\w+|7z|rar)$", re.IGNORECASE)
+_PARTLY_UNPACKED = "a zip that was not read, though the folder of its name has fewer images; unpack it, or move it away"
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "dicomdir"}
 
 
@@ -48,6 +51,23 @@ def _set_masks_apart(inventory: Inventory, source: Source) -> None:
     inventory.images = [path for path in inventory.images if path not in inventory.others]
 
 
+def _is_unpacked_whole(source: Source, path: str, paths: list[str]) -> bool:
+    """Whether the folder beside the zip has as many images. Unpacking may change their names. `paths` are sorted."""
+    try:
+        members = source.names_in(path)
+    except InputError:
+        return True  # then the folder is all there is
+    stem = path[: -len(".zip")]
+    beside = paths[bisect_left(paths, f"{stem}/") : bisect_left(paths, f"{stem}0")]  # "0" follows "/"
+    return _count_images(beside) >= _count_images(members)
+
+
+def _count_images(paths: Iterable[str]) -> int:
+    """By their names. A DICOM file often has no suffix."""
+    visible = (path for path in paths if not any(map(is_hidden, path.split("/"))))
+    return sum(bool(IMAGE_SUFFIX.search(path)) or not re.search(r"\.[^\W\d]\w*$", path) for path in visible)
+
+
 def take_inventory(source: Source) -> Inventory:
     inventory = Inventory()
     paths = source.paths()
@@ -63,9 +83,12 @@ def take_inventory(source: Source) -> Inventory:
             inventory.others[path] = "ignored", "a link to a folder that is already read"
         elif path.lower().endswith(".zip"):
             unpacked = path[:-4] in present or (not source.is_zip and (source.root / path[:-4]).is_dir())
-            inventory.others[path] = (
-                ("ignored", "already unpacked") if unpacked else ("unreadable", "a damaged zip file")
-            )
+            if not unpacked:
+                inventory.others[path] = "unreadable", "a damaged zip file"
+            elif _is_unpacked_whole(source, path, paths):
+                inventory.others[path] = "ignored", "already unpacked"
+            else:
+                inventory.others[path] = "unreadable", _PARTLY_UNPACKED
         elif _ARCHIVE_SUFFIX.search(path):
             inventory.others[path] = "unreadable", "an archive other than zip; unpack it first"
         elif not _holds_image(source, path):

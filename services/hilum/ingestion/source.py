@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from hilum.imaging.limits import FREE_BYTES, check_expansion
 from hilum.ingestion.archives.archive import Archive, Sizes
 from hilum.ingestion.archives.parquet import NoImagesError, Parquet
 from hilum.ingestion.archives.recent import RecentlyUsed
-from hilum.ingestion.archives.zips import Zip
+from hilum.ingestion.archives.zips import MustBeUnpackedError, Zip
 from hilum.ingestion.walking import MAX_FOLDER_DEPTH, is_hidden, name_on_disk, walk_bucket, walk_folder
 from hilum.runtime.places import BucketPath, Place, path_within
 
@@ -98,6 +98,10 @@ class Source:
         A Parquet file, or a sound zip past a limit, counts as such a folder.
         """
         return dict(self._unreadable_folders)
+
+    def names_in(self, path: str) -> Collection[str]:
+        """The members of a zip."""
+        return self._archive(f"{path}/").names()
 
     def files_on_disk(self) -> Iterator[tuple[str, Path]]:
         """Of a folder on this machine, with each archive as one file."""
@@ -205,10 +209,10 @@ class Source:
         except NoImagesError:
             yield path
         except UnreadableImageError as error:
-            if path.lower().endswith(".zip") and not isinstance(error, _TooManyTinyFilesError):
+            if path.lower().endswith(".zip") and not isinstance(error, _TooManyTinyFilesError | MustBeUnpackedError):
                 yield path
             else:
-                self._unreadable_folders[f"{path}/"] = str(error)
+                self._unreadable_folders[f"{path}/"] = error.anonymous or str(error)
                 yield f"{path}/"
         else:
             yield from self._members(f"{path}/", depth + 1)

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
 
-from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.domain.errors import UnreadableImageError
 from hilum.ingestion.archives.archive import Admit, Opener, Sizes
 
 _MAX_INDEX_BYTES = 2**29
@@ -22,6 +22,10 @@ _ENTRY_FLAGS_HIGH_BYTE, _ENTRY_NAME_LENGTH, _ENTRY_NAME = 9, 28, 46
 _END_RECORDS_BYTES = 22 + 20 + 56
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
 _CHUNK_BYTES = 2**20
+
+
+class MustBeUnpackedError(UnreadableImageError):
+    """The zip is sound, but only its owner can open it rightly."""
 
 
 class _BorrowedFile(io.RawIOBase):
@@ -132,11 +136,11 @@ class Zip:
         entries = [entry for entry in self._archive.infolist() if entry.filename and not entry.is_dir()]
         if any(entry.flag_bits & _ENCRYPTED_FLAG for entry in entries):
             problem = "is protected by a password; unpack it first"
-            raise InputError(f"{where} {problem}", anonymous=f"a zip {problem}")
+            raise MustBeUnpackedError(f"{where} {problem}", anonymous=f"a zip {problem}")
         self._members = {_member_name(entry): entry for entry in entries}
         if len(self._members) < len(entries):
             problem = "holds several files under one name; unpack it and keep those you mean"
-            raise InputError(f"{where} {problem}", anonymous=f"a zip {problem}")
+            raise MustBeUnpackedError(f"{where} {problem}", anonymous=f"a zip {problem}")
         admit(0, sum(entry.file_size for entry in entries))
         # Entries that overlap, or that overstate their size, claim more bytes than the zip has.
         self._true_share = size / max(size, sum(entry.compress_size for entry in entries))
