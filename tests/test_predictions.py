@@ -209,3 +209,16 @@ def test_many_slices_of_few_patients_are_no_evidence():
         for _ in range(200)
     ]
     assert min(p_values) > 0.01
+
+
+def test_scores_are_joined_by_the_file_and_not_by_the_rows_number(tmp_path):
+    films = put(tmp_path / "set", {f"{['normal', 'sick'][n % 2]}/{n}.png": n for n in range(24)})
+    rows = [{"index": 23 - n, "filename": f"{n}.png", "score": 0.1 + 0.8 * (n % 2)} for n in range(24)]
+    report, _ = audit(films, predictions=write_rows(tmp_path / "scores.csv", rows), checks="performance")
+    assert report.checks["performance"].metrics["auc"] == 1
+
+
+def test_the_confidence_in_a_predicted_class_is_no_score(dataset, tmp_path):
+    rows = [{"file": f"{n:03d}.png", "predicted": ["normal", "TB"][n % 2], "probability": 0.9} for n in range(IMAGES)]
+    with pytest.raises(hilum.InputError, match="seems to be the confidence"):
+        audit(dataset, predictions=write_rows(tmp_path / "scores.csv", rows), checks="performance")

@@ -152,3 +152,13 @@ def test_a_later_film_of_a_patient_joins_the_split_of_the_earlier_ones(films, tm
     tables = [tmp_path / "first/images.csv", write_rows(tmp_path / "second.csv", rows)]
     splits = column(audit(films, labels=tables, checks="duplicates", seed=3)[1], "suggested_split")
     assert [splits[f"{n}.png"] for n in range(24)] == [splits[f"{n}.png"] for n in range(24, 48)]
+
+
+def test_options_apply_to_earlier_and_new_images_alike(films, tmp_path):
+    rows = [{"path": f"{n}.png", "label": ["normal", "sick"][n % 2], "view": "AP"} for n in range(48)]
+    dataset = put(tmp_path / "set", {f"{n}.png": (films / f"{n}.png").read_bytes() for n in range(6)})
+    hilum.audit(dataset, labels=write_rows(tmp_path / "a.csv", rows[:6]), checks="duplicates", out=tmp_path / "first")
+    tables = [tmp_path / "first/images.csv", write_rows(tmp_path / "b.csv", rows)]
+    assert audit(films, labels=tables, class_map={"sick": "TB"})[0].dataset.classes == {"normal": 24, "TB": 24}
+    with pytest.raises(hilum.InputError, match="other classes than the earlier"):
+        audit(films, labels=tables, label_column="view")

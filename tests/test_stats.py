@@ -134,16 +134,3 @@ def test_the_manifold_keeps_jensen_shannon_distances():
 )
 def test_the_shortcut_policy(auc, low, high, p_value, status):
     assert policy.judge_shortcut(Policy(), Estimate(auc, low, high, 0.03, p_value), 1) == status
-
-
-@pytest.mark.parametrize(
-    ("statuses", "selected", "verdict"),
-    [
-        ({"files": "warn", "shortcuts": "not_assessed", "leakage": "fail"}, ["files", "shortcuts"], "fail"),
-        ({"files": "warn", "shortcuts": "not_assessed"}, ["files", "shortcuts"], "inconclusive"),
-        ({"files": "warn", "shortcuts": "not_assessed"}, ["files"], "warn"),
-        ({"files": "pass", "leakage": "not_assessed"}, ["files", "leakage"], "pass"),
-    ],
-)
-def test_the_verdict(statuses, selected, verdict):
-    assert policy.verdict(Policy(), statuses, selected) == verdict

@@ -157,3 +157,59 @@ def test_joined_tables_must_agree_on_every_identifier(tmp_path):
         "b.png": "normal",
         "c.png": "",
     }
+
+
+def numbered(numbers, *more):
+    return "".join(",".join([f"\n{n}.png", ["normal", "sick"][n % 2], *more]) for n in numbers)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"train.csv": "file,label" + numbered(range(1, 10))},
+        {"labels.csv": "file,label,split" + numbered(range(1, 10), "train")},
+    ],
+)
+def test_a_training_row_never_takes_a_test_image_of_its_number(tmp_path, tables):
+    files = {f"train/{n}.png": b"" for n in range(1, 9)} | {"test/9.png": b""}
+    reading = read(put(tmp_path, files | tables))
+    assert (by_path(reading)["test/9.png"], by_path(reading, "split")["test/9.png"]) == ("", "test")
+    assert paths_of(reading, "missing") == ["9.png"]
+
+
+@pytest.mark.parametrize(("key", "prefix"), [("patient_id", "patient_"), ("image_id", "img_")])
+def test_a_rows_number_gives_way_to_any_other_key(tmp_path, key, prefix):
+    rows = [f"{n},{7 - n},class {7 - n}" for n in range(1, 7)]
+    files = {f"{prefix}{n}.png": b"" for n in range(1, 7)} | {"labels.csv": "\n".join([f"id,{key},label", *rows])}
+    assert by_path(read(put(tmp_path, files))) == {f"{prefix}{n}.png": f"class {n}" for n in range(1, 7)}
+
+
+def test_a_row_that_contradicts_its_files_class_folder_is_reported(tmp_path):
+    files = {"normal/2.png": b"", "sick/1.png": b"", "normal/3.png": b""}
+    reading = read(put(tmp_path, files | {"labels.csv": "file,label" + numbered(range(1, 4))}))
+    assert reading.warnings[0].startswith("1 image lies in the folder of another class")
+
+
+@pytest.mark.parametrize(
+    ("tables", "splits"),
+    [
+        ({"trainLabels.csv": "file,label", "testLabels.csv": "file,label"}, ["train", "test"]),
+        ({"train.csv": "file,label", "external.csv": "file,label"}, ["train", "external"]),
+        ({"train.csv": "file,label,split", "test.csv": "file,label"}, ["val", "test"]),
+        ({"train_test/train.csv": "file,label", "train_test/test.csv": "file,label"}, ["train", "test"]),
+    ],
+)
+def test_each_of_several_tables_gives_its_rows_a_split(tmp_path, tables, splits):
+    files = {"1.png": b"", "2.png": b""}
+    for n, (name, header) in enumerate(tables.items(), 1):
+        files[name] = header + numbered([n], *["val"] * header.count("split"))
+    assert list(by_path(read(put(tmp_path, files), labels=tables), "split").values()) == splits
+
+
+def test_lists_of_files_give_the_splits_of_a_table_beside_them(tmp_path):
+    files = {f"images/{n}.png": b"" for n in range(1, 5)} | {
+        "Data_Entry.csv": "Image Index,label" + numbered(range(1, 5))
+    }
+    reading = read(put(tmp_path, files | {"train_val_list.txt": "1.png\n2.png", "test_list.txt": "3.png\n4.png"}))
+    assert list(by_path(reading, "split").values()) == ["train", "train", "test", "test"]
+    assert all(by_path(reading).values())

@@ -188,3 +188,51 @@ def test_an_option_that_names_a_folder_makes_it_a_class(tmp_path):
     dataset = put(tmp_path, {f"{name}/{n}.png": b"" for name in ("Morbus Boeck", "Morbus Wegener") for n in range(3)})
     assert set(by_path(read(dataset)).values()) == {""}
     assert set(by_path(read(dataset, positive="Morbus Boeck")).values()) == {"Morbus Boeck", "Morbus Wegener"}
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (table("labels", "1 2", "2 3", "0", "0"), ["1 2", "2 3", "0", "0"]),
+        (table("labels", *["['normal']", "['mass']"] * 2), ["normal", "mass"] * 2),
+        (table("label", *["Susp. pulmonary TB", "Normal"] * 2), ["Susp. pulmonary TB", "Normal"] * 2),
+        (
+            table("Edema,Lung cancer", "1,0", "0,1", "0,0", "1,1"),
+            ["Edema", "Lung cancer", "No Finding", "Edema|Lung cancer"],
+        ),
+    ],
+)
+def test_ordinary_labels_stay_as_they_are(tmp_path, text, found):
+    assert labels(tmp_path, text) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (table("Edema,Mass", "mild,0", "severe,0", "mild,1", "0,1"), "other than 1, 0"),
+        (table("Edema,Mass", "✓,0", ",0", ",1", "✓,1"), "other than 1, 0"),
+        (table("labels", "0 0 0", "1 0 0", "0 1 1", "0 0 1"), "lists of 1 and 0"),
+        ("file,finding,present\n001.png,Edema,1\n001.png,Mass,0", "a row for each image and finding"),
+    ],
+)
+def test_a_table_that_would_turn_cases_into_controls_is_refused(tmp_path, text, message):
+    with pytest.raises(hilum.InputError, match=message):
+        labels(tmp_path, text)
+
+
+def test_a_mistyped_negative_is_refused_even_where_blanks_would_fill_it(tmp_path):
+    with pytest.raises(hilum.InputError, match="no image is labelled 'nromal'"):
+        labels(tmp_path, table("label", "normal", "sick", "", "sick"), negative="nromal", blank="negative")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"normal/a.png": b"", "2019-nCoV/b.png": b"", "SARS/c.png": b""},
+        {"normal/contrast/a.png": b"", "normal/no contrast/b.png": b"", "covid/no contrast/c.png": b""},
+        {"normal/a.png": b"", "covid/b.png": b"", "metadata.csv": "file,AP,PA\na.png,1,0\nb.png,0,1"},
+    ],
+)
+def test_class_folders_are_not_overruled(tmp_path, files):
+    found = by_path(read(put(tmp_path, files)))
+    assert found == {path: path.partition("/")[0] for path in found}

@@ -49,7 +49,7 @@ _ALSO_NAMES = {
     "philips", "ray", "sain", "sano", "siemens", "small", "south", "ward", "well", "west",
 }  # fmt: skip
 """Safe alone or beside another listed word, but 'Ray Philips' and 'J Ward' are not."""
-_STEMS = re.compile(r"(non|broncho)?(pneum|neumon|tuber[ck]ul|covid)[a-z]*")
+_STEMS = re.compile(r"(non|broncho)?(pneum|neumon|tuber[ck]ul|covid)[a-z]*|n?cov")
 _YEAR = re.compile(r"(19|20)\d\d")
 _LONGEST_NUMBER = 3
 _MOST_NUMBERS = 4
@@ -59,7 +59,7 @@ _DATE = re.compile(r"\d+([-/. ])\d+\1\d+")
 
 def _words(text: str) -> list[str]:
     """Also those of 'NoFinding'."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text).replace("CoV", "cov"))
     return re.findall(r"[^\W\d_]+", spaced.casefold())
 
 

@@ -119,7 +119,9 @@ def _check_names(names: Counter[str], options: Sequence[DatasetOptions]) -> None
         )
     for option in options:
         for flag, wanted in (("--positive", option.positive), ("--negative", option.negative)):
+            # It may name the class that the gaps will form, unless there are controls under another name.
             filled = flag == "--negative" and "negative" in {option.blank, option.uncertain}
+            filled = filled and (is_control(wanted or "") or not any(map(is_control, names)))
             if wanted and not filled and not any(_means(name, wanted) for name in names):
                 found = (
                     f"the labels are {quoted(name for name, _ in names.most_common())}"
@@ -153,8 +155,9 @@ def resolve_classes(readings: Sequence[Reading], options: Sequence[DatasetOption
     """Rewrites each entry's findings as its class or classes. Answers with the targets, and whether they overlap."""
     _warn_of_unused_renamings(readings, options)
     for reading, option in zip(readings, options, strict=True):
-        if not reading.is_own_table:
-            _rename(reading, {fold(old): new for old, new in option.class_map.items()})
+        # The audit that wrote an images.csv may have renamed its classes already.
+        done = {fold(new) for new in option.class_map.values() if new} if reading.is_own_table else set()
+        _rename(reading, {fold(old): new for old, new in option.class_map.items() if fold(old) not in done})
         _name_coded_classes(reading, option)
     _unify_spellings(readings)
     names = names_in(readings)

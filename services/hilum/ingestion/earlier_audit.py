@@ -8,22 +8,35 @@ from collections.abc import Callable, Sequence
 from hilum.domain.errors import InputError
 from hilum.domain.options import Dataset, DatasetOptions
 from hilum.domain.wording import count
-from hilum.ingestion.classes import resolve_classes
+from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import NO_ROW, Reading
 from hilum.ingestion.tables.columns import squash
 from hilum.ingestion.tables.grid import Row, Sheet
 from hilum.ingestion.tables.keys import plain
 from hilum.ingestion.tables.own import read_own_table
 from hilum.ingestion.tables.selecting import LEFT_OUT, Selection, column_of
+from hilum.ingestion.vocabulary import fold
 
 
-def _add_new_images(reading: Reading, original: Reading, options: DatasetOptions) -> None:
+def _has_other_labels(reading: Reading, original: Reading, options: DatasetOptions) -> bool:
+    """Whether `--label-column` gives classes that have nothing in common with those of `images.csv`."""
+    renamed = {fold(old): new for old, new in options.class_map.items() if new}
+    earlier = {
+        fold(renamed.get(fold(name), name))
+        for entry in reading.entries
+        if entry.earlier_split
+        for name in entry.findings
+    }
+    now = set(map(fold, names_in([original])))
+    return bool(options.label_column and earlier and now) and earlier.isdisjoint(now)
+
+
+def _add_new_images(reading: Reading, original: Reading) -> None:
     """`images.csv` numbers its patients anew, so a new image of an earlier patient takes that number."""
     originals = {entry.path: entry for entry in original.entries}
     new = [entry for entry in reading.entries if entry.unlisted]
     if not new:
         return
-    resolve_classes([original], [options])  # as the earlier labels were
     numbers = {}
     for entry in reading.entries:
         if entry.patient and (patient := originals[entry.path].patient):
@@ -80,17 +93,22 @@ def read_with_earlier_audit(
     reading, rows = read_own_table(sheet, images, dataset.name, cleaned=options.cleaned)
     # The user may have corrected a label or a split in images.csv.
     of_original = tuple(c for c in options.where if squash(column_of(c)) not in {"label", "split"})
-    labels = {}
+    labels, has_other_labels = {}, False
     try:
         original = read_original(options.model_copy(update={"where": of_original}))
         if options.class_map or options.positive or options.negative:
             labels = {entry.path: entry.findings for entry in original.entries}
         _take_from_original(reading, original)
+        resolve_classes([original], [options])  # as the earlier labels were
+        has_other_labels = _has_other_labels(reading, original, options)
         if adds_images and not options.cleaned:
-            _add_new_images(reading, original, options)
+            _add_new_images(reading, original)
     except InputError as error:
         reason = error.anonymous or "it cannot be read with these options"
         reading.understanding.append(f"The dataset's other labels could not be used: {reason}.")
+    if has_other_labels:
+        problem = "--label-column gives other classes than the earlier images.csv has; leave out one of the two"
+        raise InputError(problem, anonymous=problem)
     remaining = [condition for condition in options.where if squash(column_of(condition)) not in reading.filtered_by]
     if selection := Selection(remaining, sheet.columns):
         _select(reading, rows, selection, labels)

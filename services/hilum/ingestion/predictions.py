@@ -10,6 +10,7 @@ import polars as pl
 from hilum.domain.errors import InputError
 from hilum.domain.manifest import USABLE, Target
 from hilum.domain.wording import count, quoted
+from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet, line_error
 from hilum.ingestion.tables.matching import FileIndex
@@ -18,6 +19,7 @@ from hilum.ingestion.vocabulary import is_placeholder
 
 _SCORE_WORD = r"(p|prob|probs|proba|probability|score|scores|pred|prediction|predicted|logit|output|risk)"
 _SCORE = re.compile(rf"(y|model|ai)?{_SCORE_WORD}+")
+_DECISION = re.compile(r"(y|model|ai)?pred(icted|iction)?(class|label)?")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _FRAME = re.compile(r"frame|slice")
 
@@ -75,16 +77,29 @@ def _score_columns(
 
 
 def _path_column(sheet: Sheet, index: FileIndex) -> str:
-    def hits(column: str) -> tuple[int, bool]:
+    def fit(column: str) -> tuple[bool, bool, int, bool]:
+        """A row's number can match numbered files by chance, so suffixes and a plain heading count first."""
         cells, heads_paths = set(sheet.values(column)) - {""}, bool(columns.named(columns.PATH, [column]))
-        numbered = heads_paths or bool(columns.named(columns.ROW_NUMBER, [column]))
-        found = [(numbered and index.names_a_number(c)) if c.isdigit() else index.names_a_file(c) for c in cells]
-        return sum(found), heads_paths
+        numbers_rows = bool(columns.named(columns.ROW_NUMBER, [column]))
+        numbered = heads_paths or numbers_rows
+        found = [c for c in cells if ((numbered and index.names_a_number(c)) if c.isdigit() else index.names_a_file(c))]
+        return any(map(IMAGE_SUFFIX.search, found)), bool(found) and not numbers_rows, len(found), heads_paths
 
-    best = max(sheet.columns, key=hits)
-    if not hits(best)[0]:
+    best = max(sheet.columns, key=fit)
+    if not fit(best)[2]:
         raise InputError(f"no column of {sheet.name} names the dataset's images")
     return best
+
+
+def _refuse_confidence(sheet: Sheet, column: str) -> None:
+    """Beside the predicted class, a probability that is never below a half is that of the predicted class."""
+    decisions = [c for c in columns.named(_DECISION, sheet.columns) if c != column and len(set(sheet.values(c))) > 1]
+    scores = _numeric(sheet, column)
+    if decisions and columns.named(_SCORE, [column]) and scores and 0.5 <= min(scores) <= max(scores) <= 1:
+        raise InputError(
+            f"'{column}' in {sheet.name} seems to be the confidence in '{decisions[0]}'. Give the probability of the "
+            "disease, or confirm this column with --score-column"
+        )
 
 
 def read_scores(
@@ -100,6 +115,8 @@ def read_scores(
     frames = Counter(rows["file"])
     frame_column = next(iter(columns.named(_FRAME, sheet.columns)), "")
     chosen = _score_columns(sheet, {path_column, frame_column}, targets, named)
+    for column in () if named else chosen.values():
+        _refuse_confidence(sheet, column)
     files = files_of_rows(sheet, path_column, index)
     scores: dict[tuple[str, int | None], list[float | None]] = {}
     for position, (line, file) in enumerate(zip(sheet.lines, files, strict=True)):

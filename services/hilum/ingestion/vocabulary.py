@@ -7,7 +7,7 @@ from hilum.domain.splits import SPLIT_WORDS, SYNONYMS
 
 _CONTROL = re.compile(
     r"(ct )?(normals?|controls?|healthy|negatives?|neg|no findings?|nofinding|none|no|false|0|benign"
-    r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no|ohne|keine?|sans|senza|sem|sin) .+)"
+    r"|non ?(covid( ?19)?|tb|tuberculosis|pneumonia|cancer)|(not|no|ohne|keine?|sans|senza|sem|sin) (?![ck]ontrast).+)"
 )
 _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"

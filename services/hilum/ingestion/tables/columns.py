@@ -21,11 +21,14 @@ SPLIT = re.compile(r"(data)?(split|set|subset|partition)|traintest(split)?")
 PATIENT = re.compile(r"(patient|subject|participant|pat|pt)(id|identifier|no|nr|number|num|code|key)?|pid|mrn|caseid")
 READER = re.compile(r"(rad|radiologist|reader|annotator|rater|labell?er)(id|name)?")
 BOX = re.compile(r"b?box\w*|[xy](min|max|1|2)?|width|height|[wh]")
+PRESENCE = re.compile(r"(is)?(present|presence|positive)|value")
 RECORD_KEY = re.compile(r"accession\w*|\w*uid")
 KNOWN_FINDINGS = re.compile(
     r"nofinding|atelectasis|cardiomegaly|consolidation|o?edema|(pleural)?effusion|emphysema|(pulmonary)?fibrosis|hernia"
     r"|infiltration|mass|nodule(mass)?|pleural(thickening|other)|pneumonia|pneumothorax|fracture|lung(lesion|opacity)"
     r"|enlargedcardiomediastinum|supportdevices|tuberculosis|tb|covid(19)?|aorticenlargement|calcification|ild|(viral|bacterial)pneumonia"
+    r"|lung(cancer|tumou?r|cavity|cyst)|copd|pneumo(peritoneum|mediastinum)|(rib|clavicle)fracture|other(diseases?|lesion)"
+    r"|mediastinalshift|enlargedpa|subcutaneousemphysema|bronch(itis|iolitis|iectasis)|(airspace)?opacity"
 )
 NORMALS = re.compile(r"nofindings?|normal|healthy|noabnormality")
 

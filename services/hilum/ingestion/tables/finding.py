@@ -10,10 +10,11 @@ from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import TABLE_SUFFIXES, Sheet
 from hilum.ingestion.tables.joining import Table, combine, link_parts, parts_of_one, shares_a_key, stack
-from hilum.ingestion.tables.linking import Linker, split_of_table
+from hilum.ingestion.tables.linking import Linker
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.opening import TableOpener
 from hilum.ingestion.tables.own import is_own_table
+from hilum.ingestion.tables.split_names import split_of_table
 
 MAX_TABLES = 2_000
 _MOST_LISTS_IN_A_FOLDER = 20
@@ -77,7 +78,7 @@ def _lies_in(folder: str, homes: set[str]) -> bool:
 
 def _holds_labels(sheet: Sheet) -> bool:
     if not sheet.headed:
-        return len(sheet.columns) > 1
+        return len(set(sheet.columns) - {"split"}) > 1  # stacked lists of files gain that column
     return any(map(columns.is_diagnostic, sheet.columns))
 
 

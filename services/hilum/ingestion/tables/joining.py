@@ -13,7 +13,8 @@ from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.keys import align
 from hilum.ingestion.tables.limits import check_shape
-from hilum.ingestion.tables.linking import Link, Linker, split_of_table
+from hilum.ingestion.tables.linking import Link, Linker
+from hilum.ingestion.tables.split_names import split_of_table
 from hilum.ingestion.vocabulary import is_placeholder
 
 _LISTED_PARTS = 3
@@ -113,8 +114,10 @@ def stack(parts: Sequence[Table]) -> Table:
         for column in spelling.values()
     }
     splits = [split_of_table(sheet.name) or "" for sheet in sheets]
-    if all(splits) and not columns.named(columns.SPLIT, list(cells)):
-        cells["split"] = [split for sheet, split in zip(sheets, splits, strict=True) for _ in sheet.lines]
+    if any(splits):
+        column = next(iter(columns.named(columns.SPLIT, list(cells))), "split")
+        by_name = [split for sheet, split in zip(sheets, splits, strict=True) for _ in sheet.lines]
+        cells[column] = [cell or split for cell, split in zip(cells.get(column, by_name), by_name, strict=True)]
     lines = [line for sheet in sheets for line in sheet.lines]
     notes = list(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
     places = [place for part in parts for place in part.link.places]

@@ -4,12 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hilum.domain.errors import InputError
 from hilum.domain.options import DatasetOptions
 from hilum.ingestion.entries import BLANK, UNCERTAIN
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Row, Sheet
 from hilum.ingestion.tables.roles import Roles
-from hilum.ingestion.tables.values import CODES, is_coded, is_one_hot, is_outline, list_items
+from hilum.ingestion.tables.values import (
+    CODES,
+    are_vectors,
+    holds_outlines,
+    is_coded,
+    is_one_hot,
+    is_outline,
+    list_items,
+)
 from hilum.ingestion.vocabulary import fold, is_control, is_placeholder
 
 NO_FINDING = "No Finding"
@@ -32,7 +41,8 @@ def _lists_findings(values: set[str]) -> bool:
     """A comma divides findings, and is not part of a class's name, when the pieces turn up elsewhere."""
     lists = {tuple(sorted(map(fold, list_items(value)))) for value in values}
     pieces = Counter(piece for items in lists for piece in items)
-    return any("|" in value for value in values) or any(count > 1 for count in pieces.values())
+    is_plainly_a_list = any("|" in value or value.startswith("['") for value in values)
+    return is_plainly_a_list or any(count > 1 for count in pieces.values())
 
 
 class LabelReader:
@@ -42,6 +52,10 @@ class LabelReader:
         self.several_findings = self.by_column and not is_one_hot(sheet, roles.labels)
         column = roles.labels[0] if roles.labels else ""
         values = set(sheet.values(column))
+        if are_vectors(values):
+            advice = "holds lists of 1 and 0, which name no class; give each class a column"
+            raise InputError(f"'{column}' in {sheet.name} {advice}", anonymous=f"the label column {advice}")
+        self._outlines = holds_outlines(values)
         self._coded = bool(column) and is_coded(sheet, column)
         named_after_finding = sheet.headed and not columns.named(columns.LABEL, [column])
         self.coded_finding = column if self._coded and named_after_finding and not self.by_column else None
@@ -63,7 +77,7 @@ class LabelReader:
     def _cell(self, text: str) -> tuple[str, ...]:
         if not text:
             return (BLANK,)
-        if is_outline(text):
+        if self._outlines and is_outline(text):
             return (MARKED,)
         if self._signs:
             return (_SIGNS[text],)
@@ -128,6 +142,8 @@ class LabelReader:
                 unknown.append(column)
             elif votes["1"] > votes["0"]:
                 present.append(column)
+        if any(map(is_placeholder, present)):  # Roboflow has a column 'Unlabeled'
+            return Label()
         if self._roles.normal and self._is_marked(rows, self._roles.normal):
             return self._normal_label(rows, conflict=conflict)
         if present and not self.several_findings:

@@ -20,7 +20,8 @@ from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.keys import align, plain
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.placing import FolderIndex, files_of_rows, place_rows
-from hilum.ingestion.vocabulary import is_placeholder, split_as_called, split_name
+from hilum.ingestion.tables.split_names import split_of_table
+from hilum.ingestion.vocabulary import is_placeholder, split_name
 
 _SAMPLE = 400
 _HEADER_SAMPLE = 12
@@ -50,11 +51,6 @@ class _Fit(NamedTuple):
     specific: bool
     hits: int
     folders: bool
-
-
-def split_of_table(name: str) -> str | None:
-    """From the words of its name or its folders."""
-    return next(filter(None, map(split_as_called, re.findall(r"[^\W\d_]+", name))), None)
 
 
 def _same_role(name: str, split: str) -> bool:
@@ -151,7 +147,8 @@ class Linker:
         """Ages and row numbers can match numbered files by chance, so a column's name and its suffixes count first."""
         is_path = bool(columns.named(columns.PATH, [column]))
         is_patient = columns.is_about_patients(column)
-        is_key = trusted or is_path or is_patient or bool(columns.named(columns.RECORD_KEY, [column]))
+        numbers_images = columns.is_numbering(column) and columns.squash(column).startswith(("image", "img"))
+        is_key = trusted or is_path or is_patient or numbers_images or bool(columns.named(columns.RECORD_KEY, [column]))
         files = [c for c in cells if self.index.names_a_file(c) or (is_key and self.index.names_a_number(c))]
         are_numbers = all(plain(cell).isdigit() for cell in files)
         if not is_key and are_numbers:
@@ -184,7 +181,10 @@ class Linker:
                 stems = {cell: IMAGE_SUFFIX.sub("", cell).casefold() for cell in cells}
                 names = align(set(stems.values()), self.index.stems.keys(), None if names_images else column)
                 trials[column] = {cell: names[s] for cell, s in stems.items() if names.get(s, s) != s}
-        column = max(trials, key=lambda column: len(trials[column]), default="")
+        # A bare `id` may only number the rows, so any other key that fits comes first.
+        fitting = [column for column, names in trials.items() if names]
+        fitting = [column for column in fitting if not columns.named(columns.ROW_NUMBER, [column])] or fitting
+        column = max(fitting, key=lambda column: len(trials[column]), default="")
         link = self._link_by_path(sheet, column, trials[column]) if trials.get(column) else None
         return link if link and link.files else None
 

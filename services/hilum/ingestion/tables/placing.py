@@ -10,6 +10,7 @@ from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.keys import align, is_short_number
 from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.split_names import without_other_splits
 from hilum.ingestion.vocabulary import is_placeholder, split_name
 
 _MAX_HINT_COLUMNS = 30
@@ -201,4 +202,4 @@ def files_of_rows(
                 f"'{cell}' in {sheet.name} fits both {files[0]} and {files[1]}; write the folder in the table too",
                 anonymous="a name in a table fits two files; write the folder in the table too",
             )
-    return [files[0] if files else None for files in places]
+    return without_other_splits(sheet, cells, [files[0] if files else None for files in places])

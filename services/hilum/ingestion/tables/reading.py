@@ -1,6 +1,6 @@
 """From label tables to an entry for every file and row."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
@@ -17,6 +17,7 @@ from hilum.ingestion.tables.linking import Link, Linker
 from hilum.ingestion.tables.roles import Roles, assign_roles
 from hilum.ingestion.tables.selecting import LEFT_OUT, Selection
 from hilum.ingestion.tables.split_columns import splits_of
+from hilum.ingestion.tables.values import CODES, is_coded
 from hilum.ingestion.vocabulary import fold, is_placeholder
 
 
@@ -90,6 +91,8 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
     labels = LabelReader(sheet, roles, options)
     selection = Selection(options.where, sheet.columns)
     rows_of = _rows_of_files(link)
+    if any(len(rows) > 1 for rows in rows_of.values()):
+        _refuse_answers_by_row(sheet, roles)
 
     entries = []
     for by_folder in folders.entries:
@@ -98,8 +101,7 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
             entry = _entry(by_folder.path, rows, roles, labels)
         else:
             entry = Entry(by_folder.path, reason=NO_ROW, unlisted=True)
-        if rows and not (roles.split or roles.split_flags):
-            entry.split = by_folder.split
+        entry.split = entry.split or by_folder.split
         if not roles.labels:
             entry.findings = by_folder.findings
         if selection and not list(filter(selection.accepts, rows)):
@@ -115,6 +117,10 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
         labels_are_declared=bool(options.label_column) or any(map(columns.is_diagnostic, roles.labels)),
     )
     selection.record(reading)
+    if roles.labels:
+        _warn_of_other_folders(reading, folders)
+    if labels.several_findings and not roles.normal and not options.label_column:
+        _name_other_codes(reading, sheet, roles)
     if merged := sum(len(rows) > 1 for rows in rows_of.values()):
         how = f"by the majority of '{roles.reader}'" if roles.reader else "where they agree or add findings"
         reading.understanding.append(f"{count(merged, 'image has', 'images have')} several rows, merged {how}.")
@@ -123,6 +129,38 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
         reading.warnings += folders.warnings
         reading.quoted |= folders.quoted
     return reading
+
+
+def _warn_of_other_folders(reading: Reading, folders: Reading) -> None:
+    """The row may correct the folder, or be about an absent file of the same name."""
+    pairs = Counter((own.findings, its.findings) for own, its in zip(reading.entries, folders.entries, strict=False))
+    classes = {fold(its[0]) for _, its in pairs if its}
+    agreeing = differing = 0
+    for (own, its), images in pairs.items():
+        if len(own) == 1 and its and fold(own[0]) in classes:
+            if fold(own[0]) == fold(its[0]):
+                agreeing += images
+            else:
+                differing += images
+    if agreeing and differing:
+        lie = count(differing, "image lies", "images lie")
+        reading.warnings.append(f"{lie} in the folder of another class than the table gives, which Hilum follows")
+
+
+def _name_other_codes(reading: Reading, sheet: Sheet, roles: Roles) -> None:
+    if others := [c for c in roles.attributes if is_coded(sheet, c) and not columns.is_acquisition(c)]:
+        reading.understanding.append(
+            f"Not read as findings, though they hold 1 and 0: {quoted(others)}. An image with only those counts as "
+            "'No Finding'; if that is wrong, name every finding with --label-column."
+        )
+
+
+def _refuse_answers_by_row(sheet: Sheet, roles: Roles) -> None:
+    """With a row for each image and finding, merging the rows would give every image every finding."""
+    answers = [c for c in columns.named(columns.PRESENCE, roles.attributes) if is_coded(sheet, c)]
+    if answers and len(roles.labels) == 1 and "0" in {CODES.get(fold(v)) for v in set(sheet.values(answers[0]))}:
+        advice = "has a row for each image and finding, present or not; give each finding a column of 1 and 0"
+        raise InputError(f"{sheet.name} {advice}", anonymous=f"the table {advice}")
 
 
 def _ask_for_label(roles: Roles) -> None:

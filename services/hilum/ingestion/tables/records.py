@@ -81,7 +81,8 @@ def _from_mapping(name: str, document: Record) -> list[Record]:
 def _cell_text(value: Any) -> str:
     """A list is written as several findings are. Anything deeper, such as boxes, is left out."""
     if isinstance(value, list):
-        return "|".join(item for item in value if isinstance(item, str))
+        items = [item.get("name") or item.get("label") if isinstance(item, dict) else item for item in value]
+        return "|".join(item for item in items if isinstance(item, str))
     if isinstance(value, bool):
         return str(value).lower()
     return value if isinstance(value, str) else ""

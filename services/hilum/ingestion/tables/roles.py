@@ -58,7 +58,9 @@ def _normal_column(sheet: Sheet, free: list[str], labels: list[str], options: Da
     return normal if len(labels) > 1 or _asks_for_normals(options) else None
 
 
-def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, own: list[str]) -> list[str]:
+def _labels(
+    sheet: Sheet, free: list[str], key: str, options: DatasetOptions, own: list[str], *, has_class_folders: bool
+) -> list[str]:
     if options.label_column:
         chosen = [columns.require(name, sheet.columns, "--label-column", sheet.name) for name in options.label_column]
         if len(chosen) > 1 and not all(is_coded(sheet, column) for column in chosen):
@@ -85,7 +87,11 @@ def _labels(sheet: Sheet, free: list[str], key: str, options: DatasetOptions, ow
         return [min(candidates, key=lambda column: is_coded(sheet, column))]
     coded = [c for c in free if is_coded(sheet, c) and not columns.is_acquisition(c) and not names_a_person(c)]
     findings = _finding_columns(sheet, free, options)
-    return coded if is_one_hot(sheet, coded) else findings
+    if "_classes.csv" in sheet.name:  # Roboflow writes nothing else there
+        return coded
+    # AP and PA, or male and female, exclude each other too.
+    may_be_classes = not has_class_folders or findings or columns.named(columns.NORMALS, coded)
+    return coded if may_be_classes and is_one_hot(sheet, coded) else findings
 
 
 def _finding_columns(sheet: Sheet, free: list[str], options: DatasetOptions) -> list[str]:
@@ -96,7 +102,7 @@ def _finding_columns(sheet: Sheet, free: list[str], options: DatasetOptions) -> 
     coded = [column for column in findings if is_coded(sheet, column)]
     if coded or len(sheet.columns) > 2:  # the second of two columns may hold grades
         for column in findings + normals:
-            refuse_stray_value(sheet, column)
+            refuse_stray_value(sheet, column, beside_findings=bool(coded))
     return coded
 
 
@@ -161,7 +167,9 @@ def assign_roles(
     free = [column for column in sheet.columns if column not in {key, patient, split, *flags}]
     free_text = [column for column in free if not columns.is_acquisition(column) and is_free_text(sheet, column)]
     free = [column for column in free if column not in free_text]
-    labels = _labels(sheet, free, key, options, own) or ([] if has_class_folders else _only_other_column(sheet, free))
+    labels = _labels(sheet, free, key, options, own, has_class_folders=has_class_folders)
+    if not labels and not has_class_folders:
+        labels = _only_other_column(sheet, free)
     normal = _normal_column(sheet, free, labels, options)
     labels = [column for column in labels if column != normal]
     free = [column for column in free if column != normal]

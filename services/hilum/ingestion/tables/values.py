@@ -9,14 +9,17 @@ from hilum.ingestion.vocabulary import fold, is_placeholder
 
 CODES = {"1": "1", "yes": "1", "y": "1", "true": "1", "0": "0", "no": "0", "n": "0", "false": "0", "-1": "-1"}
 
+_TICKS = {"+", "✓", "✔", "√"}
+_MOST_GRADES = 4
 _SAMPLE = 2_000
 _WORD = re.compile(r"[^\W\d_]+")
 _SENTENCE_END = re.compile(r"\w\w[.!?](\s|$)|\d[.!?]$")
+_VECTOR = re.compile(r"[\[(]?[01]([ ,|]+[01])+[\])]?")
 _OUTLINE = re.compile(r"[\[({]*\d[\d.]*([\s,;\[\](){}]+\d[\d.]*){3,}[\])}]*|\d+ \d+")
 
 
 def _is_code(value: str) -> bool:
-    return not value or fold(value) in CODES or is_placeholder(value)
+    return not value or fold(value) in CODES or (is_placeholder(value) and value not in _TICKS)
 
 
 def is_coded(sheet: Sheet, column: str) -> bool:
@@ -24,11 +27,13 @@ def is_coded(sheet: Sheet, column: str) -> bool:
     return all(map(_is_code, set(sheet.values(column))))
 
 
-def refuse_stray_value(sheet: Sheet, column: str) -> None:
-    """One mistyped cell must not drop a column of 1 and 0, since its cases would then have no finding."""
+def refuse_stray_value(sheet: Sheet, column: str, *, beside_findings: bool) -> None:
+    """A mistyped cell, grades or ticks must not drop a finding's column, since its cases would have no finding."""
     uses = Counter(filter(None, sheet.values(column)))
     strays = {value for value in uses if not _is_code(value)}
-    if strays and sum(uses[value] for value in strays) <= uses.total() / 2:
+    is_measured = sum(value[0].isdigit() for value in strays) > _MOST_GRADES  # a column 'Mass' may hold kilograms
+    are_few = sum(uses[value] for value in strays) <= uses.total() / 2
+    if strays and (are_few or (beside_findings and not is_measured)):
         line = next(line for line, value in zip(sheet.lines, sheet.values(column), strict=True) if value in strays)
         advice = "correct it, or choose the columns to use with --label-column"
         raise line_error(sheet.name, line, f"has a value other than 1, 0, -1 or blank under '{column}'; {advice}")
@@ -43,7 +48,8 @@ def is_one_hot(sheet: Sheet, coded: list[str]) -> bool:
     if len(coded) < 2:
         return False
     rows = set(zip(*map(sheet.values, coded), strict=True))
-    return all(sum(CODES.get(fold(cell)) == "1" for cell in row) == 1 for row in rows)
+    marks = ([CODES.get(fold(cell)) for cell in row] for row in rows)
+    return all(row.count("1") == 1 and "-1" not in row for row in marks)
 
 
 def restate_each_other(sheet: Sheet, candidates: list[str]) -> bool:
@@ -68,6 +74,18 @@ def is_outline(text: str) -> bool:
     return bool(_OUTLINE.fullmatch(text))
 
 
+def holds_outlines(values: set[str]) -> bool:
+    """Two numbers, as in '1 2', may as well be two classes."""
+    return any(is_outline(value) and len(re.findall(r"[\d.]+", value)) >= 4 for value in values)
+
+
+def are_vectors(values: set[str]) -> bool:
+    """As '[0, 1, 0]' is, with a place for each class."""
+    stated = values - {""}
+    lengths = {len(re.findall("[01]", value)) for value in stated}
+    return len(lengths) == 1 and all(map(_VECTOR.fullmatch, stated))
+
+
 def is_free_text(sheet: Sheet, column: str) -> bool:
     """Whether a third of its different values are sentences, or phrases that no other row repeats."""
     values = sheet.values(column)
@@ -75,7 +93,8 @@ def is_free_text(sheet: Sheet, column: str) -> bool:
     uses = Counter(item for value in sample for item in list_items(value))
 
     def is_prose(value: str) -> bool:
-        if _SENTENCE_END.search(value) and len(value.split()) >= 3:
+        # 'Susp. pulmonary TB' only abbreviates.
+        if _SENTENCE_END.search(value) and len(value.split()) >= (3 if value[-1] in ".!?" else 6):
             return True
         for item in list_items(value):
             words = len(list(filter(_WORD.search, item.split())))
