@@ -63,7 +63,7 @@ OVERSIZED = {
     "TIFF of many pages": (lambda: tiff_of_pages(64, 1000), "limit"),
     "TIFF of large pages": (lambda: tiff_of_pages(4000, 10), "limit"),
     "PNG": (lambda: blank_png(10000, depth=1), "limit"),
-    "PNG of too many bytes": (lambda: with_colour(blank_png(10000, depth=1)) + bytes(2**21), "limit of 200 MB"),
+    "PNG of too many bytes": (lambda: with_colour(blank_png(10000, depth=1)) + bytes(2**21), "limit of 100 MB"),
     "JPEG": (lambda: jpeg_claiming(10000), "limit"),
 }
 

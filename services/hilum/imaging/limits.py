@@ -8,8 +8,8 @@ from collections.abc import Callable
 from hilum.domain.errors import UnreadableImageError
 
 MAX_PIXELS = 100_000_000
-MAX_PICTURE_BYTES = 200_000_000
-LARGE_PICTURE_BYTES = 50_000_000
+MAX_PICTURE_BYTES = 100_000_000
+LARGE_PICTURE_BYTES = 40_000_000
 """Reading and measuring a picture takes about six times its bytes."""
 MAX_VOXELS = 600_000_000
 MAX_HELD_BYTES = 1_500_000_000

@@ -15,6 +15,8 @@ from hilum.ingestion.tables.limits import Line, collect, table_error
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 2**20
+_WIDEST_ROW = 2**20
+"""Cells, with the empty ones that a spreadsheet may leave."""
 
 
 def decoded(name: str, content: bytes) -> str:
@@ -73,8 +75,11 @@ def _check_size(name: str, utf8: bytes, delimiter: str) -> None:
     line_ends = max(utf8.count(b"\n"), utf8.count(b"\r"))
     if line_ends > limits.MAX_LINES:
         raise limits.too_many_lines(name)
-    if utf8.count(delimiter.encode()) > limits.MAX_SCANNED_CELLS:  # a row is split whole, however wide
+    if utf8.count(delimiter.encode()) > limits.MAX_SCANNED_CELLS:
         raise limits.too_many_cells(name)
+    for line in _text(utf8):
+        if len(line) > _WIDEST_ROW and line.count(delimiter) > _WIDEST_ROW:  # it would be split whole
+            limits.check_shape(name, 1, line.count(delimiter))
     rows = filter(any, csv.reader(_text(utf8), delimiter=delimiter, skipinitialspace=True))
     top = [len(cells) - cells.count("") for cells in islice(rows, limits.HEADER_SEARCH_ROWS)]
     below = sum(1 for _ in islice(rows, limits.MAX_ROWS + 1))
