@@ -85,8 +85,8 @@ def _obstacle(rows: pl.DataFrame, target: Target, manifest: Manifest, options: A
     for answer, name in ((1, target.positive), (0, target.negative)):
         if (size := drawn.filter(pl.col(target.column) == answer)["group"].n_unique()) < MIN_GROUPS:
             return (
-                f"the {name} images with a valid lung mask come to {count(size, unit)}, and at least {MIN_GROUPS} "
-                "are needed"
+                f"the {name} images that are kept and have a valid lung mask come to {count(size, unit)}, and at "
+                f"least {MIN_GROUPS} are needed"
             )
     if options.policy.accepted_confounders and design_for(drawn, target, manifest, options).smaller_class < MIN_GROUPS:
         return f"the accepted confounders leave under {MIN_GROUPS} comparable {unit}s in a class"
