@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS := services
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 # Without bytecode, each of the many processes that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint stubs
+.PHONY: install demo test test-integration lint stubs
 
 install: .venv/installed .venv/installed-models
 
@@ -14,7 +15,10 @@ demo: .venv/installed
 	$(BIN)/hilum demo --out hilum-demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not integration"
+
+test-integration: .venv/installed-dev
+	$(PYTEST) -m integration
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

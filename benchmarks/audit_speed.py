@@ -15,8 +15,8 @@ def embed(files):
     """What other tools ask for first: eager ResNet-18 at 224 px. Importing torch is not timed."""
     import torch
 
+    from hilum.engine.settings import load_settings
     from hilum.models.architectures import build_network, pull_architecture
-    from hilum.runtime.settings import load_settings
 
     weights = pull_architecture("resnet18", load_settings().models)
     network = build_network("resnet18", "linear", 0, (224, 224), start_from=weights).eval()

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for its servers and builders
+ROOT = Path(__file__).parents[1]
+sys.path += [str(ROOT), str(ROOT / "tests/support")]  # for the recipes, and the tests' servers and builders
 
 
 def load_plant(shared):

@@ -19,8 +19,9 @@ from hilum.imaging.decode import decode_mask, read_image
 from hilum.imaging.filters import blur, shrink
 from hilum.segmentation.choice import COMPARED, choose_masks
 from hilum.segmentation.comparison import OwnLungs
-from hilum.segmentation.recipe import corpus
 from hilum.segmentation.segmenter import Segmenter
+
+from recipes.segmentation import corpus
 
 MOST_FOR_TUNING = 70
 ROWS, COLUMNS = np.mgrid[:SIDE, :SIDE]

@@ -22,22 +22,22 @@ from torch.nn import functional
 
 import hilum
 from hilum.attribution.methods import lime, rise, squaregrid
-from hilum.attribution.service import draw_maps
+from hilum.attribution.steps import draw_maps
 from hilum.attribution.subject import Subject
 from hilum.classifier.training.export import to_onnx
 from hilum.cli.memory import keep_freed_memory
 from hilum.domain.heatmaps import METHODS
 from hilum.domain.model import Model
+from hilum.engine.opening import open_store
+from hilum.engine.settings import load_settings
+from hilum.engine.workspace import Workspace
 from hilum.imaging.framing import frame_picture
 from hilum.models.architectures import build_network
 from hilum.models.folder import read_card
 from hilum.models.loader import Loader
 from hilum.models.memory import BatchMemory
-from hilum.models.network import Engine
+from hilum.models.placement import Placement
 from hilum.models.torch_runtime import device, threads
-from hilum.runtime.settings import load_settings
-from hilum.runtime.store import open_store
-from hilum.runtime.workspace import Workspace
 
 WORKERS, COVID = load_settings().workers, 1
 MEMORY = BatchMemory(2**30, WORKERS, is_default=True)
@@ -53,7 +53,7 @@ class Bench:
         self.network.load_state_dict(load_file(Path(folder, "model.safetensors")))
         files = {"weights": Path(folder, "model.safetensors").read_bytes(), "onnx": to_onnx(self.network, card, "{}")}
         model = Model(name="", card=card, **{name: workspace.put_blob(content) for name, content in files.items()})
-        self.loaded = Loader(workspace, Engine()).load(model)
+        self.loaded = Loader(workspace, Placement()).load(model)
         paths = sorted(Path(shared).glob("data/covid-ct/CT_COVID/*"))[::5][:64]
         framed = [frame_picture(hilum.read_image(path), model.framing) for path in paths]
         self.pixels, self.network = (

@@ -11,11 +11,11 @@ import pydicom
 from common import in_turns, timed
 from pydicom.pixels import apply_voi_lut
 
+from hilum.app.embedded import embedded
+from hilum.app.options.building import build_job
 from hilum.cli.memory import keep_freed_memory
-from hilum.config import build_job
-from hilum.embedded import embedded
-from hilum.ingestion.steps import SURVEY, SurveyRequest
-from hilum.orchestrator.plans import ingest as plan
+from hilum.domain.specs import DatasetSpec
+from hilum.ingestion.steps import ingest, survey
 
 from builders import dicom
 
@@ -39,15 +39,15 @@ FORMATS = {
 }
 
 
-def ingest(folder):
+def ingest_folder(folder):
     """All that an audit does to a file: hashing, decoding, measuring its traces, fingerprinting and storing."""
     datasets = build_job("audit", [folder], {}).datasets
     with tempfile.TemporaryDirectory() as store:
         os.environ["HILUM_STORE"] = store
         with embedded() as hilum:
-            survey = hilum.steps.complete(hilum.steps.run(SURVEY, SurveyRequest(datasets=datasets)))
+            found = survey(datasets).run(hilum.workspace)
             assert (
-                len(hilum.steps.complete(plan.ingest(hilum.steps, datasets, survey, None, traces=True)).table) == FILES
+                hilum.steps.complete(ingest(hilum.steps, datasets, found, DatasetSpec(), ("traces",))).usable == FILES
             )
 
 
@@ -58,7 +58,7 @@ def compare(films, suffix):
         for number, path in enumerate(paths):
             path.write_bytes(encode(films[number % len(films)][number // len(films) :]))
         theirs, ours = in_turns(
-            lambda: timed(lambda: list(map(loop, paths)))[0], lambda: timed(lambda: ingest(folder))[0]
+            lambda: timed(lambda: list(map(loop, paths)))[0], lambda: timed(lambda: ingest_folder(folder))[0]
         )
     print(
         f"{suffix}: the loop {FILES / theirs:.0f}/s, Hilum {FILES / ours:.0f}/s: {theirs / ours:.2f} times its rate",

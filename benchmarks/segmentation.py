@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hilum.segmentation.recipe import corpus
 from hilum.segmentation.segmenter import Segmenter
 from hilum.segmentation.views import BEHIND_HEART
+
+from recipes.segmentation import corpus
 
 
 def overlaps(segmenter, examples):

@@ -18,7 +18,7 @@ from pathlib import Path
 import openpyxl
 import polars as pl
 
-from hilum.domain.options import Dataset, DatasetOptions
+from hilum.domain.specs import Dataset, DatasetOptions
 from hilum.ingestion.classes import resolve_classes
 from hilum.ingestion.reading import read_dataset
 from hilum.ingestion.source import Source

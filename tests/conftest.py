@@ -6,9 +6,9 @@ import pytest
 from hypothesis import settings
 
 import hilum
-from hilum.demo import draw_dataset
+from hilum.cli.demo import draw_dataset
+from hilum.engine.settings import load_settings
 from hilum.models.pretrained import pull
-from hilum.runtime.settings import load_settings
 
 from servers import MinioServer, TemporalServer, TritonServer, unavailable
 
@@ -19,10 +19,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOWEST_FILES = {"test_training", "test_audit", "test_cluster", "test_deploy_image", "test_grpc", "test_chart_running"}
+FOLDERS_WITH_SERVERS = {"server", "deploy", "releases"}
+OUTSIDE_FIXTURES = {"real_data", "minio", "temporal", "triton"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """They go first, so that no worker is left running one of them alone at the end."""
+    for item in items:
+        if item.path.parent.name in FOLDERS_WITH_SERVERS or OUTSIDE_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.integration)
+    # The slowest go first, so that no worker is left running one of them alone at the end.
     items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
 
 

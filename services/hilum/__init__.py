@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hilum.api import audit
-    from hilum.client import Client
+    from hilum.client.client import Client
     from hilum.domain.errors import HilumError, InputError
     from hilum.domain.report import Report
     from hilum.imaging.decode import read_image
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Client", "HilumError", "InputError", "Report", "audit", "read_image"]
 
 _HOMES = {
-    "Client": "client",
+    "Client": "client.client",
     "HilumError": "domain.errors",
     "InputError": "domain.errors",
     "Report": "domain.report",

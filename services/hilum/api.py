@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from hilum.config import build_job
-from hilum.domain.options import Job
+from hilum.app.embedded import embedded
+from hilum.app.options.building import build_job
+from hilum.app.options.locations import Location
+from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
 from hilum.domain.report import Report
-from hilum.embedded import embedded
-from hilum.locations import Location
-from hilum.outputs import check_spares_inputs, check_writable, write_outputs
+from hilum.domain.specs import AuditSpec, Job
 
 
 class Backend(Protocol):
@@ -24,7 +24,7 @@ def run_audit(backend: Backend, job: Job, out: Path | None) -> Report:
     if out is not None:
         check_writable(out)
         inputs = [path for dataset in job.datasets for path in (dataset.location, *dataset.options.labels)]
-        check_spares_inputs([out / "images.csv"], [*inputs, *job.options.predictions])
+        check_spares_inputs([out / "images.csv", out / "flags.csv"], [*inputs, *job.spec(AuditSpec).predictions])
     files = dict(backend.run(job))
     report = Report.model_validate_json(files["report.json"])
     if out is not None:
@@ -42,7 +42,7 @@ def audit(
     """Audit a folder, zip, label table or `s3://` prefix; several are audited as one merge.
 
     `options` are those of `hilum.yaml`, such as `label_column="finding"` or `checks=["duplicates"]`. `model` may also
-    be a `torch.nn.Module`, which is run as it is. With `out`, the three output files are written there.
+    be a `torch.nn.Module`, which is run as it is. With `out`, the output files are written there.
     Raises `InputError` for bad input, and `HilumError` for any other failure that can be explained.
     """
     job = build_job("audit", [*(dataset if isinstance(dataset, list) else [dataset]), *more], options, config)

@@ -1,6 +1,6 @@
 """Makes a release's fixture with that release's own code, from drawn images.
 
-    PYTHONPATH=RELEASE/services:tests python tests/releases/freeze.py tests/releases/N
+    PYTHONPATH=RELEASE/services:tests/support python tests/releases/freeze.py tests/releases/N
 
 It works in /srv/hilum, since a job's record holds the paths that it was given.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 
 import hilum
-from hilum.demo import draw_dataset
+from hilum.cli.demo import draw_dataset
 
 from builders import put, run
 from servers import HilumServer, WebhookReceiver, until

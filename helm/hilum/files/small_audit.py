@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import hilum
-from hilum.demo import draw_dataset
+from hilum.cli.demo import draw_dataset
 
 CHECKS = ["files", "duplicates", "segmentation", "shortcuts", "attention"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hilum.engine.progress import report_progress
 from hilum.models.loaded import Loaded
 from hilum.models.memory import BatchMemory, within_memory
-from hilum.runtime.progress import report_progress
 
 
 @dataclass(frozen=True)

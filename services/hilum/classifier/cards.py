@@ -127,7 +127,7 @@ def _with_output(model: Model, loader: Loader) -> Model:
     kind = card.output or ("probabilities" if bounded else "logits")
     if card.output is None and bounded and not sum_to_one and not card.multi_label and outputs.shape[1] > 1:
         raise InputError("its outputs lie in 0..1 but do not sum to 1; set 'multi_label: true' or 'output: logits'")
-    notes = model.assumed + (f"its outputs are {kind}",) * (card.output is None)
+    notes = model.assumed if card.output else (*model.assumed, f"its outputs are {kind}")
     card = card.model_copy(update={"output": kind, "classes": _classes(card, outputs.shape[1])})
     return model.model_copy(update={"card": card, "assumed": notes})
 

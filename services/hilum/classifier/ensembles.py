@@ -5,12 +5,14 @@ import json
 
 import numpy as np
 
-from hilum.classifier.steps import EnsembleRequest
+from hilum.classifier.measures import Predictions
 from hilum.domain.arrays import Array
 from hilum.domain.model import Model, ModelCard
-from hilum.domain.steps import Outputs
+from hilum.domain.training import TrainingSet
+from hilum.domain.values import Outputs
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
 from hilum.models.folder import member_folders, model_files
-from hilum.runtime.workspace import Workspace
 from hilum.stats.subsets import best_subset, members_of, score_subsets
 
 _TITLES = {"val": "Validation: decides", "test": "Test: only shown"}
@@ -41,13 +43,16 @@ def _plot(accuracies: dict[str, Array], chosen: int) -> bytes:
     return png.getvalue()
 
 
-def choose_ensemble(workspace: Workspace, request: EnsembleRequest) -> Outputs:
-    lesson, models = request.lesson, request.models
-    rows = workspace.table(lesson.rows)
-    probabilities = np.stack([workspace.stacked(blobs)["probabilities"] for blobs in request.probabilities])
+@step("classifier", "Trying every ensemble")
+def choose_ensemble(workspace: Workspace, models: tuple[Model, ...], training_set: TrainingSet) -> Outputs:
+    """The training set has each model's predictions."""
+    rows = workspace.table(training_set.rows)
+    probabilities = np.stack([Predictions(model=model).read(workspace, rows) for model in models])
     answers, roles = rows["answers"].to_numpy(), rows["role"].to_numpy()
     scored = {
-        role: score_subsets(probabilities[:, roles == role], answers[roles == role], multi_label=lesson.multi_label)
+        role: score_subsets(
+            probabilities[:, roles == role], answers[roles == role], multi_label=training_set.multi_label
+        )
         for role in _TITLES
         if role in roles
     }
@@ -70,7 +75,10 @@ def choose_ensemble(workspace: Workspace, request: EnsembleRequest) -> Outputs:
     chosen_on = set(rows.filter(role="val")["pixel_digest"]).union(*(of_member["val"] for of_member in seen))
     images = {"train": sorted(set[str]().union(*(of_member["train"] for of_member in seen))), "val": sorted(chosen_on)}
     card = ModelCard(
-        classes=lesson.classes, multi_label=lesson.multi_label, members=member_folders(len(members)), training=search
+        classes=training_set.classes,
+        multi_label=training_set.multi_label,
+        members=member_folders(len(members)),
+        training=search,
     )
     ensemble = Model(name="", card=card, members=members, seen=workspace.put_blob(json.dumps(images).encode()))
     plot = workspace.put_blob(_plot({role: values for role, (values, _) in scored.items()}, chosen))

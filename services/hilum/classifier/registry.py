@@ -6,8 +6,9 @@ from collections import Counter
 
 from hilum.domain.errors import InputError
 from hilum.domain.model import MODULE, STORED, TRITON, Model
+from hilum.engine import layout
+from hilum.engine.workspace import Workspace
 from hilum.models.folder import Declared, as_card, read_model
-from hilum.runtime.workspace import Workspace
 from hilum.stats.subsets import MOST_MODELS
 
 
@@ -36,7 +37,7 @@ def _import(workspace: Workspace, location: str, declared: Declared, *, pickles:
         # What a server holds under a name can change, so nothing computed from it is used by a later job.
         return Model(name=name, card=card, served=location, revision=uuid.uuid4().hex)
     if location.startswith(STORED):
-        location = f"{workspace.store.location}/models/{location.removeprefix(STORED)}"
+        location = f"{workspace.store.location}/{layout.model(location.removeprefix(STORED))}"
     return read_model(location, declared, workspace.put_blob, pickles=pickles)
 
 

@@ -1,15 +1,19 @@
-"""The classifier service's steps."""
+"""The classifier service's steps, and its call for a single picture."""
 
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
+
+from hilum.classifier import registry
+from hilum.domain.arrays import SIDE
 from hilum.domain.model import Model
-from hilum.domain.recipe import Recipe
-from hilum.domain.steps import Blob, Notice, Outputs, Step, Table, Value
-from hilum.domain.wording import count, duration
-
-
-class Nothing(Value):
-    pass
+from hilum.domain.values import Notice, Value
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
+from hilum.imaging.framing import frame_picture
+from hilum.imaging.picture import Picture
+from hilum.models import shared
+from hilum.models.memory import within_memory
 
 
 class Device(Notice):
@@ -20,22 +24,11 @@ class Device(Notice):
         return f"Networks run with {self.name}."
 
 
-class ViewRequest(Value):
-    rows: Table
-    """Has `key`, and `mask_key` for any view but the whole picture."""
-    views: tuple[str, ...]
-
-
-class RegionRequest(Value):
-    rows: Table
-    region: Literal["outside", "outside_equalised", "inside"]
-    outside: Blob
-    """`cells`: the part of the frame that is hardly ever lung."""
-
-
-class ImportRequest(Value):
-    locations: tuple[str, ...]
-    card: dict[str, Any] | None = None
+@step("classifier", "Loading the backbone", pure=False)
+def load_backbone(workspace: Workspace) -> Device:
+    network = workspace.shared(shared.backbone)
+    network.features([np.zeros((SIDE, SIDE), np.uint8)])
+    return Device(name=network.load().device)
 
 
 class Models(Value):
@@ -43,84 +36,27 @@ class Models(Value):
     devices: tuple[str, ...]
 
 
-class PredictRequest(Value):
-    model: Model
-    rows: Table
-    """Has `key`; and to hide the lungs, `mask_key`, `width` and `height`."""
-    hide_lungs: bool = False
+@step("classifier", "Loading models", pure=False)
+def import_models(workspace: Workspace, locations: tuple[str, ...], card: dict[str, Any] | None = None) -> Models:
+    from hilum.models.torch_runtime import threads
+
+    loader = workspace.shared(shared.loader)
+    with threads(1):
+        from hilum.classifier.cards import completed
+
+        found = registry.import_models(workspace, locations, card, pickles=not workspace.serving)
+        models = tuple(completed(model, loader) for model in found)
+        return Models(models=models, devices=tuple(loader.load(model).device for model in models))
 
 
-class Lesson(Value):
-    """What to learn from."""
+def predict_one(workspace: Workspace, model: Model, picture: Picture) -> tuple[list[float], str]:
+    """Each class's probability, and what ran the model."""
+    from hilum.models.torch_runtime import on_device, threads
 
-    rows: Table
-    """Has `key`, `pixel_digest`, `weight`, `role` (train, val or test) and `answers`, a 1, 0 or NaN for each class."""
-    classes: tuple[str, ...]
-    multi_label: bool = False
-    view: str | None = None
-    """Of the 256 px pictures, which needs `mask_key`. Without one, the files are framed for the recipe."""
-
-
-class TrainRequest(Value):
-    recipe: Recipe
-    lesson: Lesson
-    seed: int
-    start_from: Blob | None = None
-    owner: str = ""
-    """On a server, keeps two jobs that ask the same from deleting each other's checkpoints."""
-
-
-class Fitted(Value):
-    weights: Blob | None
-    probabilities: Blob
-    """`probabilities`, for the lesson's test rows."""
-
-
-class FitRequest(TrainRequest):
-    keep_weights: bool = False
-
-
-class ForecastRequest(Value):
-    runs: tuple[TrainRequest, ...]
-
-
-class Forecast(Notice):
-    networks: int
-    architecture: str
-    seconds: float
-    device: str
-
-    @property
-    def sentence(self) -> str:
-        networks = count(self.networks, f"{self.architecture} network")
-        return f"Training {networks} on {self.device} should take about {duration(self.seconds)}."
-
-
-class EnsembleRequest(Value):
-    models: tuple[Model, ...]
-    lesson: Lesson
-    probabilities: tuple[tuple[Blob, ...], ...]
-    """For each model, of all the lesson's rows."""
-
-
-LOAD_BACKBONE = Step("classifier", "load_backbone", Nothing, Device, "Loading the backbone", pure=False)
-
-VIEW_FEATURES = Step("classifier", "view_features", ViewRequest, Blob, "Probing views")
-"""Answers with a matrix of backbone features for each view."""
-
-REGION_FEATURES = Step("classifier", "region_features", RegionRequest, Blob, "Measuring regions")
-"""Answers with an array for each kind of detector."""
-
-IMPORT_MODELS = Step("classifier", "import_models", ImportRequest, Models, "Loading models", pure=False)
-PREDICT = Step("classifier", "predict", PredictRequest, Blob, "Running the model")
-"""Answers with `probabilities`, a column for each of the model's classes."""
-
-CHOOSE_ENSEMBLE = Step("classifier", "choose_ensemble", EnsembleRequest, Outputs, "Trying every ensemble")
-
-CHECK_RECIPE = Step("training", "check_recipe", Recipe, Nothing, "Loading weights", pure=False)
-FORECAST = Step("training", "forecast", ForecastRequest, Forecast, "Timing the network", pure=False)
-TRAIN = Step("training", "train", TrainRequest, Outputs, "Training")
-"""Answers with the files of a model's folder."""
-
-FIT_NETWORK = Step("training", "fit_network", FitRequest, Fitted, "Training networks")
-"""Trains a network only to score some images with it."""
+    answers = []
+    with threads(1):
+        loaded = workspace.shared(shared.loader).load(model)
+        for leaf, member in zip(model.leaves, loaded.leaves, strict=True):
+            pixels = on_device(leaf.framing.pixels([frame_picture(picture, leaf.framing)]))
+            answers.append(within_memory(member.probabilities, pixels)[0].tolist())
+    return np.mean(answers, 0).tolist(), loaded.device

@@ -8,23 +8,22 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from hilum.api import run_audit
+from hilum.app.embedded import embedded
+from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
+from hilum.cli.demo import STORY, draw_dataset
 from hilum.cli.jobs import Flags, backend, job_of
 from hilum.cli.terminal import say, say_report, say_understanding
-from hilum.demo import STORY, draw_dataset
+from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import USABLE
-from hilum.domain.options import JobKind
 from hilum.domain.report import Report
+from hilum.domain.specs import AuditSpec, JobKind
 from hilum.domain.wording import count, duration, listing, quoted
-from hilum.embedded import embedded
+from hilum.engine.opening import store_of
+from hilum.engine.settings import load_settings
 from hilum.ingestion.files import without_suffix
 from hilum.ingestion.reading import root_of
-from hilum.ingestion.steps import SURVEY, SurveyRequest
-from hilum.orchestrator.checks import select_checks
-from hilum.orchestrator.duration import expected_seconds
-from hilum.outputs import check_spares_inputs, check_writable, write_outputs
-from hilum.runtime.settings import load_settings
-from hilum.wiring import store_of
+from hilum.ingestion.steps import survey
+from hilum.orchestrator.audit import expected_seconds
 
 _DEMO_MARK = ".hilum-demo"
 
@@ -39,15 +38,16 @@ def audit(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Re
 
 def inspect(datasets: Sequence[str], flags: Flags) -> None:
     job = job_of("audit", datasets, flags | {"server": None})  # it only lists, so it always runs here
+    options = job.spec(AuditSpec)
     with embedded() as hilum:
-        survey = hilum.steps.complete(hilum.steps.run(SURVEY, SurveyRequest(datasets=job.datasets)))
-        files = hilum.workspace.table(survey.listing)
-        seconds = expected_seconds(survey, select_checks(job.options)) / hilum.settings.workers
-    say_understanding(files, survey.labelling, anonymous=job.options.anonymous)
+        found = survey(job.datasets).run(hilum.workspace)
+        files = hilum.workspace.table(found.listing)
+        seconds = expected_seconds(options, found) / hilum.settings.workers
+    say_understanding(files, found.labelling, anonymous=options.anonymous)
     if columns := sorted({name for values in files["table_values"].unique() for name in json.loads(values)}):
         say(f"Other columns, tried as attributes: {quoted(columns, most=40)}.")
-    if survey.withheld:
-        say(f"Columns left out because they may identify someone: {quoted(survey.withheld, most=40)}.")
+    if found.withheld:
+        say(f"Columns left out because they may identify someone: {quoted(found.withheld, most=40)}.")
     if not files["patient"].count():
         say(
             "No table or pattern names the patients. Unless DICOM headers do, patient leakage is not "
@@ -62,7 +62,9 @@ def _mask_names(rows: pl.DataFrame) -> dict[int, str]:
     sharing, frames = Counter(stem.casefold() for stem in stems.values()), Counter(rows["path"])
     names = {}
     for row, path, frame in rows.select("row", "path", "frame").iter_rows():
-        name = (path if sharing[stems[path].casefold()] > 1 else stems[path]) + f"_{frame:04d}" * (frames[path] > 1)
+        name = path if sharing[stems[path].casefold()] > 1 else stems[path]
+        if frames[path] > 1:
+            name += f"_{frame:04d}"
         names[row] = "/".join(part for part in PurePosixPath(name).parts if part not in {"/", ".."}) + ".png"
     return names
 
@@ -97,11 +99,8 @@ def segment(dataset: str, out: Path, flags: Flags) -> None:
         raise InputError(f"no image in {dataset} could be read")
     for name, problem in sorted(doubtful):
         say(f"Doubtful: {name}: {problem}.", "yellow")
-    say(
-        f"Wrote {count(len(names), f'{kind} lung mask')} to {out}"
-        + f"; {len(doubtful):,} doubtful" * bool(doubtful)
-        + "."
-    )
+    wrote = f"Wrote {count(len(names), f'{kind} lung mask')} to {out}"
+    say(f"{wrote}; {len(doubtful):,} doubtful." if doubtful else f"{wrote}.")
 
 
 def demo(out: Path, flags: Flags) -> None:
@@ -116,7 +115,7 @@ def demo(out: Path, flags: Flags) -> None:
 
 
 def expire(days: float | None, *, cache: bool, fingerprints: bool, dry_run: bool) -> None:
-    from hilum.server import expiry
+    from hilum.app import expiry
 
     if days is None and (fingerprints or not cache):
         raise InputError("give --older-than DAYS, or --cache alone")

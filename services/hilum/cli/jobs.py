@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from hilum.api import Backend
+from hilum.app.embedded import embedded
+from hilum.app.options.building import build_job
+from hilum.app.options.locations import ClientLocator
 from hilum.cli.terminal import progress_bar, say, say_understanding
-from hilum.config import build_job
-from hilum.domain.options import Job, JobKind
-from hilum.domain.steps import Notice
-from hilum.embedded import embedded
+from hilum.domain.specs import DatasetSpec, Job, JobKind
+from hilum.domain.values import Notice
 from hilum.ingestion.steps import Survey
-from hilum.locations import ClientLocator
 
 Flags = dict[str, Any]
 _NOT_OPTIONS = ("config", "server")
@@ -24,7 +24,7 @@ def job_of(kind: JobKind, datasets: Sequence[str], flags: Flags) -> Job:
 
 @contextmanager
 def _remote(address: str) -> Iterator[Backend]:
-    from hilum.client import Client, Remote
+    from hilum.client.client import Client, Remote
 
     said: set[str] = set()
 
@@ -53,7 +53,7 @@ def _local(job: Job) -> Iterator[Backend]:
         if isinstance(response, Survey) and not described:
             described = True
             say_understanding(
-                hilum.workspace.table(response.listing), response.labelling, anonymous=job.options.anonymous
+                hilum.workspace.table(response.listing), response.labelling, anonymous=job.spec(DatasetSpec).anonymous
             )
         elif isinstance(response, Notice):
             say(response.sentence)

@@ -8,21 +8,19 @@ from typing import Annotated, Any
 
 import typer
 
-from hilum.cli.flags import (
-    CARD,
-    CLEANED,
-    HEATMAPS,
-    MODEL_HELP,
-    NETWORK,
-    READING,
-    REPORT,
-    SEED,
-    SERVER,
-    Flags,
-    with_flags,
-)
+from hilum.cli.flags import ConfigFlag, with_flags
 from hilum.cli.memory import keep_freed_memory
 from hilum.domain.errors import InputError, explanation
+from hilum.domain.specs import (
+    AuditSpec,
+    CompareSpec,
+    DatasetOptions,
+    EnsembleSpec,
+    ExplainSpec,
+    SegmentSpec,
+    Spec,
+    TrainSpec,
+)
 
 app = typer.Typer(
     help="Audit chest X-ray and CT datasets, and classifiers trained on them.",
@@ -34,6 +32,8 @@ app = typer.Typer(
 models = typer.Typer(help="List or fetch pretrained weights.", rich_markup_mode=None)
 app.add_typer(models, name="models")
 
+_READING = (DatasetOptions, ConfigFlag)
+_ELSEWHERE = ("against", "collections")
 _DATASET = "A folder, a zip, a label table or s3://bucket/prefix."
 Datasets = Annotated[list[str], typer.Argument(metavar="DATASET", help=f"{_DATASET} Several are read as one merge.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
@@ -60,25 +60,12 @@ def _exit_with(verdict: str) -> None:
     raise typer.Exit(0 if verdict in {"pass", "warn"} else 1)
 
 
-_AUDIT: Flags = {
-    "masks": (str, "DIR", "Your own lung masks, named as their images are."),
-    "against": (list[str], "DATASET", "Look for these images there too. Repeatable."),
-    "collections": (list[str], "NAME", "Look for them in these stored collections too; * is all. Repeatable."),
-    "checks": (list[str], "NAME,...", "Run only these, and what they need."),
-    "model": (list[str], "MODEL", f"{MODEL_HELP} Repeatable."),
-    "predictions": (list[str], "FILE", "A table of a model's scores. Repeatable."),
-    "score_column": (list[str], "C", "The column of --predictions that holds the scores."),
-    "threshold": (float, "X", "The score from which an image is called a case. Default 0.5."),
-    "heatmap_budget": (int, "N", "Evaluations of each model that heatmaps may cost. Default 4000."),
-}
-
-
 @app.command()
-@with_flags(_AUDIT, CARD, HEATMAPS, REPORT, SEED, CLEANED, READING, NETWORK, SERVER)
+@with_flags(AuditSpec, *_READING, without={"preset", "snapshots_above"})
 def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
     """Audit a dataset, or a model on it.
 
-    Writes report.html, report.json and images.csv.
+    Writes report.html, report.json, images.csv and flags.csv.
     Exit status: 0 pass or warn; 1 fail or inconclusive; 2 bad usage or input; 3 anything else.
     """
     from hilum.cli import commands
@@ -87,7 +74,7 @@ def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags(READING, SERVER)
+@with_flags(Spec, *_READING, without={"seed", "masks", "cleaned"})
 def inspect(datasets: Datasets, **flags: Any) -> None:
     """Say how a dataset is understood. Also estimates an audit's time, and decodes nothing."""
     from hilum.cli import commands
@@ -96,7 +83,7 @@ def inspect(datasets: Datasets, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags({"behind_heart": (bool, None, "On X-rays, include the lung behind the heart.")}, READING, SERVER)
+@with_flags(SegmentSpec, *_READING, without={"seed", "masks", "cleaned"})
 def segment(dataset: Dataset, out: Out, **flags: Any) -> None:
     """Write each image's lung mask. It is a 0/255 PNG, at the image's size and relative path."""
     from hilum.cli import commands
@@ -105,7 +92,7 @@ def segment(dataset: Dataset, out: Out, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags(REPORT, SEED, READING, NETWORK, SERVER)
+@with_flags(CompareSpec, *_READING, without={*_ELSEWHERE, "preset", "snapshots_above", "masks", "cleaned"})
 def compare(
     datasets: Annotated[list[str], typer.Argument(metavar="DATASET DATASET...", help=_DATASET)], out: Out, **flags: Any
 ) -> None:
@@ -115,14 +102,8 @@ def compare(
     _exit_with(commands.audit("compare", datasets, out, flags).verdict)
 
 
-_TRAIN: Flags = {
-    "preset": (str, "NAME", "default, catala, palatnik-densenet169, palatnik-vgg16, palatnik-efficientnet or silva."),
-    "snapshots_above": (float, "X", "Also keep the five best epochs whose validation accuracy is above this."),
-}
-
-
 @app.command()
-@with_flags(_TRAIN, NETWORK, SEED, CLEANED, READING, SERVER)
+@with_flags(TrainSpec, *_READING, without={*_ELSEWHERE, "anonymous", "masks"})
 def train(dataset: Dataset, out: ModelOut, **flags: Any) -> None:
     """Train a classifier. After an interruption, the same command goes on from the last epoch."""
     from hilum.cli import model_commands
@@ -131,27 +112,20 @@ def train(dataset: Dataset, out: ModelOut, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags(CARD, HEATMAPS, SEED, {name: READING[name] for name in ("modality",)}, SERVER)
+@with_flags(ExplainSpec)
 def explain(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE", help="Image files, or folders of them.")],
-    model: Annotated[list[str], typer.Option("--model", metavar="MODEL", help=f"{MODEL_HELP} Repeatable.")],
     out: Out,
-    explained_class: Annotated[
-        str | None, typer.Option("--class", metavar="NAME", help="The class to explain. Default: the predicted one.")
-    ] = None,
-    samples: Annotated[int | None, typer.Option(metavar="N", help="Evaluations of the model for each map.")] = None,
     **flags: Any,
 ) -> None:
     """Draw each model's heatmaps by each method, and save the arrays."""
     from hilum.cli import model_commands
 
-    model_commands.explain(
-        images, out, flags | {"model": model, "explained_class": explained_class, "samples": samples}
-    )
+    model_commands.explain(images, out, flags)
 
 
 @app.command()
-@with_flags(CARD, CLEANED, READING, SERVER)
+@with_flags(EnsembleSpec, *_READING, without={*_ELSEWHERE, "anonymous", "masks", "model", "seed"})
 def ensemble(
     models: Annotated[list[str], typer.Argument(metavar="MODEL", help="Up to 20 models with the same classes.")],
     data: Annotated[str, typer.Option(metavar="DATASET", help="Its validation images decide.")],
@@ -175,7 +149,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve gRPC. With no name, all five services in one process."""
-    from hilum.runtime.settings import load_settings
+    from hilum.engine.settings import load_settings
     from hilum.server.serve import serve
 
     settings = load_settings()
@@ -189,8 +163,8 @@ def watch(
     ] = None,
 ) -> None:
     """Audit deliveries as they arrive. Each lies at INCOMING/SITE/NAME, and waits until it is complete."""
-    from hilum.runtime.settings import load_settings
-    from hilum.server.watch.watcher import watch
+    from hilum.engine.settings import load_settings
+    from hilum.server.watch import watch
 
     watch(incoming, load_settings())
 
@@ -215,7 +189,7 @@ def expire(
 
 
 @app.command()
-@with_flags(SERVER)
+@with_flags()
 def demo(out: Out = Path("hilum-demo"), **flags: Any) -> None:
     """Draw a synthetic dataset with planted faults, and audit it."""
     from hilum.cli import commands
@@ -254,7 +228,8 @@ def main() -> None:
             raise
         message, status = "interrupted; run the same command to go on from here", 3
     except BaseException as error:  # Polars reports a panic outside Exception
-        message, status = explanation(error), 2 if isinstance(error, InputError) else 3
+        message = explanation(error)
+        status = 2 if isinstance(error, InputError) else 3
         if os.environ.get("HILUM_DEBUG"):
             sys.excepthook(*sys.exc_info())
     from hilum.cli.text import printable

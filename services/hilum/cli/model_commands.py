@@ -4,16 +4,16 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from hilum.app.out_folder import check_holds_no_input, check_spares_inputs, check_writable, write_outputs
 from hilum.cli.jobs import Flags, backend, job_of
 from hilum.cli.terminal import say
 from hilum.domain.model import CARD_FILE, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, ModelCard
-from hilum.domain.options import Job
+from hilum.domain.specs import Job, ModelSpec
 from hilum.domain.wording import count, listing, percent
+from hilum.engine.settings import load_settings
 from hilum.models import pretrained
 from hilum.models.folder import split_architecture
-from hilum.orchestrator.explanation import INDEX_FILE
-from hilum.outputs import check_holds_no_input, check_spares_inputs, check_writable, write_outputs
-from hilum.runtime.settings import load_settings
+from hilum.report.explanation import INDEX_FILE
 
 
 def _earlier_model(out: Path) -> list[Path]:
@@ -26,7 +26,7 @@ def _earlier_model(out: Path) -> list[Path]:
 
 def _make_model(job: Job, out: Path, flags: Flags) -> tuple[ModelCard, list[str]]:
     check_writable(out)
-    check_holds_no_input(out, [split_architecture(model)[1] for model in job.options.model if job.kind == "ensemble"])
+    check_holds_no_input(out, [split_architecture(model)[1] for model in job.spec(ModelSpec).model])
     with backend(job, flags) as hilum:
         names = write_outputs(out, hilum.run(job), obsolete=_earlier_model(out))
     return ModelCard.model_validate_json((out / CARD_FILE).read_bytes()), names
@@ -34,7 +34,8 @@ def _make_model(job: Job, out: Path, flags: Flags) -> tuple[ModelCard, list[str]
 
 def train(dataset: str, out: Path, flags: Flags) -> None:
     card, names = _make_model(job_of("train", [dataset], flags), out, flags)
-    record, snapshots = card.training, sum(name.endswith(f"/{CARD_FILE}") for name in names)
+    record = card.training
+    snapshots = sum(name.endswith(f"/{CARD_FILE}") for name in names)
     say(
         f"Trained {card.architecture} on {count(record['images']['train'], 'image')}. Epoch {record['epoch']} of "
         f"{len(record['epochs'])} was best on {count(record['images']['val'], 'validation image')}: AUC "

@@ -11,11 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from hilum.cli.text import printable
+from hilum.domain.catalogue import USABLE, Labelling, describe_classes
 from hilum.domain.hiding import Hider, stand_ins_for_splits
-from hilum.domain.manifest import USABLE, Labelling, describe_classes
 from hilum.domain.report import Report
 from hilum.domain.wording import count, listing
-from hilum.runtime.local import Progress
+from hilum.engine.local import Progress
 
 _COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "not_assessed": "dim", "inconclusive": "magenta"}
 

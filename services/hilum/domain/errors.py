@@ -1,5 +1,7 @@
 """Failures that Hilum can explain. Their messages are written for the user."""
 
+from typing import Self
+
 
 class HilumError(Exception):
     """Something went wrong, and the message says what.
@@ -11,6 +13,10 @@ class HilumError(Exception):
     def __init__(self, message: str = "", *, anonymous: str | None = None) -> None:
         super().__init__(message)
         self.anonymous = anonymous
+
+    @classmethod
+    def naming_nobody(cls, message: str) -> Self:
+        return cls(message, anonymous=message)
 
 
 class InputError(HilumError):

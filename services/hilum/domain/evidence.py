@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hilum.domain.steps import Value
+from hilum.domain.values import Value
 
 Tone = Literal["main", "second", "muted", "good", "bad"]
 SERIES_TONES: tuple[Tone, ...] = ("main", "second", "good", "bad")

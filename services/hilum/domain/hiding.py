@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from hilum.domain.manifest import SPLIT_SEPARATOR
+from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.safe_words import is_known_safe
 
 HIDDEN_NOTE = (

@@ -1,6 +1,6 @@
 """A classifier: what it eats, what its outputs mean, and where its weights are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,12 +8,12 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
+from hilum.domain.recipe import MAX_INPUT_SIDE, Head
 from hilum.domain.shard import digest
-from hilum.domain.steps import Blob, Value
+from hilum.domain.values import Blob, Value
 from hilum.domain.wording import quoted, spelling
 
 CARD_FILE, WEIGHTS_FILE, ONNX_FILE, SEEN_FILE = "model.json", "model.safetensors", "model.onnx", "images.json"
-MAX_INPUT_SIDE = 2048
 MAX_MODEL_BYTES = 2**31 - 1
 MAX_OUTPUTS = 1000
 MODULE, TRITON, STORED = "module://", "triton://", "model://"
@@ -49,7 +49,6 @@ Side = Annotated[int, Field(ge=8, le=MAX_INPUT_SIDE)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
 Fit = Literal["stretch", "crop", "pad"]
 Interpolation = Literal["bilinear", "bicubic", "area", "nearest"]
-Head = Literal["linear", "pooled64"]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -70,11 +69,6 @@ class Framing(Value):
         for image, levels in zip(pixels, framed, strict=True):
             image[:] = levels.astype(np.float32) / np.iinfo(levels.dtype).max
         return pixels
-
-    def keys(self, images: Iterable[str]) -> list[str]:
-        """Under which those images are stored in this framing."""
-        framing = self.model_dump_json()
-        return [digest(image, framing) for image in images]
 
 
 class ModelCard(Value):

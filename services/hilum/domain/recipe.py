@@ -1,13 +1,16 @@
 """How a classifier is trained, and the papers' ways."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from hilum.domain.errors import InputError
-from hilum.domain.model import MAX_INPUT_SIDE, Head
-from hilum.domain.steps import Value
+from hilum.domain.option import Flag
+from hilum.domain.values import Value
 from hilum.domain.wording import listing
+
+MAX_INPUT_SIDE = 2048
+Head = Literal["linear", "pooled64"]
 
 
 class Recipe(Value):
@@ -53,14 +56,18 @@ _ALIASES = {"palatnik": "palatnik-densenet169", "catalá": "catala"}
 class RecipeOptions(Value):
     """What a user may change in a preset."""
 
-    preset: str | None = None
-    arch: str | None = None
-    from_scratch: bool = False
-    size: int | None = Field(default=None, ge=32, le=MAX_INPUT_SIDE)
-    epochs: int | None = Field(default=None, ge=1, le=10_000)
-    batch_size: int | None = Field(default=None, ge=2, le=4096)
-    learning_rate: float | None = Field(default=None, gt=0, le=10)
-    snapshots_above: float | None = Field(default=None, ge=0, le=1)
+    preset: Annotated[str | None, Flag(f"{listing(PRESETS, last='or')}.", "NAME")] = None
+    arch: Annotated[str | None, Flag("A timm architecture, in place of the recipe's.", "NAME")] = None
+    from_scratch: Annotated[bool, Flag("Start from random weights, not ImageNet's.")] = False
+    size: Annotated[int | None, Field(ge=32, le=MAX_INPUT_SIDE), Flag("The side of the network's input.", "PX")] = None
+    epochs: Annotated[int | None, Field(ge=1, le=10_000), Flag("Passes over the training images.", "N")] = None
+    batch_size: Annotated[int | None, Field(ge=2, le=4096), Flag("Images in one step of training.", "N")] = None
+    learning_rate: Annotated[float | None, Field(gt=0, le=10), Flag("The highest learning rate.", "X")] = None
+    snapshots_above: Annotated[
+        float | None,
+        Field(ge=0, le=1),
+        Flag("Also keep the five best epochs whose validation accuracy is above this.", "X"),
+    ] = None
 
     def recipe(self, usual_preset: str = "default") -> Recipe:
         name = (self.preset or usual_preset).casefold()

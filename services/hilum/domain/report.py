@@ -5,11 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from hilum.domain.evidence import Evidence
-from hilum.domain.options import Modality
-from hilum.domain.policy import Policy
+from hilum.domain.policy import Policy, Status, Verdict
+from hilum.domain.specs import Modality
 
-Status = Literal["pass", "warn", "fail", "not_assessed"]
-Verdict = Literal["pass", "warn", "fail", "inconclusive"]
 Metrics = dict[str, bool | int | float | str | None]
 
 

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from hilum.domain.arrays import SIDE, Array
+from hilum.domain.arrays import SIDE
 
 IMAGES_PER_SHARD = 200
 CELLS = 32
@@ -18,11 +18,10 @@ MARKS = ("light_strokes", "dark_strokes", "white_strokes", "brightest", "darkest
 LOCAL_MEASURES = (*MARKS, "level", "roughness")
 """What the detectors measure in each cell of a grid `LOCAL_SIDE` cells square."""
 
-PICTURE = np.dtype([("pixels", np.uint8, (SIDE, SIDE))])
 NATIVE = np.dtype([("traces", np.float16, (len(TRACES), CELLS, CELLS)), ("sample", np.uint8, (SIDE // 2, SIDE // 2))])
 """What shrinking erases. `sample` holds single pixels, so it keeps the gaps in a histogram."""
 
-MASK = np.dtype([("bits", np.uint8, SIDE * SIDE // 8)])
+MASK_BYTES = SIDE * SIDE // 8
 
 
 def digest(*parts: bytes | str) -> str:
@@ -33,11 +32,3 @@ def digest(*parts: bytes | str) -> str:
         hasher.update(len(content).to_bytes(8, "little"))
         hasher.update(content)
     return hasher.hexdigest()[:32]
-
-
-def pack_mask(mask: Array) -> Array:
-    return np.array((np.packbits(mask),), MASK)
-
-
-def unpack_masks(records: Array) -> Array:
-    return np.unpackbits(records["bits"], axis=-1).reshape(-1, SIDE, SIDE).view(np.bool_)

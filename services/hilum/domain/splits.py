@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
+from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import SPLIT_SEPARATOR
 from hilum.domain.wording import quoted
 
 Role = Literal["train", "val", "test"]

@@ -10,7 +10,7 @@ from hilum.domain.shard import CELLS
 from hilum.imaging.filters import shrink
 
 WHOLE = "whole"
-GLANCE = "glance"
+THUMBNAIL = "glance"
 """The whole picture, shown to the backbone at a smaller size."""
 LUNGS_ONLY = "expand:0"
 LUNGS_REMOVED = "exclude:0"
@@ -44,7 +44,7 @@ class Views:
     def render(self, view: str) -> Array:
         kind, _, margin = view.partition(":")
         picture = self._picture
-        if kind in {WHOLE, GLANCE}:
+        if kind in {WHOLE, THUMBNAIL}:
             return picture
         if kind == EQUALISED:
             return cv2.equalizeHist(picture)

@@ -1,1 +1,1 @@
-"""Sources, label tables, shards and the duplicate search."""
+"""From files and label tables to the catalogue, and the search for copies."""

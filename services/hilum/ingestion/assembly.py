@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from hilum.domain.manifest import USABLE
-from hilum.domain.options import Modality
+from hilum.domain.catalogue import USABLE
+from hilum.domain.specs import Modality
 from hilum.ingestion.patients import identify_patients
 
 _FILE = ["dataset", "path"]

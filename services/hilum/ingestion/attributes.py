@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
 from hilum.domain.hiding import stand_ins
-from hilum.domain.manifest import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
 from hilum.domain.safe_words import looks_like_full_name
 from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic, is_numbering
 from hilum.ingestion.vocabulary import fold
@@ -56,11 +56,7 @@ def _binned(numbers: pl.Series) -> pl.Series:
         cuts = np.quantile(rest, np.arange(1, _NUMBER_BINS) / _NUMBER_BINS)
         decimals = 1 - int(np.floor(np.log10(max(cuts[-1] - cuts[0], np.ptp(rest) / 100, 1e-9))))
         edges = np.unique(cuts.round(decimals))
-        spans = [
-            f"under {edges[0]:g}",
-            *(f"{a:g} to {b:g}" for a, b in pairwise(edges)),
-            f"{edges[-1]:g} or more",
-        ]
+        spans = [f"under {edges[0]:g}", *(f"{a:g} to {b:g}" for a, b in pairwise(edges)), f"{edges[-1]:g} or more"]
         names |= {value: spans[np.searchsorted(edges, value, side="right")] for value in np.unique(rest)}
     return numbers.replace_strict(names, default=None, return_dtype=pl.String)
 
@@ -125,7 +121,7 @@ def _printable(levels: pl.Series, patients: pl.Series, *, acquisition: bool, ano
 
 
 def derive_attributes(rows: pl.DataFrame, *, anonymous: bool) -> tuple[pl.DataFrame, list[Attribute], list[str]]:
-    """The manifest with a column for each attribute, the attributes, and the columns that identify rows."""
+    """The catalogue with a column for each attribute, the attributes, and the columns that identify rows."""
     usable = rows.select(USABLE).to_series()
     people = rows.select(pl.coalesce("patient", "study", "series", "key")).to_series()
     raw: dict[Source, dict[str, pl.Series]] = {

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from hilum.domain.catalogue import Target
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import Target
-from hilum.domain.options import DatasetOptions
+from hilum.domain.specs import DatasetOptions
 from hilum.domain.wording import count, listing, percent, quoted
 from hilum.ingestion.entries import BLANK, UNCERTAIN, Entry, Reading
 from hilum.ingestion.tables.labels import NO_FINDING

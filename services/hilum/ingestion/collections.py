@@ -5,26 +5,30 @@ A match is verified on the 256 px pictures, so those are what is kept; they outl
 
 import io
 import re
-from collections.abc import Sequence
 from typing import Literal
 
 import cv2
 import numpy as np
 import polars as pl
 
-from hilum.domain.errors import MissingObjectError, UnreadableRecordError
-from hilum.domain.manifest import USABLE
-from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest
-from hilum.domain.steps import Value
-from hilum.runtime.progress import report_progress
-from hilum.runtime.records import log_unreadable, read_record
-from hilum.runtime.store import Store, get_if_there
-from hilum.runtime.workspace import Workspace
+from hilum.domain.catalogue import USABLE
+from hilum.domain.errors import MissingObjectError, NotFoundError, UnreadableRecordError
+from hilum.domain.shard import IMAGES_PER_SHARD, digest
+from hilum.domain.values import Table, Value
+from hilum.engine import layout
+from hilum.engine.measures import Batch
+from hilum.engine.progress import report_progress
+from hilum.engine.records import log_unreadable, read_record
+from hilum.engine.shards import write_shard
+from hilum.engine.steps import step
+from hilum.engine.store import Store, get_if_there
+from hilum.engine.workspace import Workspace
+from hilum.ingestion.measures import Fingerprint
 
 _COLUMNS = ("path", "frame", "status", "key", "pixel_digest", "is_ct", "series", "slice_place", "label", "group")
 _FILE_FACTS = ("width", "height", "format", "bits")
 _UNKNOWN = -1
-_NAMELESS = re.compile(r"the damaged collection (fingerprints/[0-9a-f]{32})")
+_NAMELESS = re.compile(rf"the damaged collection ({layout.COLLECTIONS}/[0-9a-f]{{32}})")
 """Stands in for a name that cannot be read."""
 
 
@@ -39,7 +43,7 @@ class Collection(Value):
 
 def _folder(name: str) -> str:
     nameless = _NAMELESS.fullmatch(name)
-    return nameless[1] if nameless else f"fingerprints/{digest(name)}"
+    return nameless[1] if nameless else f"{layout.COLLECTIONS}/{digest(name)}"
 
 
 def _collection(store: Store, folder: str) -> Collection | None:
@@ -52,7 +56,8 @@ def _collection(store: Store, folder: str) -> Collection | None:
 
 
 def collection_names(store: Store) -> list[str]:
-    return sorted(c.name for name in store.names("fingerprints") if (c := _collection(store, f"fingerprints/{name}")))
+    found = (_collection(store, f"{layout.COLLECTIONS}/{name}") for name in store.names(layout.COLLECTIONS))
+    return sorted(collection.name for collection in found if collection)
 
 
 def is_remembered(store: Store, name: str) -> bool:
@@ -74,15 +79,18 @@ def forget(store: Store, name: str, *, dry_run: bool = False) -> bool:
     return known
 
 
-def remember(workspace: Workspace, name: str, rows: pl.DataFrame) -> None:
+@step("ingestion", "Keeping fingerprints", pure=False)
+def remember(workspace: Workspace, name: str, catalogue: Table) -> None:
     """Replaces what had that name."""
     store, folder, parts = workspace.store, _folder(name), []
-    rows = rows.filter(USABLE).with_columns(group=pl.col("group") if "group" in rows.columns else pl.col("row"))
-    for part in rows.select(*_COLUMNS, *_FILE_FACTS, "image_id").iter_slices(IMAGES_PER_SHARD):
+    rows = workspace.table(catalogue).filter(USABLE)
+    rows = rows.with_columns(group=pl.col("group" if "group" in rows.columns else "row"))
+    for part in rows.sort("picture").iter_slices(IMAGES_PER_SHARD):
         report_progress()
-        pngs = [cv2.imencode(".png", picture)[1].tobytes() for picture in workspace.pictures(part["key"])]
+        pngs = [cv2.imencode(".png", picture)[1].tobytes() for picture in workspace.pictures(part["picture"])]
         buffer = io.BytesIO()
-        part.with_columns(png=pl.Series(pngs, dtype=pl.Binary)).write_parquet(buffer, compression="uncompressed")
+        kept = part.select(*_COLUMNS, *_FILE_FACTS, "image_id")
+        kept.with_columns(png=pl.Series(pngs, dtype=pl.Binary)).write_parquet(buffer, compression="uncompressed")
         parts.append(f"{digest(buffer.getvalue())}.parquet")
         store.put(f"{folder}/{parts[-1]}", buffer.getvalue())
     collection = Collection(name=name, images=rows.height, parts=tuple(parts))
@@ -97,7 +105,7 @@ def _cannot_compare(folder: str) -> UnreadableRecordError:
         f"the images remembered in {folder} of the store cannot be compared with: they are damaged, or were written "
         "by a newer Hilum; restore that folder from a backup, or delete it"
     )
-    return UnreadableRecordError(message, anonymous=message)
+    return UnreadableRecordError.naming_nobody(message)
 
 
 def _read_part(store: Store, key: str) -> pl.DataFrame:
@@ -111,17 +119,16 @@ def _read_part(store: Store, key: str) -> pl.DataFrame:
 
 def _recall_part(workspace: Workspace, key: str) -> pl.DataFrame:
     """Puts its pictures back into the cache. The cache notes that it has, so each part is read once."""
-    note = f"cache/recalled/{digest(key, 'checked')}"
-    if (noted := get_if_there(workspace.store, note)) is not None:
-        return pl.read_parquet(noted)
-    part = _read_part(workspace.store, key)
-    unseen = part.filter(pl.col("key").is_in(workspace.picture_shards.missing(part["key"]))).select("key", "png").rows()
-    pictures = {name: cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) for name, png in unseen}
-    workspace.picture_shards.put({name: np.array((picture,), PICTURE) for name, picture in pictures.items()})
-    buffer = io.BytesIO()
-    part.drop("png").write_parquet(buffer)
-    workspace.store.put(note, buffer.getvalue())
-    return part.drop("png")
+    note = f"{layout.RECALLED}/{digest(key, 'addressed')}"
+    if (noted := get_if_there(workspace.store, note)) is None:
+        part = _read_part(workspace.store, key)
+        pictures = [cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) for png in part["png"]]
+        addresses = write_shard(workspace.store, [np.asarray(picture).tobytes() for picture in pictures])
+        buffer = io.BytesIO()
+        part.drop("png").with_columns(picture=pl.Series(addresses)).write_parquet(buffer)
+        noted = buffer.getvalue()
+        workspace.store.put(note, noted)
+    return Fingerprint().apply(Batch(workspace, pl.read_parquet(noted)))
 
 
 def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
@@ -141,13 +148,31 @@ def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
             return _recall_collection(workspace, name)  # it has just been replaced, or has expired
         image_id = pl.col("image_id" if "image_id" in rows.columns else "key")  # in release 1 they were the same
         tables.append(rows.with_columns(pl.col("group").cast(pl.Int64), image_id=image_id, dataset=pl.lit(name)))
-    return tables
+    # The parts follow the cache's shards, on which no result may depend.
+    return [pl.concat(tables).sort("image_id", "path", "frame")] if tables else []
 
 
-def recall(workspace: Workspace, names: Sequence[str]) -> pl.DataFrame | None:
-    """Rows as a manifest has them. A collection that has since expired is passed over.
+@step("ingestion", "Recalling earlier images", pure=False)
+def recall(
+    workspace: Workspace,
+    names: tuple[str, ...],
+    *,
+    may_be_gone: bool = False,
+    but: str | None = None,
+    beside: Table | None = None,
+) -> Table | None:
+    """The collections' rows as a catalogue has them, after those `beside`. The name `*` stands for all.
 
     One whose images cannot be read raises `UnreadableRecordError`, since leaving it out would hide a leak.
     """
-    tables = [table for name in names for table in _recall_collection(workspace, name)]
-    return pl.concat(tables) if tables else None
+    known = collection_names(workspace.store)
+    unknown = set(names) - {"*", *known}
+    if unknown and not may_be_gone:
+        raise NotFoundError(f"there is no collection '{min(unknown)[:128]}'")
+    wanted = [name for name in (known if "*" in names else names) if name != but]
+    tables = [table for name in wanted for table in _recall_collection(workspace, name)]
+    if not tables:
+        return beside
+    if beside is not None:
+        tables.insert(0, workspace.table(beside))
+    return workspace.put_table(pl.concat(tables, how="diagonal_relaxed"))

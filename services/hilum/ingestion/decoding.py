@@ -3,7 +3,9 @@
 import json
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,39 +14,32 @@ import numpy as np
 import polars as pl
 
 from hilum.domain.arrays import SIDE, Array
+from hilum.domain.catalogue import COLOURED_MARKS
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
-from hilum.domain.manifest import COLOURED_MARKS
 from hilum.domain.reading_notes import SEPARATOR
-from hilum.domain.shard import IMAGES_PER_SHARD, PICTURE, digest, pack_mask
+from hilum.domain.shard import IMAGES_PER_SHARD, digest
+from hilum.engine import layout
+from hilum.engine.progress import report_progress
+from hilum.engine.shards import write_shard
+from hilum.engine.store import get_if_there
+from hilum.engine.workspace import Workspace
 from hilum.imaging.decode import CONSTANT, decode, decode_mask, is_constant
 from hilum.imaging.filters import shrink
 from hilum.imaging.limits import FREE_BYTES, MAX_FRAMES, Budget, free_bytes_of_mask
 from hilum.imaging.picture import Picture, as_levels
-from hilum.imaging.traces import COLOURED, measure_native
+from hilum.imaging.traces import COLOURED
+from hilum.ingestion.guard import CRASHES, CrashGuard
 from hilum.ingestion.identity import DECODER_VERSION, FileName, pixel_digest
+from hilum.ingestion.measures import OriginalMeasure
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.source import Source
-from hilum.ingestion.trial import CRASHES, Trial
-from hilum.runtime.cache import ContentCache
-from hilum.runtime.progress import report_progress
-from hilum.runtime.workspace import Workspace
 
 _LARGE_PICTURE = threading.RLock()
 """They take turns, so that memory does not grow with the number of workers."""
 _BLANK = "a blank slice"
+_NOTES_AT_ONCE = 8
 _USUAL_PACKING = 4
 """An archive shrinks an ordinary image by less than this."""
-
-FRAMES = pl.Schema(
-    {
-        "dataset": pl.String(), "path": pl.String(), "frame": pl.Int64(), "status": pl.String(), "reason": pl.String(),
-        "key": pl.String(), "pixel_digest": pl.String(), "width": pl.Int64(), "height": pl.Int64(), "bytes": pl.Int64(),
-        "format": pl.String(), "bits": pl.Int64(), "colour": pl.String(), "header_values": pl.String(),
-        "header_patient": pl.String(), "series": pl.String(), "slice_place": pl.String(), "is_ct": pl.Boolean(),
-        "study": pl.String(), "mask_key": pl.String(), "mask_problem": pl.String(),
-        "image_id": pl.String(), "uncorrected_digest": pl.String(), "notes": pl.String(), "turn": pl.Int64(),
-    }
-)  # fmt: skip
 
 Facts = dict[str, Any]
 
@@ -95,25 +90,34 @@ def _read_mask(source: Source, path: str, image: Facts, frames: int) -> list[Arr
     return layer
 
 
+@dataclass
+class _Unstored:
+    facts: Facts
+    picture: bytes
+    preview: bytes | None
+    values: list[Any]
+
+
 class ShardWriter:
-    """Holds at most one shard of pictures. A file counts as known only once its pictures are stored."""
+    """Holds at most one shard of pictures. Each file's facts are noted under its hash, once its pictures are stored.
+
+    The facts that it returns get their addresses at the latest in `flush`.
+    """
 
     def __init__(
         self,
         workspace: Workspace,
-        known_files: ContentCache,
         pseudonyms: Pseudonyms,
-        trial: Trial | None,
-        *,
-        traces: bool,
+        guard: CrashGuard | None,
+        measures: Sequence[OriginalMeasure],
     ) -> None:
-        self._pseudonyms, self._trial, self._traces = pseudonyms, trial, traces
-        self._workspace, self._known_files = workspace, known_files
-        self._pictures: dict[str, Array] = {}
-        self._natives: dict[str, Array] = {}
-        self._previews: dict[str, bytes] = {}
-        self._masks: dict[str, Array] = {}
-        self._files: dict[str, bytes] = {}
+        self._workspace = workspace
+        self._pseudonyms = pseudonyms
+        self._guard = guard
+        self._measures = measures
+        self._unstored: list[_Unstored] = []
+        self._unnoted: dict[str, list[Facts]] = {}
+        self._masks: list[tuple[Facts, bytes]] = []
 
     def add_file(self, source: Source, path: str) -> list[Facts]:
         report_progress()
@@ -123,45 +127,57 @@ class ShardWriter:
             return [{"status": "unreadable", "reason": str(error)}]
         name = FileName.of(content)
         size = _counted_bytes(source, path, content)
-        note = digest(DECODER_VERSION, name.text, str(size), self._pseudonyms.name)
-        # A file decoded without traces is noted under another name, so that an audit that needs them decodes it again.
-        if not self._traces and not self._known_files.has(note):
-            note = digest(note, "without traces")
-        if note not in self._files and not self._known_files.has(note):
-            self._files[note] = json.dumps(self._decode(name, content, size)).encode()
-        frames: list[Facts] = json.loads(self._files.get(note) or self._known_files.get([note])[0])
-        return frames
+        file = digest(DECODER_VERSION, name.text, str(size), self._pseudonyms.name)
+        note = f"{layout.KNOWN_FILES}/{file[:2]}/{file}"
+        if note not in self._unnoted:
+            if (noted := get_if_there(self._workspace.store, note)) is not None:
+                return json.loads(noted)
+            self._unnoted[note] = self._decode(name, content, size)
+        return self._unnoted[note]
 
-    def add_masks(self, source: Source, paths: Sequence[str], frames: list[Facts]) -> None:
-        """Notes each frame's mask in `frames`, or why it has none."""
+    def add_masks(self, source: Source, paths: Sequence[str], frames: list[Facts]) -> list[Facts]:
+        """For each frame, its given mask or why it has none."""
         usable = [facts for facts in frames if facts["status"] == "usable"]
-        if not usable:
-            return
+        if not (usable and paths):
+            return [{}] * len(frames)
         try:
             layers = [_read_mask(source, path, usable[0], len(frames)) for path in paths]
         except UnreadableImageError as error:
-            for facts in frames:
-                facts["mask_problem"] = f"the given mask is unreadable: {error}"
-            return
-        for facts, *parts in zip(frames, *layers, strict=True):
-            record = pack_mask(np.any(parts, axis=0))
-            facts["mask_key"] = digest(record.tobytes())
-            self._masks[facts["mask_key"]] = record
+            return [{"mask_problem": f"the given mask is unreadable: {error}"}] * len(frames)
+        masks = [(Facts(), np.packbits(np.any(parts, axis=0)).tobytes()) for parts in zip(*layers, strict=True)]
+        self._masks += masks
+        return [facts for facts, _ in masks]
 
     def flush(self) -> None:
         self._store_pictures()
-        self._workspace.mask_shards.put_missing(self._masks)
-        self._known_files.put(self._files)
-        self._files, self._masks = {}, {}
+        self._store("given_mask", self._masks)
+        with ThreadPoolExecutor(_NOTES_AT_ONCE) as pool:  # each waits for the disk or the network
+            list(pool.map(self._note, self._unnoted))
+        self._unnoted = {}
+        self._masks = []
+
+    def _note(self, note: str) -> None:
+        frames = self._unnoted[note]
+        if (noted := get_if_there(self._workspace.store, note)) is None:
+            self._workspace.store.put(note, json.dumps(frames).encode())
+        else:  # another step had the same file, and later jobs will find its addresses
+            frames[:] = json.loads(noted)
+
+    def _store(self, column: str, values: Sequence[tuple[Facts, bytes]]) -> None:
+        addresses = write_shard(self._workspace.store, [value for _, value in values])
+        for (facts, _), address in zip(values, addresses, strict=True):
+            facts[column] = address
 
     def _store_pictures(self) -> None:
-        self._workspace.picture_shards.put_missing(self._pictures)
-        self._workspace.native_shards.put(self._natives)
-        self._workspace.colour_previews.put(self._previews)
-        self._pictures, self._natives, self._previews = {}, {}, {}
+        frames, self._unstored = self._unstored, []
+        self._store("picture", [(frame.facts, frame.picture) for frame in frames])
+        self._store("preview", [(frame.facts, frame.preview) for frame in frames if frame.preview])
+        rows = pl.DataFrame([frame.facts for frame in frames], {"key": pl.String, "picture": pl.String})
+        for number, measure in enumerate(self._measures):
+            measure.keep(self._workspace, rows, [frame.values[number] for frame in frames])
 
     def _decode(self, name: FileName, content: bytes, size: int) -> list[Facts]:
-        if self._trial and self._trial.is_deadly(content):
+        if self._guard and self._guard.is_deadly(content):
             return [{"status": "unreadable", "reason": CRASHES}]
         try:
             with ExitStack() as held:
@@ -187,12 +203,12 @@ class ShardWriter:
             return {"status": "excluded", "reason": picture.view_problem}
         if is_constant(picture):
             return {"status": "excluded", "reason": _BLANK}
-        self._pictures[key] = np.array((shrink(picture.levels, SIDE),), PICTURE)
-        if self._traces:
-            self._natives[key] = measure_native(picture)
         facts = _facts(picture, self._pseudonyms) | {"key": key}
+        preview = None
         if picture.rgb is not None and facts["colour"] == COLOURED_MARKS:
-            self._previews[key] = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
-        if len(self._pictures) >= IMAGES_PER_SHARD:
+            preview = cv2.imencode(".jpg", shrink(picture.rgb, SIDE)[..., ::-1])[1].tobytes()
+        values = [measure.of_picture(picture) for measure in self._measures]
+        self._unstored.append(_Unstored(facts, shrink(picture.levels, SIDE).tobytes(), preview, values))
+        if len(self._unstored) >= IMAGES_PER_SHARD:
             self._store_pictures()
         return facts

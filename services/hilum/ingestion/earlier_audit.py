@@ -6,7 +6,7 @@ That file has no attributes, and no row for images that were added since. Both c
 from collections.abc import Callable, Sequence
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import Dataset, DatasetOptions
+from hilum.domain.specs import Dataset, DatasetOptions
 from hilum.domain.wording import count
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import NO_ROW, Reading
@@ -107,8 +107,9 @@ def read_with_earlier_audit(
         reason = error.anonymous or "it cannot be read with these options"
         reading.understanding.append(f"The dataset's other labels could not be used: {reason}.")
     if has_other_labels:
-        problem = "--label-column gives other classes than the earlier images.csv has; leave out one of the two"
-        raise InputError(problem, anonymous=problem)
+        raise InputError.naming_nobody(
+            "--label-column gives other classes than the earlier images.csv has; leave out one of the two"
+        )
     remaining = [condition for condition in options.where if squash(column_of(condition)) not in reading.filtered_by]
     if selection := Selection(remaining, sheet.columns):
         _select(reading, rows, selection, labels)

@@ -10,7 +10,7 @@ import polars as pl
 from xxhash import xxh3_128_digest
 
 from hilum.domain.arrays import Array
-from hilum.domain.manifest import USABLE
+from hilum.domain.catalogue import USABLE
 from hilum.domain.shard import digest
 
 DECODER_VERSION = "6"

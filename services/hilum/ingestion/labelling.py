@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import Dataset, DatasetOptions
+from hilum.domain.specs import Dataset, DatasetOptions
 from hilum.domain.wording import listing
 from hilum.ingestion.earlier_audit import read_with_earlier_audit
 from hilum.ingestion.entries import Reading
@@ -153,8 +153,7 @@ def read_labels(dataset: Dataset, source: Source, inventory: Inventory, *, is_ta
             earlier, images, dataset, lambda changed: labels.read(others, changed), adds_images=not is_table
         )
     elif options.cleaned:
-        problem = "--cleaned needs the images.csv of an earlier audit, given with --labels"
-        raise InputError(problem, anonymous=problem)
+        raise InputError.naming_nobody("--cleaned needs the images.csv of an earlier audit, given with --labels")
     else:
         reading = labels.read(others, options)
     for entry in reading.entries if is_table else ():

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import Dataset
+from hilum.domain.specs import Dataset
 from hilum.domain.wording import count
+from hilum.engine.places import Place, locate, path_within
 from hilum.ingestion import mask_names
 from hilum.ingestion.entries import Reading
 from hilum.ingestion.files import Inventory, take_inventory, without_suffix
 from hilum.ingestion.source import Source
 from hilum.ingestion.vocabulary import split_name
-from hilum.runtime.places import Place, locate, path_within
 
 Folders = tuple[str, ...]
 """What a file's folders say of whose it is, from the inside out."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from hilum.domain.options import Dataset
+from hilum.domain.specs import Dataset
 from hilum.domain.wording import listing
 from hilum.ingestion.classes import names_in
 from hilum.ingestion.entries import Reading

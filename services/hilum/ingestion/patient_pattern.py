@@ -42,6 +42,6 @@ def patients_from_paths(pattern: str, paths: Iterable[str]) -> dict[str, str]:
             timeout=_SECONDS + _SECONDS_PER_PATH * len(paths),
         )
     except (subprocess.TimeoutExpired, subprocess.CalledProcessError):
-        raise InputError(_TOO_SLOW, anonymous=_TOO_SLOW) from None
+        raise InputError.naming_nobody(_TOO_SLOW) from None
     patients = map(json.loads, search.stdout.splitlines())
     return {path: patient for path, patient in zip(paths, patients, strict=True) if patient}

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import polars as pl
 
-from hilum.domain.manifest import USABLE
+from hilum.domain.catalogue import USABLE
 from hilum.ingestion.demographics import demographics
 from hilum.ingestion.pseudonyms import alike
 from hilum.stats.grouping import components, pairs_sharing
@@ -92,9 +92,7 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     """Without the identifiers that make no sense. `problem` says what was wrong with a row's own."""
     rows = _dismiss(rows, "patient").rename({"problem": "table_problem"})
     rows = _dismiss(rows, "header_patient")
-    rows = rows.with_columns(
-        patient_problem=pl.coalesce("table_problem", "problem"),
-    )
+    rows = rows.with_columns(patient_problem=pl.coalesce("table_problem", "problem"))
     # Some anonymisers and converters give every file the same study and series.
     rows = _dismiss(_dismiss(rows, "study"), "series")
     rows = rows.with_columns(map(_covers_few_patients, ("header_patient", "study", "series")))

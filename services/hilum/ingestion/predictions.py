@@ -7,13 +7,17 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from hilum.domain.catalogue import USABLE, Catalogue, Target
 from hilum.domain.errors import InputError
-from hilum.domain.manifest import USABLE, Target
+from hilum.domain.values import Table, Value
 from hilum.domain.wording import count, quoted
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet, line_error
 from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.opening import open_table
 from hilum.ingestion.tables.placing import files_of_rows
 from hilum.ingestion.vocabulary import is_placeholder
 
@@ -102,14 +106,23 @@ def _refuse_confidence(sheet: Sheet, column: str) -> None:
         )
 
 
-def read_scores(
-    sheet: Sheet, manifest: pl.DataFrame, targets: Sequence[Target], named: Sequence[str]
-) -> tuple[pl.DataFrame, list[str]]:
-    """`row` and a column for each target that has scores; and how the table was read."""
+class Scores(Value):
+    name: str
+    table: Table
+    """`row`, and the column of each target that has scores."""
+    notes: tuple[str, ...]
+
+
+@step("ingestion", "Reading predictions", pure=False)
+def read_scores(workspace: Workspace, catalogue: Catalogue, location: str, named: tuple[str, ...]) -> Scores:
+    """`named` are the columns that the user chose."""
+    rows = workspace.table(catalogue.table)
+    targets = catalogue.labelling.targets
+    sheet = open_table(location, FileIndex(rows["path"].unique(maintain_order=True).to_list()))
     if not targets:
         raise InputError("--predictions needs a dataset with at least two classes")
-    merged = manifest["dataset"].n_unique() > 1
-    rows = manifest.with_columns(file=pl.col("dataset") + "/" + pl.col("path") if merged else "path")
+    merged = rows["dataset"].n_unique() > 1
+    rows = rows.with_columns(file=pl.col("dataset") + "/" + pl.col("path") if merged else "path")
     index = FileIndex(rows["file"].unique(maintain_order=True).to_list())
     path_column = _path_column(sheet, index)
     frames = Counter(rows["file"])
@@ -138,4 +151,5 @@ def read_scores(
     notes = [f"In {sheet.name}, '{column}' is read as the score for {t.positive}." for t, column in chosen.items()]
     if strays := len({cell for cell, file in zip(sheet.values(path_column), files, strict=True) if cell and not file}):
         notes.append(f"{count(strays, 'row names', 'rows name')} no image of the dataset.")
-    return pl.DataFrame(found, schema, orient="row"), notes
+    table = workspace.put_table(pl.DataFrame(found, schema, orient="row"))
+    return Scores(name=sheet.name, table=table, notes=tuple(notes))

@@ -9,9 +9,8 @@ import secrets
 import polars as pl
 
 from hilum.domain.shard import digest
-from hilum.runtime.store import Store
-
-_FOLDER = "secrets"
+from hilum.engine import layout
+from hilum.engine.store import Store
 
 
 class Pseudonyms:
@@ -19,7 +18,7 @@ class Pseudonyms:
 
     def __init__(self, store: Store, name: str | None = None) -> None:
         self.name = name or _choose_key(store)
-        self._key = store.get(f"{_FOLDER}/{self.name}")
+        self._key = store.get(f"{layout.SECRETS}/{self.name}")
 
     def of(self, identifier: str | None) -> str | None:
         """Two digests: one that is the same for 'P-007' and 'p7', which may be one patient, and an exact one."""
@@ -44,8 +43,8 @@ def alike(column: str) -> pl.Expr:
 
 def _choose_key(store: Store) -> str:
     """Two processes may each make one at once. Each gets its own name, so neither replaces the other's."""
-    if names := store.names(_FOLDER):
+    if names := store.names(layout.SECRETS):
         return min(names)
     name = secrets.token_hex(8)
-    store.put(f"{_FOLDER}/{name}", secrets.token_bytes(32))
+    store.put(f"{layout.SECRETS}/{name}", secrets.token_bytes(32))
     return name

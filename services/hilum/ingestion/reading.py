@@ -1,8 +1,9 @@
 """Reads one dataset's files and labels, without decoding a picture."""
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import Dataset
+from hilum.domain.specs import Dataset
 from hilum.domain.wording import count
+from hilum.engine.places import Place, locate
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
 from hilum.ingestion.labelling import read_labels
@@ -10,7 +11,6 @@ from hilum.ingestion.masks import attach_masks, set_aside_mask_folder
 from hilum.ingestion.patient_pattern import patients_from_paths
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.grid import TABLE_SUFFIXES
-from hilum.runtime.places import Place, locate
 
 
 def is_table(location: str) -> bool:

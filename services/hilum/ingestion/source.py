@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import IO
 
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.engine.places import BucketPath, Place, path_within
 from hilum.imaging.limits import FREE_BYTES, check_expansion
 from hilum.ingestion.archives.archive import Archive, Sizes
 from hilum.ingestion.archives.parquet import NoImagesError, Parquet
 from hilum.ingestion.archives.recent import RecentlyUsed
 from hilum.ingestion.archives.zips import MustBeUnpackedError, Zip
 from hilum.ingestion.walking import MAX_FOLDER_DEPTH, is_hidden, name_on_disk, walk_bucket, walk_folder
-from hilum.runtime.places import BucketPath, Place, path_within
 
 MAX_ENTRIES = 2_000_000
 MAX_FILE_BYTES = 2 * 2**30

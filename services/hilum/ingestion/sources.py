@@ -4,7 +4,8 @@ import threading
 import time
 from collections import OrderedDict
 
-from hilum.domain.options import Dataset
+from hilum.domain.specs import Dataset
+from hilum.engine.workspace import Workspace
 from hilum.ingestion.reading import root_of
 from hilum.ingestion.source import Source
 
@@ -58,3 +59,7 @@ class Sources:
             self._timer = None
             if self._kept:
                 self._start_timer()
+
+
+def sources(_: Workspace) -> Sources:
+    return Sources()

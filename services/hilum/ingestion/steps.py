@@ -1,14 +1,29 @@
-"""The ingestion service's steps."""
+"""The ingestion service's steps: from files to a catalogue."""
 
-from hilum.domain.manifest import Labelling, Manifest
-from hilum.domain.model import Framing
-from hilum.domain.options import Dataset, Modality
-from hilum.domain.steps import Step, Table, Value
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 
+import polars as pl
 
-class SurveyRequest(Value):
-    datasets: tuple[Dataset, ...]
-    read_labels: bool = True
+from hilum.domain.catalogue import DECODED, USABLE, Catalogue, Labelling, conforming
+from hilum.domain.reading_notes import SEPARATOR, UNKNOWN_UNITS
+from hilum.domain.shard import IMAGES_PER_SHARD, digest
+from hilum.domain.specs import Dataset, DatasetSpec, Modality
+from hilum.domain.values import Table, Value
+from hilum.engine import layout
+from hilum.engine.measures import Batch
+from hilum.engine.steps import Steps, step
+from hilum.engine.workspace import Workspace
+from hilum.ingestion import assembly
+from hilum.ingestion.attributes import derive_attributes
+from hilum.ingestion.decoding import ShardWriter
+from hilum.ingestion.guard import CrashGuard
+from hilum.ingestion.measures import Fingerprint, OriginalMeasure
+from hilum.ingestion.pseudonyms import Pseudonyms
+from hilum.ingestion.sources import sources
+from hilum.ingestion.survey import list_images, list_with_labels
+
+_FEWEST_STEPS = 16
 
 
 class Survey(Value):
@@ -22,103 +37,99 @@ class Survey(Value):
     withheld: tuple[str, ...] = ()
 
 
-class DecodeRequest(Value):
-    datasets: tuple[Dataset, ...]
-    files: Table
-    pseudonyms: str
-    traces: bool
-    """Also measure what shrinking erases. Only the probes need that, and it doubles the store."""
+@step("ingestion", "Listing files", pure=False)
+def survey(workspace: Workspace, datasets: tuple[Dataset, ...], *, read_labels: bool = True) -> Survey:
+    pseudonyms = Pseudonyms(workspace.store)
+    read = list_with_labels if read_labels else list_images
+    listing, labelling, withheld = read(datasets, workspace.shared(sources).open, pseudonyms)
+    opened = {dataset.name: workspace.shared(sources).open(dataset) for dataset in datasets}
+    files = listing.filter(USABLE).unique(["dataset", "path"], keep="first", maintain_order=True)
+    parts = files.select("dataset", "path", "masks").partition_by("dataset", maintain_order=True)
+    files = pl.concat(part[opened[part["dataset"][0]].in_stored_order(part["path"].to_list())] for part in parts)
+    sizes = [opened[name].size(path) for name, path, _ in files.gather_every(files.height // 100 + 1).rows()]
+    return Survey(
+        listing=workspace.put_table(listing),
+        files=workspace.put_table(files),
+        typical_bytes=sum(sizes) // len(sizes),
+        pseudonyms=pseudonyms.name,
+        labelling=labelling,
+        withheld=tuple(withheld),
+    )
 
 
-class AssembleRequest(Value):
-    names: tuple[str, ...]
-    survey: Survey
-    frames: tuple[Table, ...]
-    modality: Modality | None
-    anonymous: bool
+@contextmanager
+def _guarded(workspace: Workspace, files: Table) -> Iterator[CrashGuard | None]:
+    """If the last try at these files never ended, one of them may have killed the process."""
+    mark = f"{layout.DECODING}/{digest(files.model_dump_json())}"
+    crashed = workspace.store.exists(mark)
+    workspace.store.put(mark, b"")
+    try:
+        with closing(CrashGuard()) if crashed else nullcontext() as guard:
+            yield guard
+    finally:
+        workspace.store.delete(mark)
 
 
-class Search(Value):
-    """How far the search for copies has come."""
-
-    images: Table
-    references: Table | None = None
-    verified: tuple[Table, ...] = ()
-
-
-class SelectRequest(Value):
-    search: Search
-    candidates: Table
-    spanning: bool
-    """Only as few pairs as would connect the candidates if all were copies."""
+def _with_modality(workspace: Workspace, rows: pl.DataFrame) -> pl.DataFrame:
+    """Where no header says whether an image is CT, its fingerprint does."""
+    rows = Fingerprint().apply(Batch(workspace, rows))
+    looks_like_ct = pl.Series(Fingerprint().read(workspace, rows, "is_ct"))
+    in_unknown_units = pl.col("is_ct").is_null() & looks_like_ct & (pl.col("bits") > 8)
+    noted = pl.concat_str("notes", pl.lit(UNKNOWN_UNITS), separator=SEPARATOR, ignore_nulls=True)
+    return rows.with_columns(
+        is_ct=pl.coalesce("is_ct", looks_like_ct), notes=pl.when(in_unknown_units).then(noted).otherwise("notes")
+    )
 
 
-class GroupRequest(Value):
-    manifest: Manifest
-    search: Search
-    seed: int
+@step("ingestion", "Reading images", pure=False, hours=1)
+def decode(
+    workspace: Workspace, datasets: tuple[Dataset, ...], files: Table, pseudonyms: str, measures: tuple[str, ...]
+) -> Table:
+    """`measures` names those to compute while a new file is open, which spares decoding it again."""
+    by_name = {dataset.name: dataset for dataset in datasets}
+    wanted = [kind() for kind in OriginalMeasure.__subclasses__() if kind.name in measures]
+    open_source = workspace.shared(sources).open
+    decoded = []
+    with _guarded(workspace, files) as guard:
+        writer = ShardWriter(workspace, Pseudonyms(workspace.store, pseudonyms), guard, wanted)
+        for name, path, mask_paths in workspace.table(files).iter_rows():
+            dataset = by_name[name]
+            frames = writer.add_file(open_source(dataset), path)
+            masks = writer.add_masks(open_source(dataset, dataset.options.masks), mask_paths, frames)
+            decoded.append(({"dataset": name, "path": path}, frames, masks))
+        writer.flush()
+    found = [file | facts | mask for file, frames, masks in decoded for facts, mask in zip(frames, masks, strict=True)]
+    rows = pl.DataFrame(found, DECODED)
+    usable = _with_modality(workspace, rows.filter(USABLE))
+    return workspace.put_table(pl.concat([usable, rows.filter(~USABLE)], how="diagonal"))
 
 
-class PixelCosines(Value):
-    histogram: tuple[int, ...]
-    threshold: float
-    groups: Table
-    """`row` and `pixel_group`."""
+@step("ingestion", "Reading images")
+def assemble(
+    workspace: Workspace, names: list[str], found: Survey, frames: list[Table], options: DatasetSpec
+) -> Catalogue:
+    rows = assembly.assemble(workspace.table(found.listing), workspace.tables(frames))
+    rows = assembly.overrule_modality(rows, options.modality)
+    rows, attributes, identifying = derive_attributes(rows, anonymous=options.anonymous)
+    return Catalogue(
+        table=workspace.put_table(conforming(rows)),
+        usable=rows.filter(USABLE).height,
+        names=tuple(names),
+        modality=options.modality or assembly.prevailing_modality(rows),
+        labelling=found.labelling,
+        attributes=tuple(attributes),
+        withheld=(*found.withheld, *identifying),
+    )
 
 
-class FrameRequest(Value):
-    datasets: tuple[Dataset, ...]
-    rows: Table
-    """Has `dataset`, `path` and `key`."""
-    framings: tuple[Framing, ...]
+async def ingest(
+    steps: Steps, datasets: tuple[Dataset, ...], found: Survey, options: DatasetSpec, measures: tuple[str, ...] = ()
+) -> Catalogue:
+    parts = found.files.parts(min(IMAGES_PER_SHARD, len(found.files) // _FEWEST_STEPS + 1))
+    frames = await steps.map([decode(datasets, part, found.pseudonyms, measures) for part in parts])
+    return await steps.run(assemble([dataset.name for dataset in datasets], found, frames, options))
 
 
-class ScoresRequest(Value):
-    manifest: Manifest
-    location: str
-    columns: tuple[str, ...]
-
-
-class Scores(Value):
-    name: str
-    table: Table
-    """`row`, and the column of each target that has scores."""
-    notes: tuple[str, ...]
-
-
-class RememberRequest(Value):
-    name: str
-    rows: Table
-
-
-class RecallRequest(Value):
-    names: tuple[str, ...]
-    """`*` stands for all."""
-    may_be_gone: bool = False
-    but: str | None = None
-    beside: Table | None = None
-    """A manifest whose rows come first."""
-
-
-class Recalled(Value):
-    rows: Table | None
-
-
-REMEMBER = Step("ingestion", "remember", RememberRequest, Table, "Keeping fingerprints", pure=False)
-RECALL = Step("ingestion", "recall", RecallRequest, Recalled, "Recalling earlier images", pure=False)
-FRAME = Step("ingestion", "frame", FrameRequest, Table, "Reading images for the model", pure=False)
-"""Stores the images for `Workspace.framed`, and answers with the same rows."""
-
-READ_SCORES = Step("ingestion", "read_scores", ScoresRequest, Scores, "Reading predictions", pure=False)
-SURVEY = Step("ingestion", "survey", SurveyRequest, Survey, "Listing files", pure=False)
-DECODE = Step("ingestion", "decode", DecodeRequest, Table, "Reading images", pure=False)
-ASSEMBLE = Step("ingestion", "assemble", AssembleRequest, Manifest, "Reading images")
-SHORTLIST = Step("ingestion", "shortlist", Search, Table, "Searching for copies", spreads=True)
-SELECT_PAIRS = Step("ingestion", "select_pairs", SelectRequest, Table, "Searching for copies")
-VERIFY_PAIRS = Step("ingestion", "verify_pairs", Table, Table, "Searching for copies")
-GROUP_COPIES = Step("ingestion", "group_copies", GroupRequest, Manifest, "Searching for copies")
-"""Adds `duplicate_group`, `differences`, `match_score`, `elsewhere`, `elsewhere_key`, `searched_elsewhere`,
-`label_conflict`, `keep`,
-`group`, `rank` and `suggested_split`."""
-
-PIXEL_COSINE = Step("ingestion", "pixel_cosine", Table, PixelCosines, "Comparing pixel cosines", spreads=True)
+async def ingest_unlabelled(steps: Steps, datasets: tuple[Dataset, ...], modality: Modality | None = None) -> Catalogue:
+    found = await steps.run(survey(datasets, read_labels=False))
+    return await ingest(steps, datasets, found, DatasetSpec(modality=modality))

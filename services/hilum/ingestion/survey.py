@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import polars as pl
 
+from hilum.domain.catalogue import LISTED, SPLIT_SEPARATOR, Labelling, Target
 from hilum.domain.errors import InputError
 from hilum.domain.hiding import stand_ins
-from hilum.domain.manifest import SPLIT_SEPARATOR, Labelling, Target
-from hilum.domain.options import Dataset
 from hilum.domain.safe_words import look_like_people
+from hilum.domain.specs import Dataset
 from hilum.domain.splits import usual_names
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
@@ -26,16 +26,6 @@ from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
 
-_SCHEMA = pl.Schema(
-    {
-        "dataset": pl.String(), "source": pl.String(), "path": pl.String(), "frame": pl.Int64(),
-        "status": pl.String(), "reason": pl.String(), "label": pl.String(),
-        "patient": pl.String(), "split": pl.String(), "earlier_split": pl.String(),
-        "weight": pl.Float64(), "unlisted": pl.Boolean(), "conflict": pl.Boolean(), "table_values": pl.String(),
-        "masks": pl.List(pl.String()),
-    }
-)  # fmt: skip
-
 
 def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
     filtered_by = {column for reading in readings for column in reading.filtered_by}
@@ -48,8 +38,9 @@ def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Rea
                 )
         for option in ("path_column", "label_column", "split_column", "patient_column"):
             if getattr(dataset.options, option) and not any(reading.has_table for reading in readings):
-                problem = f"--{option.replace('_', '-')} needs a label table; give one with --labels"
-                raise InputError(problem, anonymous=problem)
+                raise InputError.naming_nobody(
+                    f"--{option.replace('_', '-')} needs a label table; give one with --labels"
+                )
     for dataset, reading in zip(datasets, readings, strict=True):
         if not any(entry.status == "usable" for entry in reading.entries):
             problem = f"{'--where' if dataset.options.where else 'the table'} leaves no image"
@@ -97,10 +88,10 @@ def _listing(
         for e in reading.entries
     ]  # fmt: skip
     answers = [pl.Series(t.column, [_answer(entry, t) for entry in reading.entries], pl.Int8) for t in targets]
-    return pl.DataFrame(rows, _SCHEMA, orient="row").with_columns(answers)
+    return pl.DataFrame(rows, LISTED, orient="row").with_columns(answers)
 
 
-def survey(
+def list_with_labels(
     datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source], pseudonyms: Pseudonyms
 ) -> tuple[pl.DataFrame, Labelling, list[str]]:
     """The listing, how its labels were read, and the columns that were withheld."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hilum.domain.errors import InputError
-from hilum.runtime.places import BucketPath
+from hilum.engine.places import BucketPath
 
 MAX_FOLDER_DEPTH = 40
 

@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from hilum.domain.errors import ForbiddenError, InputError, UnavailableError
-from hilum.domain.model import Head
+from hilum.domain.recipe import Head
+from hilum.engine.files import write_whole
 from hilum.models import pretrained
-from hilum.runtime.files import write_whole
 
 _POOLED_UNITS = 64
 _seeding = threading.Lock()
@@ -46,9 +46,8 @@ def published_config(architecture: str) -> Any:
     # timm would fetch a name such as "hf-hub:..." from anywhere.
     if ":" in architecture or not timm.is_model(architecture):
         similar = timm.list_models(f"*{architecture[:5]}*")[:6]
-        raise InputError(
-            f"timm has no architecture '{architecture}'" + f"; it has {', '.join(similar)}" * bool(similar)
-        )
+        hint = f"; it has {', '.join(similar)}" if similar else ""
+        raise InputError(f"timm has no architecture '{architecture}'{hint}")
     try:
         return timm.get_pretrained_cfg(architecture) or timm.models.PretrainedCfg()
     except RuntimeError:

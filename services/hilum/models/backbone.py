@@ -9,9 +9,10 @@ import numpy as np
 from hilum.domain.arrays import Array
 from hilum.imaging.filters import shrink
 from hilum.models import pretrained
-from hilum.models.network import Engine, Network
+from hilum.models.network import Network
+from hilum.models.placement import Placement
 
-INPUT_SIDE, GLANCE_SIDE = 96, 64
+INPUT_SIDE, THUMBNAIL_SIDE = 96, 64
 NAME = f"{pretrained.BACKBONE}/{INPUT_SIDE}px/float32/2"
 BATCH = 32
 """Its later stages are matrix products, which need this many pictures to be fast."""
@@ -23,8 +24,8 @@ _GREY_MEAN, _GREY_SPREAD = 0.449, 0.226
 
 
 class Backbone:
-    def __init__(self, models: Path, engine: Engine) -> None:
-        self._models, self._engine = models, engine
+    def __init__(self, models: Path, placement: Placement) -> None:
+        self._models, self._placement = models, placement
         self._networks: dict[int, Network] = {}
         self._lock = threading.Lock()
 
@@ -33,7 +34,7 @@ class Backbone:
             if side not in self._networks:
                 from hilum.models.backbone_graph import build_backbone
 
-                self._networks[side] = self._engine.open(
+                self._networks[side] = self._placement.open(
                     build_backbone(pretrained.pull(self._models), side, FEATURE_LENGTH)
                 )
             return self._networks[side]

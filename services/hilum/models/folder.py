@@ -10,9 +10,9 @@ from pydantic import FailFast, TypeAdapter, ValidationError
 from hilum.domain.documents import MAX_BYTES, load_document
 from hilum.domain.errors import ForbiddenError, InputError
 from hilum.domain.model import CARD_FILE, MAX_MODEL_BYTES, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, Model, ModelCard
-from hilum.domain.steps import Blob
 from hilum.domain.validation import validated
-from hilum.runtime.places import locate, on_this_machine
+from hilum.domain.values import Blob
+from hilum.engine.places import locate, on_this_machine
 from hilum.stats.subsets import MOST_MODELS
 
 CARD_KEY, SEEN_KEY = "hilum.card", "hilum.images"

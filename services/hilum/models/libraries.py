@@ -7,7 +7,7 @@ import timm
 import torchvision  # type: ignore[import-untyped, unused-ignore]
 from torch import nn
 
-from hilum.domain.model import Head
+from hilum.domain.recipe import Head
 from hilum.models.architectures import build_network, published_config, seeded
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}

@@ -3,14 +3,16 @@
 import threading
 import uuid
 import weakref
-from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
+
+from cachetools import LRUCache
 
 from hilum.domain.errors import InputError
 from hilum.domain.model import MODULE, ONNX_FILE, WEIGHTS_FILE, Model, ModelCard
+from hilum.engine.workspace import Workspace
 from hilum.models.memory import explaining_lack_of_memory
-from hilum.models.network import Engine, Network
-from hilum.runtime.workspace import Workspace
+from hilum.models.network import Network
+from hilum.models.placement import Placement
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -59,19 +61,17 @@ def _check_same_network(from_onnx: "Tensor", from_weights: "Tensor") -> None:
 
 
 class Loader:
-    def __init__(self, workspace: Workspace, engine: Engine, cores: int = 1) -> None:
-        self._workspace, self._engine, self._cores = workspace, engine, cores
-        self._open: OrderedDict[str, Loaded] = OrderedDict()
+    def __init__(self, workspace: Workspace, placement: Placement, cores: int = 1) -> None:
+        self._workspace, self._placement, self._cores = workspace, placement, cores
+        self._open: LRUCache[str, Loaded] = LRUCache(_KEPT_OPEN)
         self._last_rebuilt: tuple[object, Rebuilt] | None = None
         self._lock = threading.RLock()
 
     def load(self, model: Model) -> "Loaded":
         with self._lock:
-            loaded = self._open.pop(model.identity, None) or self._assemble(model)
-            self._open[model.identity] = loaded
-            while len(self._open) > _KEPT_OPEN:
-                self._open.popitem(last=False)
-            return loaded
+            if model.identity not in self._open:
+                self._open[model.identity] = self._assemble(model)
+            return self._open[model.identity]
 
     def _assemble(self, model: Model) -> "Loaded":
         from hilum.models.loaded import Ensemble
@@ -82,8 +82,8 @@ class Loader:
 
     def network(self, model: Model) -> Network | None:
         if model.onnx:
-            return self._engine.open(self._workspace.blob(model.onnx))
-        return self._engine.served(model.served) if model.served and not model.has_gradients else None
+            return self._placement.open(self._workspace.blob(model.onnx))
+        return self._placement.served(model.served) if model.served and not model.has_gradients else None
 
     def single(self, model: Model) -> "Single":
         from hilum.models.loaded import Single

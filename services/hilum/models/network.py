@@ -1,4 +1,4 @@
-"""Runs ONNX networks: here on ONNX Runtime, unless an engine sends them elsewhere."""
+"""Runs ONNX networks: here on ONNX Runtime, unless a placement sends them elsewhere."""
 
 import hashlib
 import math
@@ -103,29 +103,3 @@ class Network:
             batch = filled(batch, math.ceil(len(batch) / size) * size)
         parts = [self.infer("pixels", batch[start : start + size], outputs) for start in range(0, len(batch), size)]
         return [np.concatenate(output)[: len(pictures)] for output in zip(*parts, strict=True)]
-
-
-class Engine:
-    """Decides where networks run: on the Triton replicas, if any are named."""
-
-    def __init__(self, triton: Sequence[str] = (), backend: str = "onnxruntime") -> None:
-        self._triton, self._backend = triton, backend
-
-    @cached_property
-    def _replicas(self) -> Any:
-        from hilum.models.triton import Replicas
-
-        return Replicas(self._triton) if self._triton else None
-
-    def open(self, model: bytes) -> Network:
-        if not self._triton:
-            return Network(model)
-        from hilum.models.triton import LoadedOnDemand
-
-        return LoadedOnDemand(model, self._replicas, self._backend)
-
-    def served(self, address: str) -> Network:
-        """The model at a `triton://` address."""
-        from hilum.models.triton import AlreadyServed
-
-        return AlreadyServed(address, self._replicas)

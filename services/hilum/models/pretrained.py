@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hilum.domain.errors import UnavailableError
-from hilum.runtime.files import write_whole
+from hilum.engine.files import write_whole
 
 BACKBONE = "timm/resnet18.a1_in1k"
 _REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"

@@ -18,10 +18,10 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype, tri
 from hilum.domain.arrays import Array
 from hilum.domain.errors import HilumError, InputError, OutageError, UnavailableError
 from hilum.domain.model import TRITON
+from hilum.engine.addresses import host_and_port
 from hilum.models.network import Network
 from hilum.models.signature import Shape, Signature
 from hilum.models.triton_config import MAX_BATCH, model_config, prepare_for_triton
-from hilum.runtime.addresses import host_and_port
 
 Answer = TypeVar("Answer")
 _RESOLVE_SECONDS, _SHUN_SECONDS, _CALL_SECONDS = 30, 5, 300

@@ -12,7 +12,7 @@ from hilum.domain.masks import MaskFault
 
 COMPARED = pl.Schema(
     {
-        "row": pl.UInt32(), "own_key": pl.String(), "own_problem": pl.String(), "given_key": pl.String(),
+        "row": pl.UInt32(), "own_mask": pl.String(), "own_problem": pl.String(), "given_mask": pl.String(),
         "given_problem": pl.String(), "given_fault": pl.String(), "mask_confirmed": pl.Boolean(),
     }
 )  # fmt: skip
@@ -28,7 +28,7 @@ _SLICES_TRIED = 24
 _SAYS_NOTHING_OF_OTHERS = (MaskFault.UNREADABLE, MaskFault.FRAMES, MaskFault.EMPTY, MaskFault.WRONG_VIEW)
 
 _FAULT = pl.col("mask_fault")
-_USED = pl.col("given_key").is_not_null() & _FAULT.is_null()
+_USED = pl.col("given_mask").is_not_null() & _FAULT.is_null()
 _OWN_IS_VALID = pl.col("own_problem").is_null()
 
 
@@ -38,16 +38,16 @@ def _faulted(rows: pl.DataFrame, where: pl.Expr, fault: MaskFault) -> pl.DataFra
 
 def _is_reversed(slices: pl.DataFrame, read: MaskReader) -> bool:
     tried = np.unique(np.linspace(0, slices.height - 1, _SLICES_TRIED).round().astype(int))
-    own = read(slices["own_key"].gather(tried))
-    as_given = read(slices["given_key"].gather(tried))
-    from_the_end = read(slices["given_key"].reverse().gather(tried))
+    own = read(slices["own_mask"].gather(tried))
+    as_given = read(slices["given_mask"].gather(tried))
+    from_the_end = read(slices["given_mask"].reverse().gather(tried))
     return bool((from_the_end != own).sum() < (as_given != own).sum() / 2)
 
 
 def _reject_reversed_volumes(rows: pl.DataFrame, read: MaskReader) -> pl.DataFrame:
     """The middle slices of such a volume fit well enough, and the others look like another image's."""
     volume = ["dataset", "series"]
-    slices = rows.drop_nulls(["series", "given_key"]).filter(_FAULT.is_not_null().any().over(volume))
+    slices = rows.drop_nulls(["series", "given_mask"]).filter(_FAULT.is_not_null().any().over(volume))
     reversed_rows: list[int] = []
     for one in slices.sort("path", "frame").partition_by(volume):
         if one.height > 2 and _is_reversed(one, read):
@@ -87,20 +87,20 @@ def _maker_follows_label(rows: pl.DataFrame) -> bool:
 
 
 def choose_masks(images: pl.DataFrame, compared: pl.DataFrame, read: MaskReader) -> pl.DataFrame:
-    """`compared`, with the columns that `FIND_LUNGS` promises. `images` are its rows of the manifest."""
+    """`compared`, with the chosen `mask`, its `mask_problem`, and `mask_given` or else the given one's `mask_fault`."""
     about = images.select(
         "row", "dataset", "path", "frame", "key", "label", "split", "patient", "series", f"^{FINDING_PREFIX}.*$"
     )
     rows = compared.select(COMPARED.names()).join(about, on="row", maintain_order="left")
     rows = rows.with_columns(mask_fault="given_fault")
-    if rows["given_key"].count():
+    if rows["given_mask"].count():
         rows = _reject_suspects(_reject_reversed_volumes(rows, read))
         if _maker_follows_label(rows):  # the outline's style would give the label away
             rows = _faulted(rows, _USED & _OWN_IS_VALID, MaskFault.FOLLOWS_LABEL)
     return rows.select(
         *COMPARED.names(),
         "mask_fault",
-        mask_key=pl.when(_USED).then("given_key").otherwise("own_key"),
+        mask=pl.when(_USED).then("given_mask").otherwise("own_mask"),
         mask_problem=pl.when(_USED).then("given_problem").otherwise("own_problem"),
         mask_given=_USED,
     )

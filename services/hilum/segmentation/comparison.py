@@ -15,7 +15,7 @@ import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.masks import MaskFault
-from hilum.domain.options import Modality
+from hilum.domain.specs import Modality
 from hilum.imaging.filters import blur
 from hilum.segmentation.masks import NO_LUNG, area_problem, view_problem
 

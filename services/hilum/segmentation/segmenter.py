@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
-from hilum.domain.options import Modality
-from hilum.models.network import Engine
+from hilum.domain.specs import Modality
+from hilum.models.placement import Placement
 from hilum.segmentation.masks import shape_problem, to_mask, view_problem
 from hilum.segmentation.views import VIEWS, VISIBLE
 
@@ -31,9 +31,9 @@ class Lungs:
 
 
 class Segmenter:
-    def __init__(self, modality: Modality, weights: Path | None = None, engine: Engine | None = None) -> None:
+    def __init__(self, modality: Modality, weights: Path | None = None, placement: Placement | None = None) -> None:
         self._modality = modality
-        self.network = (engine or Engine()).open((weights or WEIGHTS / f"{modality}.onnx").read_bytes())
+        self.network = (placement or Placement()).open((weights or WEIGHTS / f"{modality}.onnx").read_bytes())
         self.digest = self.network.digest
 
     def segment_all(self, pictures: Array) -> Iterator[Lungs]:

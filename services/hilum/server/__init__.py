@@ -1,1 +1,1 @@
-"""The services as servers: gRPC, jobs, Temporal and the watcher."""
+"""Adapters, with no use case in them: gRPC, Temporal and the page of deliveries."""

@@ -7,18 +7,18 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Protocol
 
+from hilum.app import metrics
+from hilum.app.jobs.local import LocalJobs
+from hilum.app.jobs.records import Jobs
+from hilum.app.live import LiveWorkspace
+from hilum.app.logs import log, log_error, start_logging
 from hilum.domain.errors import HilumError, InputError, OutageError
 from hilum.domain.wording import listing
-from hilum.runtime.local import one_core_each
-from hilum.runtime.records import read_unreadable_again
-from hilum.runtime.runner import build_digest
-from hilum.runtime.settings import Settings, misspelt_settings
-from hilum.server import metrics
-from hilum.server.jobs import Jobs
-from hilum.server.local_jobs import LocalJobs
-from hilum.server.logs import log, log_error, start_logging
+from hilum.engine.local import one_core_each
+from hilum.engine.records import read_unreadable_again
+from hilum.engine.settings import Settings, misspelt_settings
+from hilum.engine.steps import build_digest
 from hilum.server.web import serve_metrics
-from hilum.wiring import LiveServices
 
 _RETRY_SECONDS = 2
 _REREAD_SECONDS = 5
@@ -36,7 +36,10 @@ class Process:
         if unknown := misspelt_settings():
             raise InputError(f"there is no setting {listing(unknown, last='or')}")
         start_logging()
-        self.settings, self.stopping, self.serving, self._crashed = settings, threading.Event(), False, False
+        self.settings = settings
+        self.stopping = threading.Event()
+        self.serving = False
+        self._crashed = False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
         metrics.BUILD.labels(version("hilum"), build_digest()[:12]).set(1)
@@ -45,19 +48,19 @@ class Process:
                 "serving metrics",
                 port=serve_metrics(settings.metrics_listen, lambda: self.serving and not self.stopping.is_set()),
             )
-        self.services = self._wait_for_store()
-        self.jobs = Jobs(self.services.store)
+        self.live = self._wait_for_store()
+        self.jobs = Jobs(self.live.store)
         threading.Thread(target=self._follow_unreadable_records, daemon=True).start()
 
     def _follow_unreadable_records(self) -> None:
         while not self.stopping.wait(_REREAD_SECONDS):
             with suppress(HilumError):
-                read_unreadable_again(self.services.store)
+                read_unreadable_again(self.live.store)
 
-    def _wait_for_store(self) -> LiveServices:
+    def _wait_for_store(self) -> LiveWorkspace:
         while True:
             try:
-                return LiveServices(self.settings)
+                return LiveWorkspace(self.settings)
             except OutageError as error:
                 log_error("cannot reach the store", error)
                 if self.stopping.wait(_RETRY_SECONDS):
@@ -75,9 +78,9 @@ class Process:
             if self.settings.temporal and queues:
                 from hilum.server.temporal.workers import TemporalWorkers
 
-                executor = TemporalWorkers(self.services, self.jobs, queues, self._die)
+                executor = TemporalWorkers(self.live, self.jobs, queues, self._die)
             elif is_mine and not self.settings.temporal:
-                executor = LocalJobs(self.services, self.jobs, is_mine)
+                executor = LocalJobs(self.live, self.jobs, is_mine)
             try:
                 yield executor.wake if executor else lambda: None
             finally:

@@ -3,8 +3,8 @@
 import hmac
 
 from hilum.domain.errors import InputError
-from hilum.runtime.addresses import is_loopback
-from hilum.runtime.settings import Settings
+from hilum.engine.addresses import is_loopback
+from hilum.engine.settings import Settings
 
 
 def check_may_listen(address: str, settings: Settings) -> None:

@@ -11,8 +11,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from hilum.domain.errors import HilumError, InputError
 from hilum.domain.wording import count
-from hilum.runtime.addresses import host_and_port
-from hilum.runtime.records import unreadable_records
+from hilum.engine.addresses import host_and_port
+from hilum.engine.records import unreadable_records
 
 Page = tuple[int, Mapping[str, str], bytes]
 NOT_FOUND: Page = 404, {"Content-Type": "text/plain"}, b"Not found\n"
@@ -29,7 +29,9 @@ def serve_pages(address: str, page_at: Callable[[str, Message], Page], tls: ssl.
             try:
                 status, headers, body = page_at(self.path.partition("?")[0], self.headers)
             except HilumError:
-                status, headers, body = 503, {"Content-Type": "text/plain"}, b"The store does not answer\n"
+                status = 503
+                headers = {"Content-Type": "text/plain"}
+                body = b"The store does not answer\n"
             self.send_response(status)
             for name, value in {
                 **headers,

@@ -6,15 +6,17 @@ import cv2
 import numpy as np
 from safetensors.torch import load
 
-from hilum.classifier.steps import TrainRequest
 from hilum.classifier.training.trainer import Examples, Trainer
 from hilum.domain.arrays import Array
 from hilum.domain.model import Framing
 from hilum.domain.shard import digest
-from hilum.domain.steps import Blob, Value
+from hilum.domain.training import TrainRequest
+from hilum.domain.values import Blob, Value
+from hilum.engine import layout
+from hilum.engine.workspace import Workspace
 from hilum.imaging.regions import WHOLE, Views
+from hilum.ingestion.measures import Framed
 from hilum.models.architectures import weights_of
-from hilum.runtime.workspace import Workspace
 from hilum.stats.auc import auc_and_error
 
 _VERSION = "1"
@@ -47,23 +49,23 @@ class History(Value):
 class Run:
     def __init__(self, workspace: Workspace, models: Path, request: TrainRequest) -> None:
         self._workspace, self._request = workspace, request
-        self.rows = workspace.table(request.lesson.rows)
+        self.rows = workspace.table(request.training_set.rows)
         self._answers = self.rows["answers"].to_numpy()
-        examples = Examples(self._load, self._answers, self.rows["weight"].to_numpy(), request.lesson.multi_label)
+        examples = Examples(self._load, self._answers, self.rows["weight"].to_numpy(), request.training_set.multi_label)
         self.trainer = Trainer(request.recipe, examples, models, request.seed)
         self.history = History()
-        self._folder = f"cache/training/{digest(_VERSION, request.model_dump_json())}"
+        self._folder = f"{layout.TRAINING}/{digest(_VERSION, request.model_dump_json())}"
 
     def positions(self, role: str) -> Array:
         return np.flatnonzero(self.rows["role"] == role)
 
     def _load(self, positions: Array) -> Array:
-        rows, view, size = self.rows[positions], self._request.lesson.view, self._request.recipe.size
+        rows, view, size = self.rows[positions], self._request.training_set.view, self._request.recipe.size
         if view is None:
-            return self._workspace.framed(rows["key"], Framing(size=(size, size)))
-        pictures = self._workspace.pictures(rows["key"])
+            return Framed(framing=Framing(size=(size, size))).pixels(self._workspace, rows)
+        pictures = self._workspace.pictures(rows["picture"])
         if view != WHOLE:
-            masks = self._workspace.masks(rows["mask_key"])
+            masks = self._workspace.masks(rows["mask"])
             pictures = np.stack([Views(*pair).render(view) for pair in zip(pictures, masks, strict=True)])
         sized = np.stack([cv2.resize(picture, (size, size), interpolation=cv2.INTER_AREA) for picture in pictures])
         return (sized[:, None] / np.float32(255)).repeat(3, 1)
@@ -76,7 +78,7 @@ class Run:
             auc_and_error(scores[has], truth[has] == 1, np.ones(has.sum()), np.arange(has.sum()))[0]
             for scores, truth, has in zip(probabilities.T, answers.T, known.T, strict=True)
         ]
-        if self._request.lesson.multi_label:
+        if self._request.training_set.multi_label:
             right = ((probabilities >= 0.5) == answers)[known]
         else:
             right = probabilities.argmax(1) == answers.argmax(1)

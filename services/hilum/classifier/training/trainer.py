@@ -18,10 +18,10 @@ from hilum.classifier.training.augment import augment
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
 from hilum.domain.recipe import Recipe
+from hilum.engine.progress import report_progress
 from hilum.models.architectures import build_network, published_config, pull_architecture
 from hilum.models.memory import explaining_lack_of_memory
 from hilum.models.torch_runtime import device
-from hilum.runtime.progress import report_progress
 
 _HEAD_RATE = 1e-3
 """While the rest is frozen."""

@@ -1,10 +1,11 @@
 """Keeps the few things that are costly both to make and to hold: open files, and unpacked row groups."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 _MOST_BYTES = 512 * 2**20
 _FEWEST_KEPT = 2
@@ -24,15 +25,12 @@ class RecentlyUsed:
     """What it lets go of lives on until its last user has finished."""
 
     def __init__(self) -> None:
-        self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+        self._slots = LRUCache[Hashable, _Slot](_MOST_BYTES, getsizeof=lambda slot: slot.size)
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, size: int, make: Callable[[], Kept]) -> Kept:
         with self._lock:
-            slot = self._slots.setdefault(key, _Slot(size))
-            self._slots.move_to_end(key)
-            while len(self._slots) > _FEWEST_KEPT and sum(kept.size for kept in self._slots.values()) > _MOST_BYTES:
-                self._slots.popitem(last=False)
+            slot = self._slots.setdefault(key, _Slot(min(size, _MOST_BYTES // _FEWEST_KEPT)))
         # Making one thing may need another, so each has its own lock.
         with slot.lock:
             if slot.value is None:

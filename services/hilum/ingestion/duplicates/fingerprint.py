@@ -11,8 +11,6 @@ from hilum.imaging.filters import content_box, local_contrast, orientations, shr
 from hilum.models.network import Network
 
 WEIGHTS = Path(__file__).parents[1] / "weights/fingerprint.onnx"
-VERSION = "2"
-"""Raise it when a picture could get another fingerprint from the same weights."""
 INPUT_SIDE = 64
 LENGTH = 128
 OUTLINE_SIDE = 16

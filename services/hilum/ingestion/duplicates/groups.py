@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from hilum.domain.arrays import Array
+from hilum.domain.catalogue import COLOURED_MARKS, USABLE, Target
 from hilum.domain.copies import Difference
-from hilum.domain.manifest import COLOURED_MARKS, USABLE, Target
+from hilum.domain.flags import copy_flags, elsewhere_flags, is_kept, joined
 from hilum.ingestion.duplicates.pairs import Pictures
 from hilum.ingestion.vocabulary import is_control
 from hilum.stats.grouping import components, pairs_sharing, seeded_ranks
@@ -58,7 +59,9 @@ def _find_elsewhere(rows: pl.DataFrame, references: pl.DataFrame | None) -> pl.D
         .then(1.0)
         .otherwise("elsewhere_score"),
     )
-    places = known.unique("key", keep="first").select(elsewhere_key="key", elsewhere="dataset", elsewhere_path="path")
+    places = known.unique("key", keep="first").select(
+        elsewhere_key="key", elsewhere="dataset", elsewhere_path="path", elsewhere_picture="picture"
+    )
     return rows.drop("identical_key").join(places, on="elsewhere_key", how="left", maintain_order="left")
 
 
@@ -79,7 +82,8 @@ def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFram
     ]
     best = rows.sort(merits, descending=True, maintain_order=True).unique("copy_of", keep="first")["row"]
     is_best, shared = pl.col("row").is_in(best.implode()), pl.col("elsewhere").is_not_null()
-    rows = rows.with_columns(keep=is_best & ~shared, label_conflict=_disagree(targets))
+    rows = rows.with_columns(is_best_copy=is_best, label_conflict=_disagree(targets))
+    rows = rows.with_columns(keep=is_kept(joined([copy_flags(rows), elsewhere_flags(rows)])))
     reason = (
         pl.when(shared).then("also in " + pl.col("elsewhere"))
         .when("label_conflict").then(pl.lit("its copies have different labels"))
@@ -116,7 +120,7 @@ def _suggest_split(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
 
 
 def group_copies(
-    manifest: pl.DataFrame,
+    catalogue: pl.DataFrame,
     references: pl.DataFrame | None,
     pictures: Pictures,
     outlines: Array,
@@ -130,7 +134,7 @@ def group_copies(
         .select("pixel_digest")
         .with_columns(copy_of=groups[pictures.own], typicality=_typicality(outlines))
     )
-    rows = manifest.filter(USABLE).join(distinct, on="pixel_digest", maintain_order="left")
+    rows = catalogue.filter(USABLE).join(distinct, on="pixel_digest", maintain_order="left")
     rows = rows.join(_match_summaries(pictures, groups), on="copy_of", how="left", maintain_order="left")
     has_copies = pl.len().over("copy_of") > 1
     resized = pl.struct("width", "height").n_unique().over("copy_of") > 1
@@ -144,4 +148,4 @@ def group_copies(
         match_score=pl.when(has_copies).then(pl.col("match_score").fill_null(1)),
     )
     rows = _suggest_split(_choose_copies(_find_elsewhere(rows, references), targets), seed)
-    return pl.concat([rows.drop("copy_of", "typicality"), manifest.filter(~USABLE)], how="diagonal").sort("row")
+    return pl.concat([rows.drop("copy_of", "typicality"), catalogue.filter(~USABLE)], how="diagonal").sort("row")

@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from hilum.domain.arrays import Array
-from hilum.domain.manifest import USABLE
+from hilum.domain.catalogue import USABLE
 from hilum.stats.grouping import components
 
 PAIRS = pl.Schema({"first": pl.String(), "second": pl.String(), "likeness": pl.Float32(), "is_ct": pl.Boolean()})
@@ -26,15 +26,16 @@ class Pictures:
 
     def __init__(self, images: pl.DataFrame, references: pl.DataFrame | None, verified: pl.DataFrame) -> None:
         sides = [(images, True), *([(references, False)] if references is not None else [])]
-        columns = ["pixel_digest", "key", "is_ct", "series", "slice_place"]
+        columns = ["pixel_digest", "key", "picture", "measure:fingerprint", "is_ct", "series", "slice_place"]
         everything = pl.concat(rows.filter(USABLE).select(*columns, own=pl.lit(own)) for rows, own in sides)
         self.rows = everything.unique("pixel_digest", keep="first", maintain_order=True)
         self.own = self.rows["own"].to_numpy()
         self.verified = verified
-        self._position = {key: position for position, key in enumerate(self.rows["key"])}
 
     def positions(self, pairs: pl.DataFrame) -> Array:
-        return np.array([[self._position[key] for key in pairs[side]] for side in ("first", "second")], np.int64).T
+        known = self.rows.select("key").with_row_index("position").unique("key", keep="last")
+        sides = [pairs.join(known, left_on=side, right_on="key", maintain_order="left") for side in ("first", "second")]
+        return np.column_stack([side["position"] for side in sides]).astype(np.int64)
 
     def groups(self) -> Array:
         """A reference picture joins no groups: two crops of it need not overlap."""

@@ -15,7 +15,7 @@ from hilum.domain.copies import Difference
 from hilum.imaging.filters import blur, content_box, histogram, local_contrast, orientations, shrink
 from hilum.ingestion.duplicates.align import align
 
-VERSION = "2"
+VERSION = 2
 """Raise it when a pair could get another answer."""
 
 _FILM_RULE, _SLICE_RULE = (0.25, 0.76), (0.15, 0.88)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import DatasetOptions
+from hilum.domain.specs import DatasetOptions
 from hilum.ingestion.entries import BLANK, UNCERTAIN
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Row, Sheet

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.identifiers import identifies_no_one
-from hilum.domain.options import DatasetOptions
+from hilum.domain.specs import DatasetOptions
 from hilum.imaging.sniff import HEAD_BYTES, image_format
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.patient_pattern import patients_from_paths

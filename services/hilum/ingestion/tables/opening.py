@@ -1,13 +1,13 @@
 """Opens a dataset's tables, wherever they lie."""
 
 from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.engine.places import locate, path_within
 from hilum.ingestion.files import IMAGE_SUFFIX, Inventory
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet, read_sheet
 from hilum.ingestion.tables.limits import Allowance, table_error
 from hilum.ingestion.tables.matching import FileIndex
-from hilum.runtime.places import locate, path_within
 
 
 def _sheet(name: str, content: bytes, index: FileIndex, allowance: Allowance) -> Sheet:

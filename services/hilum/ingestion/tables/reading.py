@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.errors import InputError
 from hilum.domain.identifiers import identifies_no_one
-from hilum.domain.manifest import SPLIT_SEPARATOR
-from hilum.domain.options import DatasetOptions
+from hilum.domain.specs import DatasetOptions
 from hilum.domain.wording import count, quoted
 from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
 from hilum.ingestion.tables import columns

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hilum.domain.errors import InputError
-from hilum.domain.options import DatasetOptions
+from hilum.domain.specs import DatasetOptions
 from hilum.domain.splits import Role
 from hilum.domain.wording import quoted
 from hilum.ingestion.files import IMAGE_SUFFIX

@@ -6,52 +6,44 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from hilum.attribution import steps as attribution
-from hilum.classifier import steps as classifier
+from hilum.app.jobs.records import Jobs, Record
+from hilum.app.live import LiveWorkspace
+from hilum.app.logs import about_job, log, log_error
+from hilum.app.metrics import measured_step
+from hilum.app.options.locations import ServerLocator
+from hilum.app.reasons import anonymous_reason, full_reason
 from hilum.domain.errors import HilumError, InputError, OutageError, StoppedError
-from hilum.domain.steps import Step
-from hilum.ingestion import steps as ingestion
-from hilum.locations import ServerLocator
-from hilum.orchestrator import steps as orchestrator
-from hilum.runtime.progress import listening, stopping_on
-from hilum.runtime.repair import RepairingStore
-from hilum.runtime.store import CacheLossError
-from hilum.segmentation import steps as segmentation
-from hilum.server.jobs import Jobs, Record
-from hilum.server.logs import about_job, log, log_error
-from hilum.server.metrics import measured_step
-from hilum.server.reasons import anonymous_reason, full_reason
+from hilum.engine.progress import listening, stopping_on
+from hilum.engine.repair import RepairingStore
+from hilum.engine.steps import STEPS, Task
+from hilum.engine.store import CacheLossError
+from hilum.engine.workspace import Workspace
 from hilum.server.temporal.messages import BAD_INPUT, Failure, Position, Round
 from hilum.server.temporal.rounds import Plans, attempt_folder, request_key, response_key
-from hilum.wiring import LiveServices, Services
 
 Result = TypeVar("Result")
 
-_STEPS: dict[tuple[str, str], Step[Any, Any]] = {
-    (step.service, step.method): step
-    for module in (ingestion, segmentation, classifier, attribution, orchestrator)
-    for step in vars(module).values()
-    if isinstance(step, Step)
-}
 _TRIES_OF_A_FAULT = 3
 _BEATS_PER_TIMEOUT = 5
 
 
 class Activities:
-    def __init__(self, services: LiveServices, jobs: Jobs, slots: int) -> None:
-        self._live, self._jobs, self._threads = services, jobs, ThreadPoolExecutor(slots)
+    def __init__(self, live: LiveWorkspace, jobs: Jobs, slots: int) -> None:
+        self._live = live
+        self._jobs = jobs
+        self._threads = ThreadPoolExecutor(slots)
         self._plans = Plans(jobs.store)
-        self._repairing = lru_cache(maxsize=2)(self._repairing_services)
+        self._repairing = lru_cache(maxsize=2)(self._repairing_workspace)
 
-    def _repairing_services(self, folder: str, repair: int) -> Services:
-        return Services(self._live.settings, RepairingStore(self._live.store, folder, repair), serving=True)
+    def _repairing_workspace(self, folder: str, repair: int) -> Workspace:
+        return Workspace(RepairingStore(self._live.store, folder, repair), self._live.settings, serving=True)
 
-    def _services(self, position: Position) -> Services:
+    def _workspace(self, position: Position) -> Workspace:
         return self._repairing(attempt_folder(position), position.repair) if position.repair else self._live()
 
     async def _beating(self, job_id: str, work: Callable[[], Result]) -> Result:
@@ -78,20 +70,22 @@ class Activities:
         raise ApplicationError(reason, anonymous_reason(error), type=kind, non_retryable=final)
 
     def _step(self, current: Round, number: int) -> None:
-        step, jobs, position = _STEPS[current.service, current.method], self._jobs, current.position
+        step = STEPS[current.service, current.step]
+        jobs = self._jobs
+        position = current.position
 
         def note(done: int, total: int) -> None:
             if total and current.steps == 1:
                 jobs.notes.note_progress(position.job_id, current.title, done, total)
 
-        request = step.request.model_validate_json(jobs.store.get(request_key(position, number)))
+        task = Task(step, step.request.model_validate_json(jobs.store.get(request_key(position, number))))
         try:
-            with measured_step(step, request), listening(note):
+            with measured_step(task), listening(note):
                 jobs.notes.note_progress(position.job_id, current.title, number, current.steps)
-                response = self._services(position).call(step, request)
+                response = task.run(self._workspace(position))
             jobs.notes.note_response(position.job_id, response)
             # A worker that was given up for dead may answer late, and the plan must never see two responses.
-            jobs.store.put_if_absent(response_key(position, number), response.model_dump_json().encode())
+            jobs.store.put_if_absent(response_key(position, number), step.response.dump_json(response))
         finally:
             jobs.notes.drop_if_ended(position.job_id)
 
@@ -111,7 +105,7 @@ class Activities:
             reached = self._plans.advance(record.job, position)
             if isinstance(reached, Round):
                 return reached
-            self._jobs.succeed(record, reached, self._services(position).workspace)
+            self._jobs.succeed(record, reached, self._workspace(position))
         except (InputError, StoppedError):
             raise
         except Exception as error:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from hilum.domain.shard import digest
-from hilum.runtime.runner import build_digest
-from hilum.runtime.store import Store
+from hilum.engine.steps import build_digest
+from hilum.engine.store import Store
 
-QUEUES = ("ingestion", "segmentation", "classifier", "training", "attribution", "orchestrator")
 PLANS = "plans"
 """The orchestrator's second queue, so that a long check keeps no other job from its next step."""
 
@@ -42,9 +41,10 @@ class Round:
 
     position: Position
     service: str
-    method: str
+    step: str
     title: str
     steps: int
+    hours: int
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from hilum.runtime.store import Store
-from hilum.server.temporal.messages import QUEUES, queue_name
+from hilum.engine.steps import QUEUES
+from hilum.engine.store import Store
+from hilum.server.temporal.messages import queue_name
 
 RPC_TIMEOUT = timedelta(seconds=10)
 
@@ -47,7 +48,7 @@ async def _counted(client: Client, workflow_ids: Iterable[str]) -> Counter[str]:
 
 
 async def steps_waiting(client: Client, store: Store, workflow_ids: Iterable[str]) -> dict[str, int]:
-    waiting = {}
+    waiting: dict[str, int] = {}
     for queue in QUEUES:
         if (reported := await _reported(client, queue_name(queue, store))) is None:
             counted = await _counted(client, workflow_ids)

@@ -4,18 +4,20 @@ A plan has no I/O, clock or randomness, so any orchestrator can bring it back to
 """
 
 import threading
-from collections import OrderedDict
 from collections.abc import Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hilum.domain.options import Job
-from hilum.domain.steps import Outputs, Request, Response, Step, Value
+from cachetools import LRUCache
+
+from hilum.domain.specs import Job
+from hilum.domain.values import Outputs, Value
+from hilum.engine import layout
+from hilum.engine.progress import report_progress
+from hilum.engine.steps import Response, Step, Task
+from hilum.engine.store import Store
 from hilum.orchestrator.plans import carry_out
-from hilum.runtime.progress import report_progress
-from hilum.runtime.store import Store
-from hilum.server.job_notes import notes_folder
 from hilum.server.temporal.messages import Position, Round
 
 _AT_ONCE = 16
@@ -23,7 +25,7 @@ _PLANS_KEPT = 100
 
 
 def attempt_folder(position: Position) -> str:
-    return f"{notes_folder(position.job_id)}/{position.attempt}"
+    return f"{layout.job_notes(position.job_id)}/{position.attempt}"
 
 
 def request_key(position: Position, step: int) -> str:
@@ -38,7 +40,7 @@ def response_key(position: Position, step: int) -> str:
 class _Map:
     """Awaiting it suspends the plan, until the responses are sent in."""
 
-    step: Step[Any, Any]
+    step: Step[..., Any]
     requests: Sequence[Value]
     title: str
 
@@ -47,11 +49,13 @@ class _Map:
 
 
 class _SuspendingSteps:
-    async def run(self, step: Step[Request, Response], request: Request, title: str = "") -> Response:
-        return (await self.map(step, [request], title))[0]
+    async def run(self, task: Task[Response], title: str = "") -> Response:
+        return (await self.map([task], title))[0]
 
-    async def map(self, step: Step[Request, Response], requests: Sequence[Request], title: str = "") -> list[Response]:
-        return await _Map(step, requests, title or step.title) if requests else []
+    async def map(self, tasks: Sequence[Task[Response]], title: str = "") -> list[Response]:
+        if not tasks:
+            return []
+        return await _Map(tasks[0].step, [task.request for task in tasks], title or tasks[0].step.title)
 
 
 class _Plan:
@@ -60,13 +64,13 @@ class _Plan:
         self.round = 0
         self.state = self._resume(None)
 
-    def _resume(self, responses: list[Value] | None) -> _Map | Outputs:
+    def _resume(self, responses: list[Any] | None) -> _Map | Outputs:
         try:
             return self._coroutine.send(responses)
         except StopIteration as finished:
             return finished.value
 
-    def answer(self, responses: list[Value]) -> None:
+    def answer(self, responses: list[Any]) -> None:
         self.state = self._resume(responses)
         self.round += 1
 
@@ -76,13 +80,13 @@ class Plans:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waiting: OrderedDict[Position, _Plan] = OrderedDict()
+        self._waiting = LRUCache[Position, _Plan](_PLANS_KEPT)
         self._lock = threading.Lock()
 
-    def _responses(self, position: Position, waiting: _Map) -> list[Value]:
+    def _responses(self, position: Position, waiting: _Map) -> list[Any]:
         keys = [response_key(position, step) for step in range(len(waiting.requests))]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(map(waiting.step.response.model_validate_json, pool.map(self._store.get, keys)))
+            return list(map(waiting.step.response.validate_json, pool.map(self._store.get, keys)))
 
     def _store_requests(self, position: Position, waiting: _Map) -> None:
         def put(step: int) -> None:
@@ -106,6 +110,6 @@ class Plans:
         self._store_requests(position, waiting)
         with self._lock:
             self._waiting[position] = plan
-            while len(self._waiting) > _PLANS_KEPT:
-                self._waiting.popitem(last=False)
-        return Round(position, waiting.step.service, waiting.step.method, waiting.title, len(waiting.requests))
+        return Round(
+            position, waiting.step.service, waiting.step.name, waiting.title, len(waiting.requests), waiting.step.hours
+        )

@@ -8,13 +8,13 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from hilum.app import metrics
+from hilum.app.jobs.backlog import Backlog
+from hilum.app.jobs.records import Jobs, Record
+from hilum.app.logs import log, log_error
 from hilum.domain.errors import HilumError
 from hilum.domain.shard import digest
-from hilum.runtime.settings import Settings
-from hilum.server import metrics
-from hilum.server.backlog import Backlog
-from hilum.server.jobs import Jobs, Record
-from hilum.server.logs import log, log_error
+from hilum.engine.settings import Settings
 from hilum.server.temporal.messages import Position, queue_name
 from hilum.server.temporal.queues import RPC_TIMEOUT, steps_waiting
 from hilum.server.temporal.workflows import JobWorkflow
@@ -25,7 +25,10 @@ _MOST_RESTARTS = 5
 
 class Supervisor:
     def __init__(self, client: Client, jobs: Jobs, settings: Settings) -> None:
-        self._client, self._jobs, self._settings, self._backlog = client, jobs, settings, Backlog(jobs)
+        self._client = client
+        self._jobs = jobs
+        self._settings = settings
+        self._backlog = Backlog(jobs)
         self._since = time.time()
         self._checked: dict[str, float] = {}
         self._restarts: dict[str, int] = {}
@@ -56,8 +59,9 @@ class Supervisor:
         if found.status != WorkflowExecutionStatus.RUNNING:  # it may also have just succeeded; then both do nothing
             self._restarts[workflow_id] = self._restarts.get(workflow_id, 0) + 1
             if self._restarts[workflow_id] > _MOST_RESTARTS:
-                message = "its workflow keeps ending in Temporal"
-                return await asyncio.to_thread(self._jobs.fail, record, HilumError(message, anonymous=message))
+                return await asyncio.to_thread(
+                    self._jobs.fail, record, HilumError.naming_nobody("its workflow keeps ending in Temporal")
+                )
             return await self._start(record, WorkflowIDConflictPolicy.USE_EXISTING)
         # While two builds run side by side, the one that came up later takes the jobs.
         if (

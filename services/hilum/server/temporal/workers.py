@@ -10,16 +10,16 @@ from temporalio.client import Client
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from hilum.domain.steps import steps_at_once
-from hilum.runtime.settings import revealed
-from hilum.server import metrics
-from hilum.server.jobs import Jobs
-from hilum.server.logs import log, log_error
+from hilum.app import metrics
+from hilum.app.jobs.records import Jobs
+from hilum.app.live import LiveWorkspace
+from hilum.app.logs import log, log_error
+from hilum.engine.settings import revealed
+from hilum.engine.steps import steps_at_once
 from hilum.server.temporal.activities import Activities
 from hilum.server.temporal.messages import PLANS, queue_name
 from hilum.server.temporal.supervisor import Supervisor
 from hilum.server.temporal.workflows import JobWorkflow, StepsWorkflow
-from hilum.wiring import LiveServices
 
 _LOOK_SECONDS = 3
 _CACHED_WORKFLOWS = 200
@@ -29,15 +29,15 @@ _PLANS_AT_ONCE = 4
 class TemporalWorkers:
     """Pulls from `queues`. With the orchestrator's among them, it also starts and runs the workflows."""
 
-    def __init__(self, services: LiveServices, jobs: Jobs, queues: Sequence[str], died: Callable[[], None]) -> None:
-        self._services, self._jobs, self._queues, self._settings, self._died = (
-            services,
-            jobs,
-            queues,
-            services.settings,
-            died,
-        )
-        self._loop, self._woken, self._stopping = asyncio.new_event_loop(), asyncio.Event(), False
+    def __init__(self, live: LiveWorkspace, jobs: Jobs, queues: Sequence[str], died: Callable[[], None]) -> None:
+        self._live = live
+        self._settings = live.settings
+        self._jobs = jobs
+        self._queues = queues
+        self._died = died
+        self._loop = asyncio.new_event_loop()
+        self._woken = asyncio.Event()
+        self._stopping = False
         self._thread = threading.Thread(target=self._main, daemon=True)
         self._thread.start()
 
@@ -63,7 +63,8 @@ class TemporalWorkers:
         self._woken.clear()
 
     async def _connect(self) -> Client | None:
-        settings, runtime = self._settings, Runtime(telemetry=TelemetryConfig(logging=None))
+        settings = self._settings
+        runtime = Runtime(telemetry=TelemetryConfig(logging=None))
         while not self._stopping:
             try:
                 return await Client.connect(
@@ -80,7 +81,8 @@ class TemporalWorkers:
 
     def _worker(self, client: Client, queue: str) -> Worker:
         slots = _PLANS_AT_ONCE if queue == PLANS else steps_at_once(queue, self._settings.workers)
-        activities, orchestrates = Activities(self._services, self._jobs, slots), queue == "orchestrator"
+        activities = Activities(self._live, self._jobs, slots)
+        orchestrates = queue == "orchestrator"
         return Worker(
             client,
             task_queue=queue_name(queue, self._jobs.store),

@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflowError, is_cancelled_exception
 
-from hilum.runtime.repair import MOST_REPAIRS
+from hilum.engine.repair import MOST_REPAIRS
 from hilum.server.temporal.messages import BAD_INPUT, CACHE_LOSS, PLANS, STORE_FULL, Failure, Position, Round
 
 STEPS_PER_WORKFLOW = 200
@@ -20,7 +20,6 @@ _CHILDREN_AT_ONCE = 5
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), backoff_coefficient=1.5, maximum_attempts=70)
 """About half an hour of outage."""
 _FOREVER = RetryPolicy(maximum_interval=timedelta(seconds=30))
-_LIMITS = {"decode": timedelta(hours=1), "train": timedelta(days=60), "fit_network": timedelta(days=60)}
 _USUAL_LIMIT = timedelta(hours=12)
 _KEPT_DYING = "a step never finished: its worker kept dying, perhaps for want of memory"
 
@@ -35,10 +34,10 @@ async def _run_step(current: Round, step: int) -> None:
         args=[current, step],
         activity_id=f"{current.service}/{workflow.uuid4().hex}",
         task_queue=_queue(current.service),
-        start_to_close_timeout=_LIMITS.get(current.method, _USUAL_LIMIT),
+        start_to_close_timeout=timedelta(hours=current.hours),
         heartbeat_timeout=timedelta(seconds=current.position.heartbeat_seconds),
         retry_policy=_RETRIES,
-        summary=current.method,
+        summary=current.step,
     )
 
 

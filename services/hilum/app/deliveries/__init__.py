@@ -1,0 +1,1 @@
+"""What sites send, and what becomes of it."""

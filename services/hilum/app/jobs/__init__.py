@@ -1,0 +1,1 @@
+"""Long work, as a resource that callers create, watch and cancel."""

@@ -1,0 +1,135 @@
+"""Carries out jobs in this process, when there is no Temporal. After a restart they go on from the cache."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+
+from hilum.app.jobs.backlog import Backlog
+from hilum.app.jobs.records import Jobs, Record
+from hilum.app.live import LiveWorkspace
+from hilum.app.logs import about_job, log_error
+from hilum.app.metrics import measured_step
+from hilum.domain.errors import HilumError, OutageError, StoppedError
+from hilum.engine import layout
+from hilum.engine.local import LocalSteps
+from hilum.engine.progress import report_progress, stopping_on
+from hilum.engine.steps import Response, Task
+from hilum.engine.store import StoreFullError, get_if_there
+from hilum.engine.workspace import Workspace
+from hilum.orchestrator.plans import carry_out
+
+_LOOK_SECONDS = 2
+_MOST_CRASHES = 20
+_OUTAGE_PAUSES = (1, 2, 4, 8, 15, *[30] * 55)
+
+
+def run_measured(workspace: Workspace, task: Task[Response]) -> Response:
+    report_progress()
+    with measured_step(task):
+        return task.run(workspace)
+
+
+class LocalJobs:
+    def __init__(self, live: LiveWorkspace, jobs: Jobs, is_mine: Callable[[str], bool]) -> None:
+        self._live = live
+        self._jobs = jobs
+        self._is_mine = is_mine
+        self._backlog = Backlog(jobs)
+        self._running: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._ended: SimpleQueue[str] = SimpleQueue()
+        self._woken, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._supervise, daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        """Unfinished jobs stay pending."""
+        self._stopping.set()
+        self.wake()
+        self._thread.join()
+        for _, unwanted in self._running.values():
+            unwanted.set()
+        for thread, _ in self._running.values():
+            thread.join(self._live.settings.shutdown_seconds)
+
+    def _supervise(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.clear()
+            try:
+                self._reconcile()
+            except Exception as error:
+                log_error("cannot read the jobs", error)
+            self._woken.wait(_LOOK_SECONDS)
+
+    def _reconcile(self) -> None:
+        while not self._ended.empty():  # before the backlog is read, or a job that has just ended would start again
+            del self._running[self._ended.get()]
+        wanted = {record.id: record for record in self._backlog() if self._is_mine(record.id)}
+        for job_id, (_, unwanted) in self._running.items():
+            if job_id not in wanted:
+                unwanted.set()
+        for job_id, record in wanted.items():
+            if job_id not in self._running and len(self._running) < self._live.settings.running_jobs:
+                unwanted = threading.Event()
+                self._running[job_id] = (
+                    threading.Thread(target=self._run, args=(record, unwanted), daemon=True),
+                    unwanted,
+                )
+                self._running[job_id][0].start()
+
+    def _attempt(self, record: Record, unwanted: threading.Event, workspace: Workspace) -> None:
+        jobs = self._jobs
+        steps = LocalSteps(
+            partial(run_measured, workspace),
+            self._live.settings.workers,
+            partial(jobs.notes.note_progress, record.id),
+            partial(jobs.notes.note_response, record.id),
+        )
+        with stopping_on(unwanted, "the job was cancelled, or the server is stopping"):
+            jobs.succeed(record, steps.complete(carry_out(steps, record.job)), workspace)
+
+    def _finish(self, record: Record, unwanted: threading.Event) -> None:
+        pauses = iter(_OUTAGE_PAUSES)
+        while not unwanted.is_set():
+            try:
+                return self._live.repairing(partial(self._attempt, record, unwanted))
+            except StoppedError:
+                break
+            except BaseException as error:  # Polars reports a panic outside Exception
+                pause = next(pauses, _OUTAGE_PAUSES[-1] if isinstance(error, StoreFullError) else None)
+                if pause is None or not isinstance(error, OutageError):
+                    return self._jobs.fail(record, error)
+                log_error("the job will be tried again", error)
+            unwanted.wait(pause)
+        return None
+
+    def _run_counting_crashes(self, record: Record, unwanted: threading.Event) -> None:
+        """They are counted beforehand, since a job that takes the process down cannot count afterwards."""
+        store, key = self._jobs.store, f"{layout.job_notes(record.id)}/crashes"
+        crashes = int(get_if_there(store, key) or 0)
+        if crashes >= _MOST_CRASHES:
+            self._jobs.fail(
+                record,
+                HilumError.naming_nobody(f"the server died {crashes} times during this job; give it more memory"),
+            )
+            return
+        store.put(key, str(crashes + 1).encode())
+        try:
+            self._finish(record, unwanted)
+        finally:
+            store.delete(key)
+            self._jobs.notes.drop_if_ended(record.id)
+
+    def _run(self, record: Record, unwanted: threading.Event) -> None:
+        try:
+            with about_job(record.id):
+                self._run_counting_crashes(record, unwanted)
+        except Exception as error:
+            log_error("the job will be tried again", error, job=record.id)
+            return
+        finally:
+            self._ended.put(record.id)
+        self.wake()

@@ -1,0 +1,1 @@
+"""From flags, arguments and `hilum.yaml` to a job."""

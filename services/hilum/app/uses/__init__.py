@@ -1,0 +1,1 @@
+"""The use cases: plain methods that take the caller."""

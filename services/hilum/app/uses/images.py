@@ -1,0 +1,125 @@
+"""What can be asked of a single image."""
+
+import threading
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from hilum.app.app import App, Caller
+from hilum.app.uses.models import ModelUses, NamedModel
+from hilum.attribution import steps as attribution
+from hilum.classifier.steps import predict_one
+from hilum.domain.arrays import Array
+from hilum.domain.errors import InputError, NotReadyError, UnreadableImageError
+from hilum.domain.heatmaps import select_methods
+from hilum.domain.specs import ExplainSpec, Modality, SegmentSpec
+from hilum.engine.places import locate
+from hilum.engine.workspace import Workspace
+from hilum.imaging.decode import CONSTANT, decode, is_constant
+from hilum.imaging.picture import Picture
+from hilum.ingestion.guard import CRASHES, CrashGuard
+from hilum.ingestion.measures import modality_of
+from hilum.ingestion.source import Source
+from hilum.segmentation import steps as segmentation
+
+
+@dataclass(frozen=True)
+class NamedImage:
+    content: bytes = b""
+    location: str = ""
+    frame: int = 0
+
+
+class Segmented(NamedTuple):
+    mask_png: bytes
+    problem: str | None
+    device: str
+    modality: Modality
+
+
+class Explained(NamedTuple):
+    method: str
+    explained_class: str
+    probability: float
+    values: Array
+    device: str
+
+
+class ImageUses:
+    def __init__(self, app: App, models: ModelUses) -> None:
+        self._app = app
+        self._models = models
+        self._guard = CrashGuard()
+        self._guard_lock = threading.Lock()
+
+    def close(self) -> None:
+        self._guard.close()
+
+    def content(self, caller: Caller, image: NamedImage) -> bytes:
+        """Once it is known not to take this process down."""
+        content = image.content
+        if image.location:
+            place = locate(caller.locator.dataset(image.location, ""))
+            content = Source(place.parent, confined=True).read(place.name)
+        if not content:
+            raise InputError("the image has neither content nor a location")
+        with self._guard_lock:
+            if self._guard.is_deadly(content):
+                raise UnreadableImageError(CRASHES)
+        return content
+
+    def _picture(self, caller: Caller, image: NamedImage) -> Picture:
+        picture = next(islice(decode(self.content(caller, image)), image.frame, None), None)
+        if picture is None:
+            raise InputError(f"the image has no frame {image.frame}")
+        if is_constant(picture):
+            raise UnreadableImageError(CONSTANT)
+        return picture
+
+    def segment(self, caller: Caller, image: NamedImage, options: SegmentSpec) -> Segmented:
+        def draw(workspace: Workspace) -> Segmented:
+            picture = self._picture(caller, image)
+            modality = options.modality or modality_of(workspace, picture)
+            return Segmented(
+                *segmentation.draw_one(workspace, picture, modality, behind_heart=options.behind_heart), modality
+            )
+
+        return self._app.in_turn(draw)
+
+    def predict(self, caller: Caller, image: NamedImage, named: NamedModel) -> tuple[dict[str, float], str]:
+        """Each class's probability, and what ran the model."""
+
+        def run(workspace: Workspace) -> tuple[dict[str, float], str]:
+            model = self._models.open(caller, workspace, named)
+            probabilities, device = predict_one(workspace, model, self._picture(caller, image))
+            return dict(zip(model.card.classes, probabilities, strict=True)), device
+
+        return self._app.in_turn(run)
+
+    def explain(
+        self, caller: Caller, image: NamedImage, named: NamedModel, options: ExplainSpec, seed: int
+    ) -> Explained:
+        """By the first of the methods that suits the model."""
+        methods = select_methods(options.methods)
+
+        def draw(workspace: Workspace) -> Explained:
+            from hilum.models.torch_runtime import device_name
+
+            model = self._models.open(caller, workspace, named)
+            picture = self._picture(caller, image)
+            method = next((method for method in methods if not method.obstacle(model)), None)
+            if method is None:
+                raise NotReadyError(f"no {methods[0].title}: {methods[0].obstacle(model)}")
+            probabilities, device = predict_one(workspace, model, picture)
+            explained = int(model.card.likeliest(np.array(probabilities)))
+            if options.explained_class:
+                explained = model.class_number(options.explained_class)
+            samples = options.samples or method.thorough_samples
+            values = attribution.draw_one(workspace, model, picture, method, explained, samples, seed)
+            if method.needs != "outputs":
+                device = f"torch on {device_name()}"
+            return Explained(method.name, model.card.classes[explained], probabilities[explained], values, device)
+
+        return self._app.in_turn(draw)

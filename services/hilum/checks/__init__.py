@@ -1,0 +1,1 @@
+"""The checks. Each is a file or a folder, with its needs, thresholds, analysis and exhibits."""

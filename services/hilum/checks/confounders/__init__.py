@@ -1,0 +1,1 @@
+"""What causes a shortcut, and what removes it?"""

@@ -1,0 +1,197 @@
+"""Does a delivery look like its site's earlier ones?"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy
+
+from hilum.checks.context import CannotAssessError, Context
+from hilum.checks.contract import Answer, Check
+from hilum.checks.needs import Audit, Plan, need
+from hilum.checks.shared import pictures
+from hilum.checks.shared.cohort import MIN_GROUPS, varied_first
+from hilum.checks.shared.copies import copies
+from hilum.checks.shared.figures import bar, with_interval
+from hilum.checks.shared.samples import backbone
+from hilum.classifier.measures import ViewFeatures
+from hilum.domain.arrays import Array
+from hilum.domain.evidence import Bars, Evidence, Gallery, Grid, Strip
+from hilum.domain.hiding import stand_ins
+from hilum.domain.policy import Auc, Share, Thresholds
+from hilum.domain.report import Finding
+from hilum.domain.values import Table
+from hilum.domain.wording import count, listing, percent
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
+from hilum.imaging.filters import detail_bands
+from hilum.imaging.regions import WHOLE
+from hilum.ingestion.collections import recall
+from hilum.stats.balance import overlap_weights
+from hilum.stats.design import Design
+from hilum.stats.grouping import seeded_ranks
+from hilum.stats.probe import Detector, Probe
+
+_LEVELS = np.linspace(0.02, 0.98, 17)
+_TRAITS = {
+    "class": pl.col("label").fill_null("no label"),
+    "format": pl.col("format"),
+    "bit depth": pl.col("bits").cast(pl.String),
+    "size": pl.format("about {} px", (2 ** pl.max_horizontal("width", "height").log(2).round()).cast(pl.Int64)),
+}
+_NAMES = {"features": "Shapes and patterns", "tone": "Tone", "texture": "Noise and sharpness"}
+_SHOWN = 6
+_MOST_OF_EACH = 300
+_FEATURES = ViewFeatures(views=(WHOLE,))
+
+
+class Limits(Thresholds):
+    drift_auc_warn: Auc = 0.6
+    drift_share_warn: Share = 0.15
+
+
+@step("orchestrator", "Recalling earlier images")
+def choose_drift_sample(workspace: Workspace, audit: Audit, recalled: Table) -> Table:
+    """Some of the delivery's new images, and some of its site's earlier ones."""
+    context = Context(workspace, audit)
+    earlier = workspace.table(recalled).unique("pixel_digest", keep="first", maintain_order=True)
+    sides = []
+    for recent, rows in ((False, earlier), (True, context.usable.filter("keep"))):
+        ranked = rows.with_columns(rank=seeded_ranks(rows["image_id"], context.options.seed))
+        # A group's number means one patient only within its own delivery.
+        person = pl.format("{}/{}/{}", pl.lit(recent), "dataset" if not recent else pl.lit(""), "group")
+        drawn = varied_first(ranked.with_columns(group=person)).head(_MOST_OF_EACH)
+        columns = ("key", "picture", "label", "group", "rank", "format", "bits", "width", "height")
+        sides.append(drawn.select(*columns, recent=pl.lit(recent)))
+    return workspace.put_table(pl.concat(sides).with_columns(pl.col("group").rank("dense").cast(pl.Int64)))
+
+
+@need(backbone, copies)
+async def drift_sample(plan: Plan) -> Table | None:
+    earlier = await plan.steps.run(recall(plan.options.history, may_be_gone=True))
+    if earlier is None:
+        return None
+    sample = await plan.steps.run(choose_drift_sample(plan.audit(), earlier))
+    return await plan.measured(sample, _FEATURES, "Embedding images")
+
+
+def _texture(picture: Array) -> Array:
+    logs = np.log([band.mean() + 0.05 for band in detail_bands(picture)])
+    return np.r_[logs, np.diff(logs)]
+
+
+def _detectors(context: Context, rows: pl.DataFrame) -> dict[str, Detector]:
+    images = context.workspace.pictures(rows["picture"])
+    return {
+        "features": Detector(_FEATURES.read(context.workspace, rows, WHOLE)),
+        "tone": Detector(np.quantile(images[:, ::4, ::4], _LEVELS, axis=(1, 2)).T, (0.3,)),
+        "texture": Detector(np.array(list(map(_texture, images))), (0.01,)),
+    }
+
+
+def _shifts(context: Context, rows: pl.DataFrame) -> list[dict[str, str | float]]:
+    """For each trait, the value whose share moved most, if that is beyond chance. Each patient counts once."""
+    people = rows.unique(["recent", "group"], keep="first", maintain_order=True)
+    shifts = []
+    recent = people["recent"].to_numpy()
+    for trait, expression in _TRAITS.items():
+        values = people.select(expression).to_series().to_numpy()
+        moves = {
+            value: ((values[~recent] == value).mean(), (values[recent] == value).mean())
+            for value in sorted(set(values))
+        }
+        value = max(moves, key=lambda value: (round(abs(moves[value][1] - moves[value][0]), 9), moves[value][1]))
+        table = [[(side & (values == value)).sum(), (side & (values != value)).sum()] for side in (recent, ~recent)]
+        before, now = map(float, moves[value])
+        level = context.policy.false_alarm_rate / 2 / len(_TRAITS) / len(moves)
+        if (
+            abs(now - before) > context.thresholds(Limits).drift_share_warn
+            and scipy.stats.fisher_exact(table)[1] < level
+        ):
+            shifts.append({"trait": trait, "value": value, "before": before, "now": now})
+    return shifts
+
+
+def _examples(context: Context, rows: pl.DataFrame, scores: Array) -> Gallery:
+    ordered, strips = rows.with_columns(score=scores).sort("score"), []
+    for label, side in (("Earlier", ordered.filter(~pl.col("recent"))), ("Now", ordered.filter("recent").reverse())):
+        for picture in context.workspace.pictures(side["picture"].head(_SHOWN)):
+            strips.append(Strip(tiles=[pictures.tile(context.workspace, picture, label)]))
+    return Gallery(title="The most typical of each", strips=strips)
+
+
+def assess(context: Context) -> Answer:
+    rows = context.workspace.table(context.require(drift_sample, "there is no earlier delivery from this site"))
+    recent, groups, ranks = (rows[column].to_numpy() for column in ("recent", "group", "rank"))
+    if min(len(set(groups[side])) for side in (recent, ~recent)) < MIN_GROUPS:
+        raise CannotAssessError(f"it needs {MIN_GROUPS} patients with new images, and as many earlier ones")
+    # More disease is a shift of the classes, and must not also pass for one of the scanner.
+    weights = overlap_weights(rows["label"].fill_null("").to_numpy().astype(str), recent, np.ones(len(recent)))
+    design = Design.build(
+        recent,
+        np.ones(len(recent)),
+        groups,
+        ranks,
+        context.options.seed,
+        per_patient=context.catalogue.modality == "ct",
+    )
+    design = design.weighted(weights) if design.weighted(weights).smaller_class >= MIN_GROUPS else design
+    probe = Probe(_detectors(context, rows), design.targets(), design.folds)
+    chance = design.chance(probe.scores)
+    estimate = design.estimate(probe.scores[:, 0], chance)
+    shifts = _shifts(context, rows)
+    drifted = (
+        estimate.p_value < context.policy.false_alarm_rate / 2
+        and estimate.low > context.thresholds(Limits).drift_auc_warn
+    )
+    changes = [
+        f"the share of {s['trait']} '{s['value']}' went from {percent(float(s['before']))} to "
+        f"{percent(float(s['now']))}"
+        for s in shifts
+    ]
+    bars = [bar(_NAMES[name], design.estimate(scores, chance)) for name, scores in probe.detector_scores.items()]
+    evidence: list[Evidence] = [
+        Bars(title="What tells them apart", bars=[bar("Everything", estimate, "bad" if drifted else "main"), *bars])
+    ]
+    if shifts:
+        moved: list[list[str | int | float | None]] = [
+            [f"{s['trait']}: {s['value']}", s["before"], s["now"]] for s in shifts
+        ]
+        evidence.append(Grid(title="Shares that moved", columns=["Trait", "Earlier", "Now"], rows=moved))
+    if drifted:
+        evidence.append(_examples(context, rows, probe.scores[:, 0]))
+    earlier = int((~recent).sum())
+    told_apart = (
+        f"A probe tells this delivery from {count(earlier, 'earlier image')} of its site with AUC "
+        + with_interval(estimate)
+    )
+    lists: dict[str, Any] = {"shifts": shifts}
+    finding = Finding(
+        status="warn" if drifted or shifts else "pass",
+        summary=f"{told_apart}; {listing(changes)}." if changes else f"{told_apart}.",
+        metrics={"auc": estimate.auc, "auc_low": estimate.low, "auc_high": estimate.high, "earlier_images": earlier},
+        notes=[
+            "Images that were delivered before are left out, and the classes are balanced where both sides have them."
+        ],
+        evidence=evidence,
+        **lists,
+    )
+    if drifted or shifts:
+        finding.advice.append("Ask the site what changed: a scanner, a protocol, an export setting or its patients.")
+    # A collection does not say where its labels came from.
+    earlier_labels = set(rows["label"].drop_nulls()) - set(context.rows["label"])
+    return Answer(finding, stand_ins=stand_ins("earlier class", sorted(earlier_labels)))
+
+
+CHECK = Check(
+    "drift",
+    "Does it look like the site's earlier deliveries?",
+    "the images differ from the site's earlier ones",
+    assess,
+    ("auc",),
+    lists=("shifts",),
+    builds_on=("duplicates",),
+    needs=(drift_sample,),
+    thresholds=Limits,
+    applies=lambda options: options.history,
+)

@@ -1,0 +1,174 @@
+"""Is any image there more than once?"""
+
+import polars as pl
+
+from hilum.checks.context import Context
+from hilum.checks.contract import Answer, Check
+from hilum.checks.shared.copies import (
+    MOST_FOR_ALL_PAIRS,
+    copies,
+    group_strip,
+    is_removable,
+    pixel_cosines,
+    similarity_chart,
+)
+from hilum.domain.copies import WORDS
+from hilum.domain.evidence import Charts, Evidence, Gallery, Grid
+from hilum.domain.flags import copy_flags, flag
+from hilum.domain.policy import Share, Status, Thresholds
+from hilum.domain.report import Finding
+from hilum.domain.wording import count, percent
+
+_GROUPS_SHOWN = 12
+_REMARKS = {"label_conflict": "; the labels differ", "patient_conflict": "; filed under different patients"}
+
+
+class Limits(Thresholds):
+    removable_fail: Share = 0.3
+    label_conflicts_fail: Share = 0.02
+
+
+def judge_duplicates(limits: Limits, *, usable: int, removable: int, label_conflicts: int) -> Status:
+    if removable > limits.removable_fail * usable or label_conflicts > limits.label_conflicts_fail * usable:
+        return "fail"
+    return "warn" if removable else "pass"
+
+
+def _groups(rows: pl.DataFrame) -> pl.DataFrame:
+    return (
+        rows.drop_nulls("duplicate_group")
+        .group_by("duplicate_group", maintain_order=True)
+        .agg(
+            pl.col("differences", "match_score", "label_conflict").first(),
+            patient_conflict=pl.col("patient").drop_nulls().n_unique() > pl.col("dataset").n_unique(),
+        )
+    )
+
+
+def _gallery(context: Context, groups: pl.DataFrame) -> Gallery:
+    """A few conflicts, the weakest matches, and then one group for each way of differing."""
+    ordered = pl.concat(
+        [
+            groups.filter("label_conflict").head(3),
+            groups.filter("patient_conflict").head(2),
+            groups.sort("match_score", "duplicate_group").head(2),
+            groups.unique("differences", keep="first", maintain_order=True),
+            groups,
+        ]
+    )
+    strips = []
+    shown = ordered.unique("duplicate_group", keep="first", maintain_order=True).head(_GROUPS_SHOWN)
+    for group in shown.iter_rows(named=True):
+        remarks = [remark for column, remark in _REMARKS.items() if group[column]]
+        strips.append(group_strip(context, group["duplicate_group"], "".join(remarks)))
+    more = ""
+    if groups.height > len(strips):
+        more = (
+            f" These are {len(strips)} of {groups.height:,} groups, the weakest matches among them; images.csv has all."
+        )
+    return Gallery(
+        title="Copies side by side",
+        caption=f"Each pair was aligned, and its fine detail compared.{more}",
+        strips=strips,
+    )
+
+
+def _tables(rows: pl.DataFrame, groups: pl.DataFrame) -> list[Evidence]:
+    labelled = rows.sort("keep", descending=True, maintain_order=True).with_columns(
+        pl.col("label").fill_null("no label"), removable=is_removable("duplicate_group")
+    )
+    by_class = (
+        labelled.group_by("label")
+        .agg(pl.len(), pl.col("removable").sum())
+        .sort("removable", "label", descending=[True, False])
+    )
+    kinds = [("identical pixels", int((groups["differences"] == 0).sum()))]
+    kinds += [(word, int(((groups["differences"] & int(flag)) > 0).sum())) for flag, word in WORDS.items()]
+    return [
+        Grid(
+            title="Copies in each class",
+            columns=["Class", "Images", "Removable", "Share"],
+            rows=[
+                [label, size, removable, percent(removable / size)]
+                for label, size, removable in by_class.head(12).rows()
+            ],
+        ),
+        Grid(
+            title="How the copies differ",
+            columns=["Difference", "Groups"],
+            rows=[[word.capitalize(), size] for word, size in sorted(kinds, key=lambda kind: -kind[1]) if size],
+        ),
+    ]
+
+
+def _finding(context: Context) -> Finding:
+    rows, cosines = context.usable, context.get(pixel_cosines)
+    groups = _groups(rows)
+    removable = int(rows["duplicate_group"].count()) - groups.height
+    conflicts = int(groups["label_conflict"].sum())
+    mixed_up = int(groups["patient_conflict"].sum())
+    summary = f"No copies were found among {count(rows.height, 'image')}."
+    if removable:
+        summary = (
+            f"{count(removable, 'image')} ({percent(removable / rows.height)}) "
+            f"{'is a copy' if removable == 1 else 'are copies'} of others, in {count(groups.height, 'group')}"
+        )
+        summary += f"; in {conflicts:,} the copies carry different labels." if conflicts else "."
+    finding = Finding(
+        status=judge_duplicates(
+            context.thresholds(Limits), usable=rows.height, removable=removable, label_conflicts=conflicts
+        ),
+        summary=summary,
+        metrics={
+            "groups": groups.height,
+            "removable": removable,
+            "identical_removable": rows.height - rows["pixel_digest"].n_unique(),
+            "label_conflicts": conflicts,
+            "patient_conflicts": mixed_up if rows["patient"].count() else None,
+        },
+    )
+    if removable:
+        finding.advice.append(
+            "Train and test only on the rows of images.csv whose 'keep' is true: the best copy of each group."
+        )
+        finding.evidence += [_gallery(context, groups), *_tables(rows, groups)]
+    if conflicts:
+        finding.advice.append("Settle the label of each conflicting group; until then its kept copy has weight 0.")
+    if mixed_up:
+        finding.advice.append(
+            f"Check the {count(mixed_up, 'group')} filed under more than one patient; the suggested split "
+            "treats those patients as one."
+        )
+    if cosines is None:
+        finding.notes.append(
+            f"Silva's pixel cosine compares all pairs, and is left out above {MOST_FOR_ALL_PAIRS:,} images."
+        )
+        return finding
+    by_cosine = rows.height - context.workspace.table(cosines.groups)["pixel_group"].n_unique()
+    finding.metrics |= {"pixel_cosine_removable": by_cosine, "pixel_cosine_threshold": cosines.threshold}
+    finding.evidence.append(
+        Charts(
+            title="Silva's pixel cosine, for comparison",
+            caption=f"This published method would remove {count(by_cosine, 'image')}. It misses cropped or retouched "
+            "copies and joins "
+            "look-alikes, such as neighbouring CT slices, so it decides nothing here.",
+            charts=[similarity_chart("", cosines.histogram, cosines.threshold)],
+        )
+    )
+    return finding
+
+
+def assess(context: Context) -> Answer:
+    conflicts = flag(context.usable.filter("label_conflict"), "copies_disagree", "review")
+    return Answer(_finding(context), [copy_flags(context.usable), conflicts])
+
+
+CHECK = Check(
+    "duplicates",
+    "Is any image there twice?",
+    "some images are copies",
+    assess,
+    ("groups", "removable", "label_conflicts", "pixel_cosine_removable"),
+    needs=(copies, pixel_cosines),
+    thresholds=Limits,
+)

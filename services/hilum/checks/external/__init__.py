@@ -1,0 +1,1 @@
+"""Does a classifier work at another hospital?"""

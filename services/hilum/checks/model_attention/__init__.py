@@ -1,0 +1,1 @@
+"""Does a user's model look at the lungs?"""

@@ -1,0 +1,92 @@
+"""The tables and curves of the performance check."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from hilum.checks.performance.scored import Scored
+from hilum.checks.shared.figures import ranged
+from hilum.checks.shared.held_out import HELD_OUT
+from hilum.domain.evidence import SERIES_TONES, Chart, Charts, Grid, Series
+from hilum.stats.performance import calibration_bins
+
+_HEADINGS = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "f1": "F1",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "calibration_error": "Calibration error",
+}
+_CURVE_POINTS = 101
+_MIN_IN_BIN = 5
+_MOST_SUBGROUPS = 40
+
+
+def _cells(scored: Scored, measures: Sequence[str]) -> list[str | int | float | None]:
+    return [scored.rows.height, *(ranged(scored.measures.get(name)) for name in measures)]
+
+
+def overview(scored: Sequence[Scored]) -> Grid:
+    several = len({s.target for s in scored}) > 1
+    names = [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
+    return Grid(
+        title="On held-out images",
+        caption="With 95% intervals, which keep each patient's images together.",
+        columns=["Model", "Images", *_HEADINGS.values()],
+        rows=[[name, *_cells(s, list(_HEADINGS))] for name, s in zip(names, scored, strict=True)],
+    )
+
+
+def parts(scored: Scored) -> dict[str, Scored]:
+    found = {name: scored.where(pl.col("part") == name) for name in ("train", "val", HELD_OUT)}
+    return {name: part for name, part in found.items() if part.rows.height}
+
+
+def by_split(scored: Sequence[Scored]) -> list[Grid]:
+    measures = ("accuracy", "f1", "auc")
+    rows = [[f"{s.model}: {name}", *_cells(part, measures)] for s in scored for name, part in parts(s).items()]
+    columns = ["Model and images", "Images", *(_HEADINGS[name] for name in measures)]
+    caption = "Large training and validation splits are sampled."
+    return [Grid(title="By split", caption=caption, columns=columns, rows=rows)] if len(rows) > len(scored) else []
+
+
+def by_attribute(scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[Grid]:
+    measures = ("auc", "accuracy", "sensitivity", "specificity")
+    grid = Grid(
+        title="By attribute",
+        caption=f"{scored.model}, for {scored.target.positive}. report.json has every figure for every subgroup.",
+        columns=["Subgroup", "Images", *(_HEADINGS[name] for name in measures)],
+        rows=[[f"{a}: {value}", *_cells(group, measures)] for (a, value), group in subgroups.items()][:_MOST_SUBGROUPS],
+    )
+    return [grid] if subgroups else []
+
+
+def _roc(scored: Scored) -> tuple[list[float], list[float]]:
+    scores, positive = scored.rows["score"].to_numpy(), scored.positive
+    cuts = np.unique(np.quantile(scores, np.linspace(0, 1, _CURVE_POINTS), method="lower"))[::-1]
+    called = scores >= cuts[:, None]
+    return [0, *called[:, ~positive].mean(1)], [0, *called[:, positive].mean(1)]
+
+
+def _reliability(scored: Scored) -> tuple[list[float], list[float]]:
+    scores = scored.rows["score"].to_numpy()
+    bins = calibration_bins(scores)
+    filled = [bins == number for number in np.flatnonzero(np.bincount(bins) >= _MIN_IN_BIN)]
+    return [scores[here].mean() for here in filled], [scored.positive[here].mean() for here in filled]
+
+
+def curves(scored: Sequence[Scored]) -> Charts:
+    shown = list(zip(scored, SERIES_TONES, strict=False))
+    diagonal = Series(name="Guessing (left), and true risks (right)", style="guide", tone="muted", x=[0, 1], y=[0, 1])
+    roc = [Series(name=s.model, style="line", tone=tone, x=(xy := _roc(s))[0], y=xy[1]) for s, tone in shown]
+    charts = [Chart(title="ROC curve", x_label="1 - specificity", y_label="Sensitivity", series=[*roc, diagonal])]
+    if points := [(s, tone, _reliability(s)) for s, tone in shown if s.are_probabilities]:
+        lines = [Series(name=s.model, style="line", tone=tone, x=x, y=y) for s, tone, (x, y) in points]
+        charts.append(
+            Chart(title="Calibration", x_label="Claimed risk", y_label="Share of cases", series=[*lines, diagonal])
+        )
+    caption = f"The first {len(shown)} models." if len(shown) < len(scored) else ""
+    return Charts(title="Ranking and calibration", caption=caption, charts=charts)

@@ -1,0 +1,1 @@
+"""What several checks need, compute or show."""

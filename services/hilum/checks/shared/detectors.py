@@ -1,0 +1,76 @@
+"""Arranges a region's measurements as the detectors of a probe."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hilum.checks.shared.samples import Sample
+from hilum.domain.arrays import Array
+from hilum.domain.shard import LOCAL_MEASURES, LOCAL_SIDE, MARKS
+from hilum.imaging.filters import shrink
+from hilum.imaging.regions import LUNGS_ONLY, WHOLE
+from hilum.stats.probe import Detector
+
+DETECTOR_NAMES = {
+    "features": "Shapes and patterns",
+    "marks": "Small marks and text",
+    "tone": "Tone",
+    "texture": "Noise and sharpness",
+    "borders": "Borders",
+    "colour": "Colour",
+}
+
+
+def shown_cells(outside_cells: Array) -> Array:
+    """Which cells of the local grid hold some of the region."""
+    shown: Array = shrink(outside_cells.astype(np.float32), LOCAL_SIDE) > 0
+    return shown
+
+
+def window_maxima(maps: Array, size: int, stride: int = 1) -> Array:
+    """Over the last two axes."""
+    for axis in (-2, -1):
+        maps = np.moveaxis(np.moveaxis(sliding_window_view(maps, size, axis), -1, 0).max(0), axis, 0)[::stride]
+        maps = np.moveaxis(maps, 0, axis)
+    return maps
+
+
+def _marks(local: Array, outside_cells: Array) -> Array:
+    """The strongest mark in windows of several sizes, since a stamp lands near a place, not on it."""
+    maps = local[:, : len(MARKS)].astype(np.float32)
+    shown = shown_cells(outside_cells)
+    windows = [
+        window_maxima(maps, size, stride)[:, :, window_maxima(shown, size, stride)]
+        for size, stride in ((2, 1), (4, 2), (LOCAL_SIDE, 1))
+    ]
+    return np.concatenate(windows, axis=2).reshape(len(local), -1)
+
+
+def _whole_region(measures: dict[str, Array]) -> dict[str, Detector]:
+    return {
+        "tone": Detector(measures["tone"], (0.3, 3), stumps=True),
+        "texture": Detector(measures["texture"], (0.003, 0.1), stumps=True),
+        "colour": Detector(measures["colour"]),
+    }
+
+
+def outside_detectors(measures: dict[str, Array], outside_cells: Array) -> dict[str, Detector]:
+    levels = measures["local"][:, LOCAL_MEASURES.index("level")][:, shown_cells(outside_cells)]
+    return {
+        "features": Detector(np.hstack([measures["features"], levels]), (0.5,)),
+        "marks": Detector(_marks(measures["local"], outside_cells), stumps=True),
+        "borders": Detector(measures["borders"], (0.3,), stumps=True),
+        **_whole_region(measures),
+    }
+
+
+def inside_detectors(sample: Sample) -> dict[str, Detector]:
+    measured = {f"lung {name}": detector for name, detector in _whole_region(sample.inside).items()}
+    return measured | {"lung features": Detector(sample.views[LUNGS_ONLY])}
+
+
+def all_detectors(sample: Sample, outside_cells: Array) -> dict[str, Detector]:
+    return (
+        outside_detectors(sample.outside, outside_cells)
+        | inside_detectors(sample)
+        | {"whole": Detector(sample.views[WHOLE])}
+    )

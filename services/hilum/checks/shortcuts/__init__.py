@@ -1,0 +1,1 @@
+"""Can the label be read without the lungs?"""

@@ -1,0 +1,191 @@
+"""What the probes see of a picture, and what a user's model says of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from hilum.classifier import detectors
+from hilum.domain.arrays import Array
+from hilum.domain.catalogue import MASK, PICTURE
+from hilum.domain.model import Model
+from hilum.domain.shard import CELLS, LOCAL_MEASURES, LOCAL_SIDE, digest
+from hilum.domain.values import Blob
+from hilum.engine.measures import Batch, Measure
+from hilum.engine.progress import report_progress
+from hilum.engine.workspace import Workspace
+from hilum.imaging.filters import shrink
+from hilum.imaging.framing import frame_masks
+from hilum.imaging.regions import THUMBNAIL, WHOLE, Views, cells_to_pixels, equalise_within
+from hilum.ingestion.measures import Framed, Traces
+from hilum.models import backbone, shared
+from hilum.models.memory import within_memory
+
+Item = TypeVar("Item")
+_MIN_CELLS = 6
+_WHOLE_REGION = [("tone", np.float16, 320), ("texture", np.float16, 126), ("colour", np.float16, 4)]
+_MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+"""4 px of 256 are hidden around the mask too, so that its errors leave no sliver of lung."""
+
+
+def _in_batches(items: Iterator[Item]) -> Iterator[list[Item]]:
+    while batch := list(islice(items, backbone.BATCH)):
+        report_progress()
+        yield batch
+
+
+class ViewFeatures(Measure):
+    """The backbone's features of some views of the picture. `THUMBNAIL` is smaller, so it goes alone."""
+
+    name = "view_features"
+    version = 3
+    service = "classifier"
+    title = "Probing views"
+    batch_size = 50
+    seconds = 0.008
+
+    views: tuple[str, ...]
+
+    def reads(self) -> Sequence[str]:
+        return (PICTURE,) if set(self.views) <= {WHOLE, THUMBNAIL} else (PICTURE, MASK)
+
+    def record(self) -> np.dtype[Any]:
+        return np.dtype([(view, np.float16, backbone.FEATURE_LENGTH) for view in self.views])
+
+    def made_with(self, _: Workspace) -> str:
+        return backbone.NAME
+
+    def _rendered(self, batch: Batch) -> Iterator[tuple[int, list[str], Array]]:
+        """Each image's distinct pictures, with the views that they are. The widest margins often show the same."""
+        pictures = batch.pictures()
+        masks = batch.masks() if MASK in self.reads() else np.zeros(pictures.shape, bool)
+        for image, views in enumerate(map(Views, pictures, masks)):
+            distinct: dict[bytes, tuple[int, list[str], Array]] = {}
+            for view in self.views:
+                shown = views.render(view)
+                distinct.setdefault(shown.tobytes(), (image, [], shown))[1].append(view)
+            yield from distinct.values()
+
+    def compute(self, batch: Batch) -> Array:
+        network = batch.workspace.shared(shared.backbone)
+        side = backbone.THUMBNAIL_SIDE if self.views == (THUMBNAIL,) else backbone.INPUT_SIDE
+        records = np.empty(batch.rows.height, self.record())
+        for part in _in_batches(self._rendered(batch)):
+            for (image, views, _), features in zip(
+                part, network.features([shown for *_, shown in part], side), strict=True
+            ):
+                for view in views:
+                    records[view][image] = features
+        return records
+
+
+def _of_region(picture: Array, traces: Array, region: Array, cells: Array) -> tuple[Array, Array, Array]:
+    return (
+        detectors.tone(picture, traces, region),
+        detectors.texture(picture, traces, cells),
+        detectors.colour(traces, cells),
+    )
+
+
+class InsideLungs(Measure):
+    name = "inside_lungs"
+    version = 3
+    service = "classifier"
+    title = "Measuring regions"
+    batch_size = 50
+
+    def reads(self) -> Sequence[str | Measure]:
+        return PICTURE, MASK, Traces()
+
+    def record(self) -> np.dtype[Any]:
+        return np.dtype(_WHOLE_REGION)
+
+    def compute(self, batch: Batch) -> Iterable[Any]:
+        images = zip(batch.pictures(), Traces().read(batch.workspace, batch.rows), batch.masks(), strict=True)
+        for picture, traces, lungs in images:
+            share = shrink(lungs.astype(np.float32), CELLS)
+            yield _of_region(picture, traces, lungs, share >= min(1, np.sort(share, None)[-_MIN_CELLS]))
+
+
+class OutsideLungs(Measure):
+    name = "outside_lungs"
+    version = 3
+    service = "classifier"
+    title = "Measuring regions"
+    batch_size = 100
+
+    region: Blob
+    """`cells`: the part of the frame that is hardly ever lung."""
+    equalised: bool = False
+
+    def reads(self) -> Sequence[str | Measure]:
+        return PICTURE, Traces()
+
+    def record(self) -> np.dtype[Any]:
+        local = ("local", np.float16, (len(LOCAL_MEASURES), LOCAL_SIDE, LOCAL_SIDE))
+        return np.dtype(
+            [*_WHOLE_REGION, ("features", np.float16, backbone.FEATURE_LENGTH), ("borders", np.float16, 104), local]
+        )
+
+    def made_with(self, _: Workspace) -> str:
+        return backbone.NAME
+
+    def compute(self, batch: Batch) -> Iterable[Any]:
+        cells = batch.workspace.arrays(self.region)["cells"]
+        region = cells_to_pixels(cells)
+        pictures, traces = batch.pictures(), Traces().read(batch.workspace, batch.rows)
+        if self.equalised:
+            pictures = np.stack([equalise_within(picture, region) for picture in pictures])
+            traces["sample"] = [shrink(picture, traces["sample"].shape[1]) for picture in pictures]
+        features = batch.workspace.shared(shared.backbone).features(pictures * region)
+        borders = detectors.borders(pictures, region)
+        for at, picture in enumerate(pictures):
+            local = detectors.local_maps(picture, traces[at], region, cells)
+            yield *_of_region(picture, traces[at], region, cells), features[at], borders[at], local
+
+
+class Predictions(Measure):
+    """A probability for each of the model's classes. Needs torch."""
+
+    name = "predict"
+    version = 2
+    service = "classifier"
+    title = "Running the model"
+    batch_size = 50
+
+    model: Model
+    hide_lungs: bool = False
+
+    def identity(self) -> str:
+        return digest(self.model.identity, str(self.hide_lungs))
+
+    def reads(self) -> Sequence[str | Measure]:
+        """Each member of an ensemble is fed from the file, as it would be alone."""
+        framed = [Framed(framing=leaf.framing) for leaf in self.model.leaves]
+        return [*framed, MASK, "width", "height"] if self.hide_lungs else framed
+
+    def record(self) -> np.dtype[Any]:
+        return np.dtype((np.float64, len(self.model.card.classes)))
+
+    def compute(self, batch: Batch) -> Array:
+        from hilum.models.torch_runtime import on_device, threads
+
+        workspace = batch.workspace
+        answers = []
+        with threads(1):
+            loaded = workspace.shared(shared.loader).load(self.model)
+            for leaf, member in zip(self.model.leaves, loaded.leaves, strict=True):
+                parts = []
+                for rows in batch.rows.iter_slices(
+                    member.batch_size(workspace.shared(shared.batch_memory), differentiable=False)
+                ):
+                    report_progress()
+                    pixels = Framed(framing=leaf.framing).pixels(workspace, rows)
+                    if self.hide_lungs:
+                        masks = [cv2.dilate(mask.view(np.uint8), _MARGIN) for mask in workspace.masks(rows[MASK])]
+                        pixels *= ~frame_masks(masks, rows.select("width", "height").rows(), leaf.framing)[:, None]
+                    parts.append(within_memory(member.probabilities, on_device(pixels)).cpu().numpy())
+                answers.append(np.concatenate(parts))
+        return np.mean(answers, 0)

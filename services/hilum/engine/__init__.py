@@ -1,0 +1,1 @@
+"""Steps, measures and the store. It knows nothing of what they compute."""

@@ -1,0 +1,118 @@
+"""The plan of an audit, which follows from what its checks need."""
+
+from typing import Any
+
+import polars as pl
+
+from hilum.checks.context import Context
+from hilum.checks.needs import Audit, Need, Plan, in_order
+from hilum.checks.registry import checks_for, select_checks
+from hilum.domain.flags import joined
+from hilum.domain.report import Finding
+from hilum.domain.specs import AuditSpec, Job
+from hilum.domain.values import Outputs, Table, Value
+from hilum.engine.measures import Measure
+from hilum.engine.steps import Steps, step
+from hilum.engine.workspace import Workspace
+from hilum.ingestion.collections import remember
+from hilum.ingestion.measures import OriginalMeasure
+from hilum.ingestion.steps import Survey, ingest, survey
+from hilum.report.compose import compose_report
+from hilum.report.page import render_page
+from hilum.report.tables import flags_csv, images_csv
+
+_SECONDS_PER_BYTE = 1e-7
+
+
+def _rounded(value: Any) -> Any:
+    """Digits past these are noise, and differ between machines."""
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.4g}") if abs(value) < 1 else round(value, 4)
+    return value
+
+
+class CheckResult(Value):
+    finding: Finding
+    flags: Table
+    columns: Table | None
+    stand_ins: dict[str, str]
+
+
+@step("orchestrator", "Running checks")
+def run_check(workspace: Workspace, audit: Audit, check: str) -> CheckResult:
+    answer = checks_for(audit.options)[check].run(Context(workspace, audit))
+    return CheckResult(
+        finding=Finding.model_validate(_rounded(answer.finding.model_dump())),
+        flags=workspace.put_table(joined(answer.flags).with_columns(check=pl.lit(check))),
+        columns=None if answer.columns is None else workspace.put_table(answer.columns),
+        stand_ins=answer.stand_ins,
+    )
+
+
+@step("orchestrator", "Writing the report")
+def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckResult]) -> Outputs:
+    results = by_check.values()
+    context = Context(workspace, audit)
+    stand_ins = {text: stand_in for result in results for text, stand_in in result.stand_ins.items()}
+    report = compose_report(context, {name: result.finding for name, result in by_check.items()}, stand_ins)
+    columns = [workspace.table(result.columns) for result in results if result.columns is not None]
+    flags = workspace.tables([result.flags for result in results]).unique(["row", "flag"], keep="last")
+    files = {
+        "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
+        "flags.csv": flags_csv(context.rows, flags),
+        "report.html": render_page(report),
+        "report.json": report.model_dump_json(indent=1),
+    }
+    return Outputs(files={name: workspace.put_blob(text.encode()) for name, text in files.items()})
+
+
+def _needs(options: AuditSpec, found: Survey) -> list[Need[Any] | Measure]:
+    declared = [each for check in select_checks(options) for each in check.needs]
+    needs = in_order(declared, lambda when: when(options, found.labelling))
+    # These depend on nothing, and the tables that other needs draw from the catalogue should have them.
+    return sorted(needs, key=lambda each: not isinstance(each, OriginalMeasure))
+
+
+def expected_seconds(options: AuditSpec, found: Survey) -> float:
+    """On one core of an AMD EPYC, with an empty store. The older Xeon in docs/performance.md takes twice as long."""
+    images, targets = len(found.files), len(found.labelling.targets)
+    seconds = images * found.typical_bytes * _SECONDS_PER_BYTE
+    for each in _needs(options, found):
+        seconds += each.seconds(images, targets) if isinstance(each, Need) else each.seconds * images
+    return seconds
+
+
+async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
+    plan, checks = Plan(steps, job, options), select_checks(options)
+    found = await steps.run(survey(job.datasets))
+    needs = _needs(options, found)
+    early = [each for each in needs if isinstance(each, Need) and each.early]
+    for each in early:
+        await plan.prepare(each)
+    while_decoding = tuple(each.name for each in needs if isinstance(each, OriginalMeasure) and not each.identity())
+    plan.catalogue = await ingest(steps, job.datasets, found, options, while_decoding)
+    for wanted in needs:
+        if plan.catalogue.usable and wanted not in early:
+            await plan.prepare(wanted)
+    results = await steps.map([run_check(plan.audit(*check.needs), check.name) for check in checks])
+    by_check = {check.name: result for check, result in zip(checks, results, strict=True)}
+    if job.remember_as:
+        await steps.run(remember(job.remember_as, plan.catalogue.table))
+    return await steps.run(write_report(plan.audit(), by_check))
+
+
+async def audit(steps: Steps, job: Job) -> Outputs:
+    return await _audit(steps, job, job.spec(AuditSpec))
+
+
+async def compare(steps: Steps, job: Job) -> Outputs:
+    """An audit that has no verdict without `external`."""
+    options = job.spec(AuditSpec)
+    required = tuple(dict.fromkeys([*options.policy.required, "external"]))
+    policy = options.policy.model_copy(update={"required": required})
+    options = options.model_copy(update={"checks": ("external",), "policy": policy, "against": ()})
+    return await _audit(steps, job, options)

@@ -1,0 +1,19 @@
+"""Finds a job's plan."""
+
+from hilum.domain.specs import Job
+from hilum.domain.values import Outputs
+from hilum.engine.steps import Steps
+from hilum.orchestrator import audit, images, models
+
+_PLANS = {
+    "audit": audit.audit,
+    "compare": audit.compare,
+    "train": models.train_model,
+    "ensemble": models.ensemble,
+    "explain": images.explain,
+    "segment": images.segment,
+}
+
+
+async def carry_out(steps: Steps, job: Job) -> Outputs:
+    return await _PLANS[job.kind](steps, job)

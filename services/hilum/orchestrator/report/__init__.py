@@ -1,1 +1,0 @@
-"""The three files that an audit writes."""

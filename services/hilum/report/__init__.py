@@ -1,0 +1,1 @@
+"""The files that an audit and an explanation write."""

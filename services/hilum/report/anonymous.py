@@ -1,0 +1,37 @@
+"""Takes out of a finished report whatever could name a person, so that `--anonymous` changes no figure."""
+
+from typing import Any
+
+from hilum.checks.context import Context
+from hilum.domain.hiding import HIDDEN_NOTE, Hider, stand_ins_for_splits
+from hilum.domain.report import Report
+
+_FIXED_WORDS = {"status", "verdict", "kind", "style", "tone", "size", "image", "modality", "hilum_version", "policy"}
+"""Fields that hold nothing of the dataset. A folder may be called 'small' or 'pass'."""
+_KEYED_BY_NAME = {"classes", "splits"}
+
+
+def _hidden(value: Any, hide: Hider, field: str = "") -> Any:
+    if field in _FIXED_WORDS or (field == "images" and isinstance(value, dict)):
+        return value
+    if isinstance(value, dict) and field in _KEYED_BY_NAME:
+        return {hide(name): size for name, size in value.items()}
+    if isinstance(value, dict):
+        return {name: _hidden(item, hide, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hidden(item, hide) for item in value]
+    return hide(value) if isinstance(value, str) else value
+
+
+def _hides_values(context: Context) -> bool:
+    """Attributes have had their stand-ins from the start."""
+    columns = (context.rows[attribute.column] for attribute in context.catalogue.attributes)
+    return any(column.n_unique() > 1 and column.str.starts_with("[value ").any() for column in columns)
+
+
+def without_names(report: Report, context: Context, from_checks: dict[str, str]) -> Report:
+    hide = Hider(stand_ins_for_splits(context.rows) | from_checks | context.catalogue.labelling.stand_ins)
+    hidden = Report.model_validate(_hidden(report.model_dump(), hide))
+    if hidden != report or _hides_values(context):
+        hidden.dataset.understanding.append(HIDDEN_NOTE)
+    return hidden

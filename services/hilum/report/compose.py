@@ -1,0 +1,64 @@
+"""Gathers the findings into a report."""
+
+import base64
+from collections.abc import Mapping
+from importlib.metadata import version
+
+from hilum.checks.context import Context
+from hilum.checks.registry import WholePolicy
+from hilum.domain import policy
+from hilum.domain.catalogue import USABLE, class_sizes, describe_classes
+from hilum.domain.evidence import Gallery
+from hilum.domain.policy import Policy
+from hilum.domain.report import DatasetSummary, Finding, Report
+from hilum.domain.values import Blob
+from hilum.domain.wording import listing
+from hilum.report.anonymous import without_names
+from hilum.report.headline import headline
+
+
+def _dataset(context: Context) -> DatasetSummary:
+    catalogue, rows = context.catalogue, context.rows.filter(USABLE)
+    classes = class_sizes(rows, multi_label=catalogue.labelling.multi_label)
+    understanding = [*catalogue.labelling.understanding, describe_classes(rows, catalogue.labelling)]
+    if varying := [attribute.name for attribute in catalogue.attributes if rows[attribute.column].n_unique() > 1]:
+        understanding.append(f"Attributes that vary: {listing(varying, most=30)}.")
+    return DatasetSummary(
+        names=list(catalogue.names),
+        modality=catalogue.modality,
+        usable=rows.height,
+        patients=rows["patient"].drop_nulls().n_unique() or None,
+        classes=classes,
+        splits=dict(
+            sorted(rows["split"].drop_nulls().value_counts().rows(), key=lambda size: (-size[1], size[0]))[:20]
+        ),
+        understanding=understanding,
+    )
+
+
+def compose_report(context: Context, findings: Mapping[str, Finding], stand_ins: dict[str, str]) -> Report:
+    options = context.options
+    if options.anonymous:
+        findings = {
+            name: f.model_copy(update={"evidence": [e for e in f.evidence if not e.identifying]})
+            for name, f in findings.items()
+        }
+    verdict = policy.verdict(
+        context.policy, {name: finding.status for name, finding in findings.items()}, options.checks
+    )
+    galleries = [
+        exhibit for finding in findings.values() for exhibit in finding.evidence if isinstance(exhibit, Gallery)
+    ]
+    keys = [tile.image for gallery in galleries for strip in gallery.strips for tile in strip.tiles]
+    report = Report(
+        hilum_version=version("hilum"),
+        verdict=verdict,
+        headline=headline(options, verdict, findings),
+        dataset=_dataset(context),
+        checks=dict(findings),
+        seed=options.seed,
+        anonymous=options.anonymous,
+        policy=Policy(**WholePolicy(**context.policy.model_dump()).model_dump()),
+        images={key: base64.b64encode(context.workspace.blob(Blob(digest=key))).decode() for key in keys},
+    )
+    return without_names(report, context, stand_ins) if options.anonymous else report

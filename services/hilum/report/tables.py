@@ -1,0 +1,35 @@
+"""Writes `images.csv` and `flags.csv`."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from hilum.domain.catalogue import Catalogue
+from hilum.domain.flags import is_kept
+from hilum.domain.images_csv import COLUMNS, guard
+
+_FLAG_COLUMNS = ("path", "frame", "flag", "check", "score", "detail", "action", "dataset")
+
+
+def _as_csv(table: pl.DataFrame) -> str:
+    return table.with_columns(pl.col(pl.String).map_elements(guard, pl.String)).write_csv()
+
+
+def images_csv(
+    rows: pl.DataFrame, catalogue: Catalogue, from_checks: Sequence[pl.DataFrame], flags: pl.DataFrame
+) -> str:
+    names = list(COLUMNS)
+    for columns in from_checks:
+        changed = [name for name in columns.columns if name != "row"]
+        names += [name for name in changed if name not in names]
+        rows = rows.drop(changed, strict=False).join(columns, on="row", how="left")
+    if catalogue.labelling.multi_label:
+        names += [target.column for target in catalogue.labelling.targets]
+    rows = rows.with_columns(pl.lit(None).alias(name) for name in names if name not in rows.columns)
+    rows = rows.with_columns(keep=is_kept(flags), weight=pl.when(is_kept(flags)).then("weight").otherwise(0.0))
+    return _as_csv(rows.sort("dataset", "path", "frame").select(names))
+
+
+def flags_csv(rows: pl.DataFrame, flags: pl.DataFrame) -> str:
+    table = flags.join(rows.select("row", "dataset", "path", "frame"), on="row").with_columns(pl.col("score").round(4))
+    return _as_csv(table.sort("dataset", "path", "frame", "flag").select(_FLAG_COLUMNS))

@@ -1,1 +1,0 @@
-"""The object store, the step runner and settings."""

@@ -1,0 +1,1 @@
+"""The five gRPC services. Each only translates messages to and from `app/`."""

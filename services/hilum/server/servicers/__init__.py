@@ -1,1 +1,0 @@
-"""Thin gRPC adapters, one for each service."""

@@ -1,1 +1,0 @@
-"""Audits deliveries as they arrive."""

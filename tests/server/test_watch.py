@@ -1,0 +1,108 @@
+"""The watcher, on a folder and with no other server."""
+
+import hashlib
+import hmac
+import json
+import os
+import shutil
+import urllib.error
+
+import pytest
+
+from hilum.app.deliveries.arrivals import Arrivals
+
+from builders import audit, film, put
+from servers import HilumServer, WebhookReceiver, http_get, until
+
+
+def delivery(first, number=40, tone=1.0):
+    return {
+        f"{'ab'[n % 2]}/{n}.png": (255 * (film(n) / 255) ** tone).astype("uint8") for n in range(first, first + number)
+    }
+
+
+def test_deliveries_are_audited_once_and_compared_with_those_before(tmp_path, weights):
+    incoming, store = tmp_path / "incoming", tmp_path / "store"
+    put(incoming / "north", {"hilum.yaml": "checks: [duplicates, drift]\nclass_map: {a: case, b: control}"})
+    put(incoming / "north/1 <b>", delivery(0) | {"READY": "", "hilum.yaml": "checks: [files]"})
+    put(incoming / "north/unfinished", delivery(300, 2))
+    put(incoming / "south/broken", {"notes.txt": "no images", "_ready": ""})
+    settings = {
+        "HILUM_STORE": store,
+        "HILUM_SCAN_SECONDS": 0.2,
+        "HILUM_QUIET_SECONDS": 0,
+        "HILUM_TOKEN": "t",
+        "HILUM_WORKERS": 1,
+    }
+    with (
+        WebhookReceiver(refusals=1) as hook,
+        HilumServer(tmp_path, ["watch", incoming], settings | hook.settings) as watcher,
+    ):
+
+        def verdict_on(name):
+            return until(lambda: hook.accepted(name), f"the verdict on {name}")[0]
+
+        first, broken = verdict_on("1 <b>"), verdict_on("broken")
+        assert (first["site"], first["images"], first["checks"]["drift"]) == ("north", 40, "not_assessed")
+        assert (broken["state"], broken["verdict"]) == ("unreadable", None)
+        assert broken["summary"] == "no images were found"
+        until(lambda: not watcher.metric("hilum_webhooks_waiting"), "the record of the call")
+
+        watcher.kill()
+        shutil.rmtree(store / "cache")
+        shutil.rmtree(incoming / "north/1 <b>/a")
+        second = put(tmp_path / "second", delivery(37))
+        (put(incoming / "north/3", delivery(100, tone=1.6) | {"READY": ""}) / "a/link.png").symlink_to(
+            second / "a/40.png"
+        )
+        shutil.make_archive(incoming / "north/2", "zip", second)
+        put(incoming / "north", {"2.zip.ready": ""})
+        watcher.start()
+        same, changed = verdict_on("2.zip"), verdict_on("3")
+        assert (same["checks"]["leakage"], same["checks"]["drift"]) == ("fail", "pass")
+        assert (changed["checks"]["leakage"], changed["checks"]["drift"], changed["images"]) == ("pass", "warn", 40)
+        report = json.loads((store / same["report"]).with_suffix(".json").read_text())
+        assert (report["checks"]["leakage"]["metrics"]["images_in_other_datasets"], report["anonymous"]) == (3, True)
+        assert report["dataset"]["classes"] == {"case": 20, "control": 20}
+
+        for headers, body in hook.calls:
+            signed = hmac.new(b"shared", headers["Hilum-Timestamp"].encode() + b"." + body, hashlib.sha256)
+            assert headers["Hilum-Signature"] == f"sha256={signed.hexdigest()}"
+        assert [len(hook.accepted(name)) for name in ("1 <b>", "broken", "unfinished")] == [1, 1, 0]
+
+        index = http_get(f"http://{watcher.address}/", Authorization="Bearer t")
+        assert ("1 &lt;b&gt;" in index, same["report"] in index, "<b></a>" in index) == (True, True, False)
+        assert "Hilum" in http_get(f"http://{watcher.address}/{same['report']}", Authorization="Basic eDp0")
+        for path, headers, status in (("/", {}, "401"), ("/layout-version", {"Authorization": "Bearer t"}, "404")):
+            with pytest.raises(urllib.error.HTTPError, match=status):
+                http_get(f"http://{watcher.address}{path}", **headers)
+
+
+def test_a_delivery_is_complete_only_after_a_quiet_period(tmp_path, monkeypatch):
+    clock = [0]
+    monkeypatch.setattr("hilum.app.deliveries.arrivals.time.monotonic", lambda: clock[0])
+    arrivals = Arrivals(put(tmp_path, {"site/d/1.png": b"x", "site/hilum.yaml": "", "site/.partial/1.png": b"x"}), 60)
+
+    def complete_at(second):
+        clock[0] = second
+        ((*_, complete),) = arrivals.scan(lambda *_: False)
+        return complete
+
+    assert [complete_at(0), complete_at(59)] == [False, False]
+    os.utime(put(tmp_path, {"site/d/2.png": b"x"}) / "site/d/2.png", (0, 0))  # as a copy that keeps its times
+    assert [complete_at(61), complete_at(120), complete_at(121)] == [False, False, True]
+
+
+def test_more_disease_is_a_shift_of_classes_and_not_of_the_scanner(tmp_path, store, weights):
+    from hilum.app.embedded import embedded
+    from hilum.app.options.building import build_job
+
+    def films(first, cases):
+        return {f"{'ill' if n < cases else 'well'}/{n}.png": film(first + n, diseased=n < cases) for n in range(70)}
+
+    with embedded() as running:
+        job = build_job("audit", [put(tmp_path / "old", films(0, 15))], {"checks": "duplicates"})
+        list(running.run(job.model_copy(update={"remember_as": "old"})))
+    drift = audit(put(tmp_path / "new", films(100, 55)), checks="drift", history="old")[0].checks["drift"]
+    assert [(shift["trait"], shift["value"]) for shift in drift.shifts] == [("class", "ill")]
+    assert drift.metrics["auc_low"] < 0.6
