@@ -41,6 +41,8 @@ class Check:
     builds_on: tuple[str, ...] = ()
     """Checks that are reported whenever this one is."""
     thresholds: type[Thresholds] = Thresholds
+    screens: bool = False
+    """It runs before the search for copies, and the images that it drops are in no other check's sample."""
     applies: Callable[[AuditSpec], object] = lambda _: True
     """Whether it runs without being named."""
     subject: Literal["dataset", "model"] = "dataset"

@@ -83,11 +83,12 @@ class Plan:
         return await measured(self.steps, table, measure, self.job.datasets, title)
 
     async def prepare(self, wanted: Need[Any] | Measure) -> None:
-        if isinstance(wanted, Need):
-            self._results[wanted] = await wanted.prepare(self)
-        else:
+        """Only the first time that it is wanted."""
+        if isinstance(wanted, Measure):
             table = await self.measured(self.catalogue.table, wanted)
             self.catalogue = self.catalogue.model_copy(update={"table": table})
+        elif wanted not in self._results:
+            self._results[wanted] = await wanted.prepare(self)
 
     def audit(self, *needs: Need[Any] | Measure) -> Audit:
         """With the results of these needs and of theirs, and no others."""

@@ -13,6 +13,8 @@ from hilum.domain.specs import AuditSpec
 from hilum.domain.wording import listing
 
 _IN_REPORT_ORDER = (
+    "privacy.check",
+    "content.check",
     "external.check",
     "performance.check",
     "shortcuts.check",
@@ -21,6 +23,7 @@ _IN_REPORT_ORDER = (
     "drift",
     "duplicates",
     "files",
+    "labels.check",
     "occlusion",
     "histograms",
     "attention",

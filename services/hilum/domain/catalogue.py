@@ -25,12 +25,12 @@ DECODED = pl.Schema(
         "picture": _TEXT, "preview": _TEXT, "given_mask": _TEXT, "mask_problem": _TEXT,
         "header_patient": _TEXT, "study": _TEXT, "series": _TEXT, "slice_place": _TEXT, "header_values": _TEXT,
         "width": _WHOLE, "height": _WHOLE, "bytes": _WHOLE, "bits": _WHOLE, "turn": _WHOLE, "format": _TEXT,
-        "colour": _TEXT, "is_ct": _FLAG,
+        "colour": _TEXT, "is_ct": _FLAG, "identifying_fields": _TEXT, "geometry": _TEXT,
     }
 )  # fmt: skip
 """What decoding finds in a frame."""
 
-_ASSEMBLED = {"row": pl.UInt32(), "may_be_patient": _WHOLE, "patient_problem": _TEXT}
+_ASSEMBLED = {"row": pl.UInt32(), "may_be_patient": _WHOLE, "patient_problem": _TEXT, "screened_out": _TEXT}
 _COPIES = {
     "duplicate_group": _WHOLE, "differences": pl.Int32(), "match_score": pl.Float32(), "label_conflict": _FLAG,
     "is_best_copy": _FLAG, "searched_elsewhere": _FLAG, "elsewhere": _TEXT, "elsewhere_path": _TEXT,

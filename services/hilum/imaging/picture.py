@@ -29,6 +29,10 @@ class Picture:
     study: str | None = field(default=None, repr=False)
     position: str | None = None
     """Where the slice lies within its series."""
+    geometry: dict[str, str | float] = field(default_factory=dict)
+    """What tells one scan's slices from another's, and says where they lie."""
+    identifying_fields: tuple[str, ...] = ()
+    """The names of the file's fields that identify a person. Never their values."""
     is_ct: bool | None = None
     """None when the file does not say."""
     notes: tuple[str, ...] = ()

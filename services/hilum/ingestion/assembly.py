@@ -24,7 +24,7 @@ def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
     rows = _with_frames(listing, frames).sort(
         pl.when(USABLE).then("image_id"), "dataset", "path", "frame", nulls_last=True
     )
-    return identify_patients(rows.with_row_index("row"))
+    return identify_patients(rows.with_row_index("row").with_columns(screened_out=pl.lit(None, pl.String)))
 
 
 def overrule_modality(rows: pl.DataFrame, stated: Modality | None) -> pl.DataFrame:

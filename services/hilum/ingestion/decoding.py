@@ -72,6 +72,8 @@ def _facts(picture: Picture, pseudonyms: Pseudonyms) -> Facts:
         "series": picture.series and digest(picture.series),
         "study": pseudonyms.of(picture.study),
         "slice_place": picture.position,
+        "geometry": json.dumps(picture.geometry) if picture.geometry else None,
+        "identifying_fields": SEPARATOR.join(picture.identifying_fields) or None,
         "is_ct": picture.is_ct,
         "notes": SEPARATOR.join(picture.notes) or None,
         "turn": int(picture.turn),

@@ -1,12 +1,15 @@
 """The plan of an audit, which follows from what its checks need."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
 from hilum.checks.context import Context
+from hilum.checks.contract import Check
 from hilum.checks.needs import Audit, Need, Plan, in_order
 from hilum.checks.registry import checks_for, select_checks
+from hilum.domain.catalogue import Catalogue
 from hilum.domain.flags import joined
 from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec, Job
@@ -70,36 +73,56 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     return Outputs(files={name: workspace.put_blob(text.encode()) for name, text in files.items()})
 
 
-def _needs(options: AuditSpec, found: Survey) -> list[Need[Any] | Measure]:
-    declared = [each for check in select_checks(options) for each in check.needs]
-    needs = in_order(declared, lambda when: when(options, found.labelling))
-    # These depend on nothing, and the tables that other needs draw from the catalogue should have them.
-    return sorted(needs, key=lambda each: not isinstance(each, OriginalMeasure))
+@step("orchestrator", "Running checks")
+def set_aside(workspace: Workspace, catalogue: Catalogue, flags: list[Table]) -> Catalogue:
+    """The catalogue with `screened_out`: why a screen drops the image."""
+    dropped = workspace.tables(flags).filter(action="drop").unique("row", keep="first", maintain_order=True)
+    reasons = dropped.select("row", screened_out=pl.coalesce("detail", "flag"))
+    rows = workspace.table(catalogue.table).drop("screened_out")
+    rows = rows.join(reasons, on="row", how="left", maintain_order="left")
+    return workspace.put_catalogue(catalogue, rows.with_columns(reason=pl.coalesce("screened_out", "reason")))
+
+
+def _needs(checks: Iterable[Check], options: AuditSpec, found: Survey) -> list[Need[Any] | Measure]:
+    declared = [each for check in checks for each in check.needs]
+    return in_order(declared, lambda when: when(options, found.labelling))
 
 
 def expected_seconds(options: AuditSpec, found: Survey) -> float:
     """On one core of an AMD EPYC, with an empty store. The older Xeon in docs/performance.md takes twice as long."""
     images, targets = len(found.files), len(found.labelling.targets)
     seconds = images * found.typical_bytes * _SECONDS_PER_BYTE
-    for each in _needs(options, found):
+    for each in _needs(select_checks(options), options, found):
         seconds += each.seconds(images, targets) if isinstance(each, Need) else each.seconds * images
     return seconds
 
 
+async def _run_checks(plan: Plan, checks: list[Check], found: Survey) -> dict[str, CheckResult]:
+    for wanted in _needs(checks, plan.options, found) if plan.catalogue.usable else ():
+        await plan.prepare(wanted)
+    results = await plan.steps.map([run_check(plan.audit(*check.needs), check.name) for check in checks])
+    return {check.name: result for check, result in zip(checks, results, strict=True)}
+
+
 async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
-    plan, checks = Plan(steps, job, options), select_checks(options)
+    plan = Plan(steps, job, options)
+    checks = select_checks(options)
     found = await steps.run(survey(job.datasets))
-    needs = _needs(options, found)
-    early = [each for each in needs if isinstance(each, Need) and each.early]
-    for each in early:
-        await plan.prepare(each)
-    while_decoding = tuple(each.name for each in needs if isinstance(each, OriginalMeasure) and not each.identity())
+    needs = _needs(checks, options, found)
+    for each in needs:
+        if isinstance(each, Need) and each.early:
+            await plan.prepare(each)
+    of_originals = [each for each in needs if isinstance(each, OriginalMeasure)]
+    while_decoding = tuple(each.name for each in of_originals if not each.identity())
     plan.catalogue = await ingest(steps, job.datasets, found, options, while_decoding)
-    for wanted in needs:
-        if plan.catalogue.usable and wanted not in early:
-            await plan.prepare(wanted)
-    results = await steps.map([run_check(plan.audit(*check.needs), check.name) for check in checks])
-    by_check = {check.name: result for check, result in zip(checks, results, strict=True)}
+    # These depend on nothing, and the tables that other needs draw from the catalogue should have them.
+    for measure in of_originals if plan.catalogue.usable else ():
+        await plan.prepare(measure)
+    results = await _run_checks(plan, [check for check in checks if check.screens], found)
+    if results:
+        plan.catalogue = await steps.run(set_aside(plan.catalogue, [result.flags for result in results.values()]))
+    results |= await _run_checks(plan, [check for check in checks if not check.screens], found)
+    by_check = {check.name: results[check.name] for check in checks}
     if job.remember_as:
         await steps.run(remember(job.remember_as, plan.catalogue.table))
     return await steps.run(write_report(plan.audit(), by_check))

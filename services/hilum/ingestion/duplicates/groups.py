@@ -8,7 +8,7 @@ import polars as pl
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import COLOURED_MARKS, USABLE, Target
 from hilum.domain.copies import Difference
-from hilum.domain.flags import copy_flags, elsewhere_flags, is_kept, joined
+from hilum.domain.flags import copy_flags, elsewhere_flags, flag, is_kept, joined
 from hilum.ingestion.duplicates.pairs import Pictures
 from hilum.ingestion.vocabulary import is_control
 from hilum.stats.grouping import components, pairs_sharing, seeded_ranks
@@ -71,8 +71,9 @@ def _disagree(targets: Sequence[Target]) -> pl.Expr:
 
 
 def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFrame:
-    """Keep the copy that is labelled, upright, unmarked, largest and least compressed, in that order."""
+    """Keep the copy that is sound, labelled, upright, unmarked, largest and least compressed, in that order."""
     merits = [
+        pl.col("screened_out").is_null(),
         pl.col("label").is_not_null(),
         pl.col("typicality") >= pl.col("typicality").max().over("copy_of") - _AS_TYPICAL,
         pl.col("colour") != COLOURED_MARKS,
@@ -83,9 +84,11 @@ def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFram
     best = rows.sort(merits, descending=True, maintain_order=True).unique("copy_of", keep="first")["row"]
     is_best, shared = pl.col("row").is_in(best.implode()), pl.col("elsewhere").is_not_null()
     rows = rows.with_columns(is_best_copy=is_best, label_conflict=_disagree(targets))
-    rows = rows.with_columns(keep=is_kept(joined([copy_flags(rows), elsewhere_flags(rows)])))
+    screened_out = flag(rows.drop_nulls("screened_out"), "screened_out", "drop")
+    rows = rows.with_columns(keep=is_kept(joined([screened_out, copy_flags(rows), elsewhere_flags(rows)])))
     reason = (
-        pl.when(shared).then("also in " + pl.col("elsewhere"))
+        pl.when(pl.col("screened_out").is_not_null()).then("screened_out")
+        .when(shared).then("also in " + pl.col("elsewhere"))
         .when("label_conflict").then(pl.lit("its copies have different labels"))
         .when(~is_best).then(pl.lit("a copy of the image that is kept"))
         .otherwise("reason")

@@ -1,0 +1,1 @@
+"""Is every image an upright frontal chest?"""

@@ -1,0 +1,1 @@
+"""Could anyone be identified?"""
