@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from hilum.app.embedded import embedded
 from hilum.app.options.building import build_job
 from hilum.app.options.locations import Location
-from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
+from hilum.app.out_folder import check_spares_foreign_flags, check_spares_inputs, check_writable, write_outputs
 from hilum.domain.report import Report
 from hilum.domain.specs import AuditSpec, Job
 
@@ -25,6 +25,7 @@ def run_audit(backend: Backend, job: Job, out: Path | None) -> Report:
         check_writable(out)
         inputs = [path for dataset in job.datasets for path in (dataset.location, *dataset.options.labels)]
         check_spares_inputs([out / "images.csv", out / "flags.csv"], [*inputs, *job.spec(AuditSpec).predictions])
+        check_spares_foreign_flags(out)
     files = dict(backend.run(job))
     report = Report.model_validate_json(files["report.json"])
     if out is not None:

@@ -20,7 +20,7 @@ CHECKS = "duplicates,leakage,attention"
 # Makes one file kill its decoder, as a native crash would, and makes a short job take the path of a long one.
 SABOTAGE = """
 import os, sys
-if "ingestion" in sys.orig_argv or any("loky" in word for word in sys.orig_argv):
+if "ingestion" in sys.orig_argv or "hilum.ingestion.guard" in sys.orig_argv:
     from hilum.imaging import decode
     sound = decode.decode_raster
     decode.decode_raster = lambda content, *rest: os.abort() if content.endswith(b"DEADLY") else sound(content, *rest)

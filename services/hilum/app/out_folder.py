@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hilum.domain.errors import InputError
+from hilum.domain.outputs import HEAD_BYTES, is_own_output
 from hilum.engine.files import absent_folders, draft_in, make_folder, sync_folder, write_to_disk
 
 
@@ -30,6 +31,15 @@ def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[str | Path]) -
     for path in outputs:
         if path.resolve() in protected:
             raise InputError(f"--out would overwrite the input {path}; choose another folder")
+
+
+def check_spares_foreign_flags(out: Path) -> None:
+    """A dataset's own table may have that name, and be read without being named."""
+    path = out / "flags.csv"
+    if path.is_file():
+        with _explained(out), path.open("rb") as file:
+            if not is_own_output(path.name, file.read(HEAD_BYTES)):
+                raise InputError(f"--out would overwrite {path}, which no audit wrote; choose another folder")
 
 
 def check_holds_no_input(out: Path, inputs: Iterable[str]) -> None:

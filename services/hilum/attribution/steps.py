@@ -27,12 +27,12 @@ _MOST_IMAGES, _MOST_EVALUATIONS = 50, 150
 
 
 @step("attribution", "Drawing heatmaps")
-def probe_maps(workspace: Workspace, table: Table) -> Blob:
+def probe_maps(workspace: Workspace, images: Table) -> Blob:
     """Each row's Grad-CAM at the backbone's own resolution, as `maps`.
 
     The rows have `probe_weights`: the gradient of the predicted class's score by each pooled feature.
     """
-    rows = workspace.table(table)
+    rows = workspace.table(images)
     activations = workspace.shared(shared.backbone).activations(workspace.pictures(rows[PICTURE]))
     maps = map(grad_cam_of_pooled_head, activations, rows["probe_weights"].to_numpy())
     return workspace.put_arrays({"maps": np.stack(list(maps))})

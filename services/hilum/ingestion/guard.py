@@ -1,47 +1,51 @@
-"""Tries files in a process that may die, since a decoder's native crash cannot be caught."""
+"""Tries files in a process that may die, since a decoder's native crash cannot be caught.
 
-import os
-from concurrent.futures import BrokenExecutor
+The pools of the standard library run the user's script again. loky's imports from the working directory, which may be a
+delivery, and outlives a parent that is killed. So this starts its own child.
+"""
+
+import subprocess
+import sys
+import threading
 from contextlib import suppress
-from typing import Any
 
 from hilum.domain.errors import UnavailableError, UnreadableImageError
 from hilum.imaging.decode import decode
 
 CRASHES = "the file crashes or hangs its decoder"
+_LENGTH_BYTES = 8
 _PATIENCE_SECONDS = 300
-
-
-def _silence() -> None:
-    """A crash's message may quote the file."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
-def _decode_all(content: bytes) -> None:
-    with suppress(UnreadableImageError):
-        for _ in decode(content):
-            pass
 
 
 class CrashGuard:
     def __init__(self) -> None:
-        self._child: Any = None
+        self._child: subprocess.Popen[bytes] | None = None
 
     def close(self) -> None:
         if self._child:
-            self._child.shutdown(kill_workers=True)
+            self._child.kill()
+            with suppress(BrokenPipeError):
+                self._child.communicate()
             self._child = None
 
     def _survives(self, content: bytes) -> bool:
-        from loky import ProcessPoolExecutor  # the standard library's pools would run the user's script again
-
-        self._child = self._child or ProcessPoolExecutor(1, initializer=_silence)
+        command = [sys.executable, "-P", "-m", __name__]
+        child = self._child = self._child or subprocess.Popen(  # noqa: S603
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        assert child.stdin and child.stdout  # noqa: S101
+        timer = threading.Timer(_PATIENCE_SECONDS, child.kill)
+        timer.start()
         try:
-            self._child.submit(_decode_all, content).result(_PATIENCE_SECONDS)
-        except (BrokenExecutor, TimeoutError, MemoryError):
+            with suppress(BrokenPipeError):
+                child.stdin.write(len(content).to_bytes(_LENGTH_BYTES) + content)
+                child.stdin.flush()
+            answered = bool(child.stdout.read(1))
+        finally:
+            timer.cancel()
+        if not answered:
             self.close()
-            return False
-        return True
+        return answered
 
     def is_deadly(self, content: bytes) -> bool:
         """Only if it kills twice, and an empty file does not, so that no image is blamed for a full machine."""
@@ -50,3 +54,16 @@ class CrashGuard:
         if not self._survives(b""):
             raise UnavailableError("a process for decoding cannot be started")
         return not self._survives(content)
+
+
+def _serve() -> None:
+    while length := sys.stdin.buffer.read(_LENGTH_BYTES):
+        with suppress(UnreadableImageError):
+            for _ in decode(sys.stdin.buffer.read(int.from_bytes(length))):
+                pass
+        sys.stdout.buffer.write(b".")
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()

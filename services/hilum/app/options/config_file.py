@@ -10,6 +10,7 @@ from hilum.checks.registry import WholePolicy
 from hilum.domain.documents import MAX_BYTES, load_document, refusal
 from hilum.domain.errors import InputError
 from hilum.domain.option import listed
+from hilum.domain.policy import Policy
 from hilum.domain.specs import LOCATION_OPTIONS, SPECS, DatasetOptions
 from hilum.domain.validation import Checked, validated
 from hilum.domain.values import Value
@@ -89,6 +90,8 @@ def checked_options(
     if isinstance(card := tidy.get("model_card"), str | os.PathLike):
         place = locate(locator.dataset(card, base))
         tidy["model_card"] = parse_card(_small_file(place), str(place)).model_dump(mode="json", exclude_defaults=True)
+    if isinstance(tidy.get("policy"), Policy):  # a report's
+        tidy["policy"] = tidy["policy"].model_dump()
     if "policy" in tidy:
         tidy["policy"] = pick(_WithThresholds, tidy, where).model_dump(exclude_unset=True)["policy"]
     for kind in kinds:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from hilum.domain import outputs
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.ingestion.files import Inventory
 from hilum.ingestion.source import Source
@@ -46,10 +47,18 @@ def _lists_images(path: str, source: Source, index: FileIndex) -> bool:
     return '"file_name"' in head or sum(index.names_a_file(word) for word in words if not word.isdigit()) > 1
 
 
+def _is_an_audits(path: str, source: Source) -> bool:
+    name = path.rpartition("/")[2]
+    try:
+        return name in outputs.NAMES and outputs.is_own_output(name, source.read(path, outputs.HEAD_BYTES))
+    except UnreadableImageError:
+        return False
+
+
 def possible_tables(inventory: Inventory, source: Source, index: FileIndex) -> list[str]:
     """By their names. A text or JSON file must also name images, and not be the note of one image or study."""
     ordinary = (path for path, (_, reason) in inventory.others.items() if reason == "not an image")
-    paths = [path for path in ordinary if path.lower().endswith(TABLE_SUFFIXES)]
+    paths = [path for path in ordinary if path.lower().endswith(TABLE_SUFFIXES) and not _is_an_audits(path, source)]
     loose = [path for path in paths if path.lower().endswith(_MAY_BE_ANYTHING)]
     in_folder = Counter(path.rpartition("/")[0] for path in loose)
     few = [path for path in loose if in_folder[path.rpartition("/")[0]] <= _MOST_LISTS_IN_A_FOLDER]

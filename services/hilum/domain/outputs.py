@@ -1,0 +1,15 @@
+"""Tells the files that an audit wrote from a user's own."""
+
+import re
+
+HEAD_BYTES = 200
+_STARTS = {
+    "flags.csv": re.compile(rb"\W*path\W+frame\W+flag\W+check\W"),
+    "report.json": re.compile(rb'\W*"schema_version":.*"hilum_version":', re.DOTALL),
+}
+NAMES = tuple(_STARTS)
+
+
+def is_own_output(name: str, head: bytes) -> bool:
+    """Going by its name, and by its first `HEAD_BYTES`."""
+    return name in _STARTS and bool(_STARTS[name].match(head))
