@@ -17,7 +17,10 @@ from hilum.domain.report import Report
 from hilum.domain.wording import count, listing
 from hilum.engine.local import Progress
 
-_COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "not_assessed": "dim", "inconclusive": "magenta"}
+_COLOURS = {
+    "pass": "green", "warn": "yellow", "fail": "red", "not_assessed": "dim", "inconclusive": "magenta",
+    "accept": "green", "accept_in_part": "yellow", "send_back": "red",
+}  # fmt: skip
 
 console = Console(highlight=False)
 
@@ -78,6 +81,13 @@ def say_report(report: Report, out: Path) -> None:
             name,
             Text(printable(finding.summary)),
         )
-    console.print("", table, "")
+    console.print()
+    if report.decision:
+        say(
+            f"{report.decision.replace('_', ' ').upper()}. {report.decision_reason}",
+            f"bold {_COLOURS[report.decision]}",
+        )
+        console.print()
+    console.print(table, "")
     say(f"{report.verdict.upper()}. {report.headline}", f"bold {_COLOURS[report.verdict]}")
     say(f"Report: {out / 'report.html'}")

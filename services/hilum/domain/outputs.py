@@ -5,6 +5,7 @@ import re
 HEAD_BYTES = 200
 _STARTS = {
     "flags.csv": re.compile(rb"\W*path\W+frame\W+flag\W+check\W"),
+    "for-the-sender.csv": re.compile(rb"\W*File\W+What is wrong\W"),
     "report.json": re.compile(rb'\W*"schema_version":.*"hilum_version":', re.DOTALL),
 }
 NAMES = tuple(_STARTS)

@@ -10,6 +10,7 @@ from hilum.domain.values import Value
 
 Status = Literal["pass", "warn", "fail", "not_assessed"]
 Verdict = Literal["pass", "warn", "fail", "inconclusive"]
+Decision = Literal["accept", "accept_in_part", "send_back"]
 SEVERITY: tuple[Status, ...] = ("fail", "warn", "not_assessed", "pass")
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from hilum.domain.evidence import Evidence
-from hilum.domain.policy import Policy, Status, Verdict
+from hilum.domain.policy import Decision, Policy, Status, Verdict
 from hilum.domain.specs import Modality
 
 Metrics = dict[str, bool | int | float | str | None]
@@ -38,6 +38,9 @@ class DatasetSummary(BaseModel):
 class Report(BaseModel):
     schema_version: Literal[1] = 1
     hilum_version: str
+    decision: Decision | None = None
+    """About the delivery itself. None if a check that it rests on did not run."""
+    decision_reason: str = ""
     verdict: Verdict
     headline: str
     dataset: DatasetSummary

@@ -21,7 +21,9 @@ from hilum.ingestion.collections import remember
 from hilum.ingestion.measures import OriginalMeasure
 from hilum.ingestion.steps import Survey, ingest, survey
 from hilum.report.compose import compose_report
+from hilum.report.decision import decide
 from hilum.report.page import render_page
+from hilum.report.sheet import SHEET_FILE, requests_for, sheet_csv
 from hilum.report.tables import flags_csv, images_csv
 
 _SECONDS_PER_BYTE = 1e-7
@@ -61,10 +63,13 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     results = by_check.values()
     context = Context(workspace, audit)
     stand_ins = {text: stand_in for result in results for text, stand_in in result.stand_ins.items()}
-    report = compose_report(context, {name: result.finding for name, result in by_check.items()}, stand_ins)
+    findings = {name: result.finding for name, result in by_check.items()}
     columns = [workspace.table(result.columns) for result in results if result.columns is not None]
     flags = workspace.tables([result.flags for result in results]).unique(["row", "flag"], keep="last")
+    requests = requests_for(context.rows, flags)
+    report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins)
     files = {
+        SHEET_FILE: sheet_csv(requests, findings, is_merge=len(context.catalogue.names) > 1, hide=str),
         "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
         "flags.csv": flags_csv(context.rows, flags),
         "report.html": render_page(report),

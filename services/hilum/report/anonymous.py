@@ -6,7 +6,19 @@ from hilum.checks.context import Context
 from hilum.domain.hiding import HIDDEN_NOTE, Hider, stand_ins_for_splits
 from hilum.domain.report import Report
 
-_FIXED_WORDS = {"status", "verdict", "kind", "style", "tone", "size", "image", "modality", "hilum_version", "policy"}
+_FIXED_WORDS = {
+    "status",
+    "decision",
+    "verdict",
+    "kind",
+    "style",
+    "tone",
+    "size",
+    "image",
+    "modality",
+    "hilum_version",
+    "policy",
+}
 """Fields that hold nothing of the dataset. A folder may be called 'small' or 'pass'."""
 _KEYED_BY_NAME = {"classes", "splits"}
 

@@ -9,7 +9,7 @@ from hilum.checks.registry import WholePolicy
 from hilum.domain import policy
 from hilum.domain.catalogue import USABLE, class_sizes, describe_classes
 from hilum.domain.evidence import Gallery
-from hilum.domain.policy import Policy
+from hilum.domain.policy import Decision, Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
 from hilum.domain.values import Blob
 from hilum.domain.wording import listing
@@ -36,7 +36,9 @@ def _dataset(context: Context) -> DatasetSummary:
     )
 
 
-def compose_report(context: Context, findings: Mapping[str, Finding], stand_ins: dict[str, str]) -> Report:
+def compose_report(
+    context: Context, findings: Mapping[str, Finding], decided: tuple[Decision | None, str], stand_ins: dict[str, str]
+) -> Report:
     options = context.options
     if options.anonymous:
         findings = {
@@ -52,6 +54,8 @@ def compose_report(context: Context, findings: Mapping[str, Finding], stand_ins:
     keys = [tile.image for gallery in galleries for strip in gallery.strips for tile in strip.tiles]
     report = Report(
         hilum_version=version("hilum"),
+        decision=decided[0],
+        decision_reason=decided[1],
         verdict=verdict,
         headline=headline(options, verdict, findings),
         dataset=_dataset(context),

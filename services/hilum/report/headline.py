@@ -10,7 +10,7 @@ from hilum.domain.specs import AuditSpec
 from hilum.domain.wording import listing
 
 _TROUBLES_NAMED = 2
-_CAN_FAIL = ("performance", "shortcuts", "leakage", "duplicates", "confounders")
+_CAN_FAIL = ("privacy", "content", "performance", "shortcuts", "leakage", "duplicates", "confounders")
 _GAPS_NAMED = 5
 
 
@@ -33,7 +33,9 @@ def _not_assessed(options: AuditSpec, findings: Mapping[str, Finding]) -> list[s
     """Of the checks that the verdict rests on. `confounders` has nothing to assess where there is no shortcut."""
     checks, gaps = checks_for(options), []
     for name, finding in findings.items():
-        decides = name in {"shortcuts", "leakage", *options.checks} or checks[name].subject == "model"
+        decides = (
+            name in {"privacy", "content", "shortcuts", "leakage", *options.checks} or checks[name].subject == "model"
+        )
         skipped = [each["finding"] for each in getattr(finding, "findings", []) if each["status"] == "not_assessed"]
         if decides and finding.status == "not_assessed":
             gaps.append(name)

@@ -15,7 +15,7 @@ from hilum.engine.store import Store, get_if_there
 from hilum.server.security import accepts_token
 from hilum.server.web import NOT_FOUND, Page, serve_pages
 
-_REPORT = re.compile(rf"/{layout.job_files('(delivery-[0-9a-f]+)')}/(report\.html|report\.json|images\.csv|flags\.csv)")
+_REPORT = re.compile(rf"/{layout.job_files('(delivery-[0-9a-f]+)')}/(report\.html|report\.json|[a-z-]+\.csv)")
 
 
 def _offered_token(headers: Message) -> str:

@@ -27,17 +27,17 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from hilum.v1 import common_pb2 as hilum_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhilum/v1/orchestrator.proto\x12\x08hilum.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hilum/v1/common.proto\".\n\rUploadRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\"\n\x0eUploadResponse\x12\x10\n\x08location\x18\x01 \x01(\t\"\xd2\x06\n\nJobOptions\x12\x0f\n\x07\x61gainst\x18\x01 \x03(\t\x12\x13\n\x0b\x63ollections\x18\x02 \x03(\t\x12\x0f\n\x07history\x18\x03 \x03(\t\x12\x0e\n\x06\x63hecks\x18\x04 \x03(\t\x12\x10\n\x08modality\x18\x05 \x01(\t\x12\x0f\n\x07profile\x18\x06 \x01(\t\x12\x11\n\x04seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rfdr_threshold\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tanonymous\x18\t \x01(\x08H\x02\x88\x01\x01\x12\'\n\x06policy\x18\n \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05model\x18\x0b \x03(\t\x12+\n\nmodel_card\x18\x0c \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x13\n\x0bpredictions\x18\r \x03(\t\x12\x14\n\x0cscore_column\x18\x0e \x03(\t\x12\x16\n\tthreshold\x18\x0f \x01(\x01H\x03\x88\x01\x01\x12\x0f\n\x07methods\x18\x10 \x03(\t\x12\x1b\n\x0eheatmap_budget\x18\x11 \x01(\rH\x04\x88\x01\x01\x12\x17\n\x0f\x65xplained_class\x18\x12 \x01(\t\x12\x14\n\x07samples\x18\x13 \x01(\rH\x05\x88\x01\x01\x12\x19\n\x0c\x62\x65hind_heart\x18\x14 \x01(\x08H\x06\x88\x01\x01\x12\x0e\n\x06preset\x18\x15 \x01(\t\x12\x0c\n\x04\x61rch\x18\x16 \x01(\t\x12\x19\n\x0c\x66rom_scratch\x18\x17 \x01(\x08H\x07\x88\x01\x01\x12\x11\n\x04size\x18\x18 \x01(\rH\x08\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x19 \x01(\rH\t\x88\x01\x01\x12\x17\n\nbatch_size\x18\x1a \x01(\rH\n\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x1b \x01(\x01H\x0b\x88\x01\x01\x12\x1c\n\x0fsnapshots_above\x18\x1c \x01(\x01H\x0c\x88\x01\x01\x42\x07\n\x05_seedB\x10\n\x0e_fdr_thresholdB\x0c\n\n_anonymousB\x0c\n\n_thresholdB\x11\n\x0f_heatmap_budgetB\n\n\x08_samplesB\x0f\n\r_behind_heartB\x0f\n\r_from_scratchB\x07\n\x05_sizeB\t\n\x07_epochsB\r\n\x0b_batch_sizeB\x10\n\x0e_learning_rateB\x12\n\x10_snapshots_above\"\xc0\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.hilum.v1.JobKind\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.hilum.v1.JobState\x12\x10\n\x08\x64\x61tasets\x18\x04 \x03(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x08progress\x18\x07 \x01(\x0b\x32\x12.hilum.v1.Progress\x12\x0f\n\x07verdict\x18\x08 \x01(\t\x12\x10\n\x08headline\x18\t \x01(\t\x12\r\n\x05\x65rror\x18\n \x01(\t\x12\x11\n\tbad_input\x18\x0b \x01(\x08\x12\r\n\x05\x66iles\x18\x0c \x03(\t\"D\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\"\x8f\x01\n\x10\x43reateJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.hilum.v1.JobKind\x12#\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x11.hilum.v1.Dataset\x12%\n\x07options\x18\x04 \x01(\x0b\x32\x14.hilum.v1.JobOptions\"/\n\x11\x43reateJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\",\n\x0eGetJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"8\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"H\n\x10ListJobsResponse\x12\x1b\n\x04jobs\x18\x01 \x03(\x0b\x32\r.hilum.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\".\n\x10WatchJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x11\x43\x61ncelJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"0\n\x10\x46\x65tchFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"$\n\x11\x46\x65tchFileResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"\"\n\x10\x44\x65leteJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse*\xa4\x01\n\x07JobKind\x12\x18\n\x14JOB_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eJOB_KIND_AUDIT\x10\x01\x12\x14\n\x10JOB_KIND_COMPARE\x10\x02\x12\x12\n\x0eJOB_KIND_TRAIN\x10\x03\x12\x15\n\x11JOB_KIND_ENSEMBLE\x10\x04\x12\x14\n\x10JOB_KIND_EXPLAIN\x10\x05\x12\x14\n\x10JOB_KIND_SEGMENT\x10\x06*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xb3\x04\n\x13OrchestratorService\x12=\n\x06Upload\x12\x17.hilum.v1.UploadRequest\x1a\x18.hilum.v1.UploadResponse(\x01\x12\x44\n\tCreateJob\x12\x1a.hilum.v1.CreateJobRequest\x1a\x1b.hilum.v1.CreateJobResponse\x12;\n\x06GetJob\x12\x17.hilum.v1.GetJobRequest\x1a\x18.hilum.v1.GetJobResponse\x12\x41\n\x08ListJobs\x12\x19.hilum.v1.ListJobsRequest\x1a\x1a.hilum.v1.ListJobsResponse\x12\x43\n\x08WatchJob\x12\x19.hilum.v1.WatchJobRequest\x1a\x1a.hilum.v1.WatchJobResponse0\x01\x12\x44\n\tCancelJob\x12\x1a.hilum.v1.CancelJobRequest\x1a\x1b.hilum.v1.CancelJobResponse\x12\x46\n\tFetchFile\x12\x1a.hilum.v1.FetchFileRequest\x1a\x1b.hilum.v1.FetchFileResponse0\x01\x12\x44\n\tDeleteJob\x12\x1a.hilum.v1.DeleteJobRequest\x1a\x1b.hilum.v1.DeleteJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhilum/v1/orchestrator.proto\x12\x08hilum.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hilum/v1/common.proto\".\n\rUploadRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\"\n\x0eUploadResponse\x12\x10\n\x08location\x18\x01 \x01(\t\"\xd2\x06\n\nJobOptions\x12\x0f\n\x07\x61gainst\x18\x01 \x03(\t\x12\x13\n\x0b\x63ollections\x18\x02 \x03(\t\x12\x0f\n\x07history\x18\x03 \x03(\t\x12\x0e\n\x06\x63hecks\x18\x04 \x03(\t\x12\x10\n\x08modality\x18\x05 \x01(\t\x12\x0f\n\x07profile\x18\x06 \x01(\t\x12\x11\n\x04seed\x18\x07 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rfdr_threshold\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tanonymous\x18\t \x01(\x08H\x02\x88\x01\x01\x12\'\n\x06policy\x18\n \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05model\x18\x0b \x03(\t\x12+\n\nmodel_card\x18\x0c \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x13\n\x0bpredictions\x18\r \x03(\t\x12\x14\n\x0cscore_column\x18\x0e \x03(\t\x12\x16\n\tthreshold\x18\x0f \x01(\x01H\x03\x88\x01\x01\x12\x0f\n\x07methods\x18\x10 \x03(\t\x12\x1b\n\x0eheatmap_budget\x18\x11 \x01(\rH\x04\x88\x01\x01\x12\x17\n\x0f\x65xplained_class\x18\x12 \x01(\t\x12\x14\n\x07samples\x18\x13 \x01(\rH\x05\x88\x01\x01\x12\x19\n\x0c\x62\x65hind_heart\x18\x14 \x01(\x08H\x06\x88\x01\x01\x12\x0e\n\x06preset\x18\x15 \x01(\t\x12\x0c\n\x04\x61rch\x18\x16 \x01(\t\x12\x19\n\x0c\x66rom_scratch\x18\x17 \x01(\x08H\x07\x88\x01\x01\x12\x11\n\x04size\x18\x18 \x01(\rH\x08\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x19 \x01(\rH\t\x88\x01\x01\x12\x17\n\nbatch_size\x18\x1a \x01(\rH\n\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x1b \x01(\x01H\x0b\x88\x01\x01\x12\x1c\n\x0fsnapshots_above\x18\x1c \x01(\x01H\x0c\x88\x01\x01\x42\x07\n\x05_seedB\x10\n\x0e_fdr_thresholdB\x0c\n\n_anonymousB\x0c\n\n_thresholdB\x11\n\x0f_heatmap_budgetB\n\n\x08_samplesB\x0f\n\r_behind_heartB\x0f\n\r_from_scratchB\x07\n\x05_sizeB\t\n\x07_epochsB\r\n\x0b_batch_sizeB\x10\n\x0e_learning_rateB\x12\n\x10_snapshots_above\"\xd2\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.hilum.v1.JobKind\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.hilum.v1.JobState\x12\x10\n\x08\x64\x61tasets\x18\x04 \x03(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x08progress\x18\x07 \x01(\x0b\x32\x12.hilum.v1.Progress\x12\x0f\n\x07verdict\x18\x08 \x01(\t\x12\x10\n\x08headline\x18\t \x01(\t\x12\r\n\x05\x65rror\x18\n \x01(\t\x12\x11\n\tbad_input\x18\x0b \x01(\x08\x12\r\n\x05\x66iles\x18\x0c \x03(\t\x12\x10\n\x08\x64\x65\x63ision\x18\r \x01(\t\"D\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\"\x8f\x01\n\x10\x43reateJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x1f\n\x04kind\x18\x02 \x01(\x0e\x32\x11.hilum.v1.JobKind\x12#\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x11.hilum.v1.Dataset\x12%\n\x07options\x18\x04 \x01(\x0b\x32\x14.hilum.v1.JobOptions\"/\n\x11\x43reateJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\",\n\x0eGetJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"8\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"H\n\x10ListJobsResponse\x12\x1b\n\x04jobs\x18\x01 \x03(\x0b\x32\r.hilum.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\".\n\x10WatchJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x11\x43\x61ncelJobResponse\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.hilum.v1.Job\"0\n\x10\x46\x65tchFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"$\n\x11\x46\x65tchFileResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"\"\n\x10\x44\x65leteJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse*\xa4\x01\n\x07JobKind\x12\x18\n\x14JOB_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eJOB_KIND_AUDIT\x10\x01\x12\x14\n\x10JOB_KIND_COMPARE\x10\x02\x12\x12\n\x0eJOB_KIND_TRAIN\x10\x03\x12\x15\n\x11JOB_KIND_ENSEMBLE\x10\x04\x12\x14\n\x10JOB_KIND_EXPLAIN\x10\x05\x12\x14\n\x10JOB_KIND_SEGMENT\x10\x06*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xb3\x04\n\x13OrchestratorService\x12=\n\x06Upload\x12\x17.hilum.v1.UploadRequest\x1a\x18.hilum.v1.UploadResponse(\x01\x12\x44\n\tCreateJob\x12\x1a.hilum.v1.CreateJobRequest\x1a\x1b.hilum.v1.CreateJobResponse\x12;\n\x06GetJob\x12\x17.hilum.v1.GetJobRequest\x1a\x18.hilum.v1.GetJobResponse\x12\x41\n\x08ListJobs\x12\x19.hilum.v1.ListJobsRequest\x1a\x1a.hilum.v1.ListJobsResponse\x12\x43\n\x08WatchJob\x12\x19.hilum.v1.WatchJobRequest\x1a\x1a.hilum.v1.WatchJobResponse0\x01\x12\x44\n\tCancelJob\x12\x1a.hilum.v1.CancelJobRequest\x1a\x1b.hilum.v1.CancelJobResponse\x12\x46\n\tFetchFile\x12\x1a.hilum.v1.FetchFileRequest\x1a\x1b.hilum.v1.FetchFileResponse0\x01\x12\x44\n\tDeleteJob\x12\x1a.hilum.v1.DeleteJobRequest\x1a\x1b.hilum.v1.DeleteJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hilum.v1.orchestrator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBKIND']._serialized_start=2177
-  _globals['_JOBKIND']._serialized_end=2341
-  _globals['_JOBSTATE']._serialized_start=2344
-  _globals['_JOBSTATE']._serialized_end=2498
+  _globals['_JOBKIND']._serialized_start=2195
+  _globals['_JOBKIND']._serialized_end=2359
+  _globals['_JOBSTATE']._serialized_start=2362
+  _globals['_JOBSTATE']._serialized_end=2516
   _globals['_UPLOADREQUEST']._serialized_start=127
   _globals['_UPLOADREQUEST']._serialized_end=173
   _globals['_UPLOADRESPONSE']._serialized_start=175
@@ -45,37 +45,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBOPTIONS']._serialized_start=212
   _globals['_JOBOPTIONS']._serialized_end=1062
   _globals['_JOB']._serialized_start=1065
-  _globals['_JOB']._serialized_end=1385
-  _globals['_PROGRESS']._serialized_start=1387
-  _globals['_PROGRESS']._serialized_end=1455
-  _globals['_CREATEJOBREQUEST']._serialized_start=1458
-  _globals['_CREATEJOBREQUEST']._serialized_end=1601
-  _globals['_CREATEJOBRESPONSE']._serialized_start=1603
-  _globals['_CREATEJOBRESPONSE']._serialized_end=1650
-  _globals['_GETJOBREQUEST']._serialized_start=1652
-  _globals['_GETJOBREQUEST']._serialized_end=1683
-  _globals['_GETJOBRESPONSE']._serialized_start=1685
-  _globals['_GETJOBRESPONSE']._serialized_end=1729
-  _globals['_LISTJOBSREQUEST']._serialized_start=1731
-  _globals['_LISTJOBSREQUEST']._serialized_end=1787
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1789
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1861
-  _globals['_WATCHJOBREQUEST']._serialized_start=1863
-  _globals['_WATCHJOBREQUEST']._serialized_end=1896
-  _globals['_WATCHJOBRESPONSE']._serialized_start=1898
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1944
-  _globals['_CANCELJOBREQUEST']._serialized_start=1946
-  _globals['_CANCELJOBREQUEST']._serialized_end=1980
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1982
-  _globals['_CANCELJOBRESPONSE']._serialized_end=2029
-  _globals['_FETCHFILEREQUEST']._serialized_start=2031
-  _globals['_FETCHFILEREQUEST']._serialized_end=2079
-  _globals['_FETCHFILERESPONSE']._serialized_start=2081
-  _globals['_FETCHFILERESPONSE']._serialized_end=2117
-  _globals['_DELETEJOBREQUEST']._serialized_start=2119
-  _globals['_DELETEJOBREQUEST']._serialized_end=2153
-  _globals['_DELETEJOBRESPONSE']._serialized_start=2155
-  _globals['_DELETEJOBRESPONSE']._serialized_end=2174
-  _globals['_ORCHESTRATORSERVICE']._serialized_start=2501
-  _globals['_ORCHESTRATORSERVICE']._serialized_end=3064
+  _globals['_JOB']._serialized_end=1403
+  _globals['_PROGRESS']._serialized_start=1405
+  _globals['_PROGRESS']._serialized_end=1473
+  _globals['_CREATEJOBREQUEST']._serialized_start=1476
+  _globals['_CREATEJOBREQUEST']._serialized_end=1619
+  _globals['_CREATEJOBRESPONSE']._serialized_start=1621
+  _globals['_CREATEJOBRESPONSE']._serialized_end=1668
+  _globals['_GETJOBREQUEST']._serialized_start=1670
+  _globals['_GETJOBREQUEST']._serialized_end=1701
+  _globals['_GETJOBRESPONSE']._serialized_start=1703
+  _globals['_GETJOBRESPONSE']._serialized_end=1747
+  _globals['_LISTJOBSREQUEST']._serialized_start=1749
+  _globals['_LISTJOBSREQUEST']._serialized_end=1805
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1807
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1879
+  _globals['_WATCHJOBREQUEST']._serialized_start=1881
+  _globals['_WATCHJOBREQUEST']._serialized_end=1914
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1916
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1962
+  _globals['_CANCELJOBREQUEST']._serialized_start=1964
+  _globals['_CANCELJOBREQUEST']._serialized_end=1998
+  _globals['_CANCELJOBRESPONSE']._serialized_start=2000
+  _globals['_CANCELJOBRESPONSE']._serialized_end=2047
+  _globals['_FETCHFILEREQUEST']._serialized_start=2049
+  _globals['_FETCHFILEREQUEST']._serialized_end=2097
+  _globals['_FETCHFILERESPONSE']._serialized_start=2099
+  _globals['_FETCHFILERESPONSE']._serialized_end=2135
+  _globals['_DELETEJOBREQUEST']._serialized_start=2137
+  _globals['_DELETEJOBREQUEST']._serialized_end=2171
+  _globals['_DELETEJOBRESPONSE']._serialized_start=2173
+  _globals['_DELETEJOBRESPONSE']._serialized_end=2192
+  _globals['_ORCHESTRATORSERVICE']._serialized_start=2519
+  _globals['_ORCHESTRATORSERVICE']._serialized_end=3082
 # @@protoc_insertion_point(module_scope)

@@ -310,6 +310,7 @@ class Job(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     BAD_INPUT_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: Global___JobKind.ValueType
     state: Global___JobState.ValueType
@@ -320,6 +321,8 @@ class Job(_message.Message):
     """Why it failed."""
     bad_input: _builtins.bool
     """The input was at fault, so the same job would fail again."""
+    decision: _builtins.str
+    """`accept`, `accept_in_part` or `send_back`, once an audit that screened the images has succeeded."""
     @_builtins.property
     def datasets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -347,10 +350,11 @@ class Job(_message.Message):
         error: _builtins.str = ...,
         bad_input: _builtins.bool = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
+        decision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "progress", b"progress"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "create_time", b"create_time", "datasets", b"datasets", "end_time", b"end_time", "error", b"error", "files", b"files", "headline", b"headline", "id", b"id", "kind", b"kind", "progress", b"progress", "state", b"state", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "create_time", b"create_time", "datasets", b"datasets", "decision", b"decision", "end_time", b"end_time", "error", b"error", "files", b"files", "headline", b"headline", "id", b"id", "kind", b"kind", "progress", b"progress", "state", b"state", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from hilum.app.jobs.records import DELIVERY_PREFIX
-from hilum.domain.policy import Status, Verdict
+from hilum.domain.policy import Decision, Status, Verdict
 from hilum.domain.shard import digest
 from hilum.domain.values import Value
 from hilum.engine import layout
@@ -31,6 +31,7 @@ class Delivery(Value):
     ended: AwareDatetime | None = None
     state: Literal["auditing", "audited", "unreadable", "error"] = "auditing"
     """`unreadable` is the delivery's fault, and `error` is not."""
+    decision: Decision | None = None
     verdict: Verdict | None = None
     summary: str = ""
     """The report's headline, or why there is no report."""

@@ -147,6 +147,7 @@ class Watcher:
             self._end(
                 delivery,
                 state="audited",
+                decision=outcome.decision,
                 verdict=outcome.verdict,
                 summary=outcome.headline,
                 checks={name: check["status"] for name, check in report["checks"].items()},

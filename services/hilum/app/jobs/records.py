@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime
 
@@ -26,7 +26,7 @@ from hilum.domain.errors import (
     UnreadableRecordError,
 )
 from hilum.domain.model import CARD_FILE
-from hilum.domain.policy import Verdict
+from hilum.domain.policy import Decision, Verdict
 from hilum.domain.specs import Job
 from hilum.domain.values import Outputs, Value
 from hilum.engine import layout
@@ -53,6 +53,7 @@ class Outcome(Value):
     format_version: Literal[1] = 1
     state: Literal["succeeded", "failed", "cancelled"]
     ended: AwareDatetime
+    decision: Decision | None = None
     verdict: Verdict | None = None
     headline: str = ""
     error: str = ""
@@ -200,7 +201,7 @@ class Jobs:
 
     def _store_files(self, record: Record, outputs: Outputs, workspace: Workspace) -> Outcome:
         sizes = {}
-        report = {}
+        report: dict[str, Any] = {}
         for name, blob in outputs.files.items():
             content = workspace.blob(blob)
             self.store.put(f"{layout.job_files(record.id)}/{name}", content)
@@ -209,8 +210,8 @@ class Jobs:
             sizes[name] = len(content)
             if name == "report.json":
                 report = json.loads(content)
-        headline = report.get("headline", "")
-        return Outcome(state="succeeded", ended=now(), verdict=report.get("verdict"), headline=headline, files=sizes)
+        result = {name: report[name] for name in ("decision", "verdict", "headline") if name in report}
+        return Outcome(state="succeeded", ended=now(), files=sizes, **result)
 
     def _withdraw_model(self, record: Record) -> None:
         """Unless its job has succeeded. A job that is to be tried again writes it again."""

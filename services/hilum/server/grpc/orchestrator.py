@@ -31,7 +31,7 @@ def _described(state: JobState) -> messages.Job:
         "create_time": record.created,
     }
     if outcome:
-        fields |= outcome.model_dump(include={"verdict", "bad_input"})
+        fields |= outcome.model_dump(include={"decision", "verdict", "bad_input"})
         fields |= {
             "headline": clipped(outcome.headline),
             "error": clipped(outcome.error),

@@ -1,0 +1,76 @@
+"""Can the delivery be taken? That needs no labels, and is apart from whether a model would learn the right thing."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from hilum.checks.context import Context
+from hilum.checks.files import Limits
+from hilum.domain.policy import Decision
+from hilum.domain.report import Finding
+from hilum.domain.wording import count, listing, percent
+from hilum.report.sheet import SHEET_FILE
+
+_SCREENS = ("privacy", "content")
+_ROUTINE = ("beyond_lungs", "other_reconstruction", "not_axial")
+"""An export of whole CT studies always has these, so they are dropped and not held against the sender."""
+_OF_THE_LABELS = "no_counterpart"
+
+
+def _files(rows: pl.DataFrame) -> int:
+    return rows.n_unique(["dataset", "path"])
+
+
+def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dropped: pl.DataFrame) -> list[str]:
+    reasons = []
+    if "privacy" in findings and findings["privacy"].status == "fail":
+        files = int(findings["privacy"].metrics["files"] or 0)
+        places = [count(files, "file")] if files else []
+        if findings["privacy"].metrics["columns"]:
+            places.append("a table")
+        reasons.append(f"people can be identified from {listing(places)}")
+    unusable = dropped.filter(pl.col("check").is_in(["files", "content"]), ~pl.col("flag").is_in(_ROUTINE))["row"]
+    is_lost = pl.col("row").is_in(unusable.implode())
+    expected = context.rows.filter(is_lost | ~pl.col("status").is_in(["ignored", "excluded"]))
+    lost = unusable.n_unique()
+    has_failed = any(findings[name].status == "fail" for name in ("files", "content") if name in findings)
+    if not context.catalogue.usable:
+        reasons.append("no image could be read")
+    elif has_failed or lost > context.thresholds(Limits).lost_files_fail * expected.height:
+        share = percent(lost / expected.height)
+        reasons.append(f"{lost:,} of {count(expected.height, 'image')} ({share}) are missing or unusable")
+    return reasons
+
+
+def decide(
+    context: Context, findings: Mapping[str, Finding], flags: pl.DataFrame, requests: pl.DataFrame
+) -> tuple[Decision | None, str]:
+    """The decision, and the reason for it. `requests` are the rows of the sender's sheet."""
+    drops = flags.filter(pl.col("flag") != _OF_THE_LABELS, action="drop")
+    dropped = drops.join(context.rows.select("row", "dataset", "path"), on="row")
+    if reasons := _reasons_to_send_back(context, findings, dropped):
+        reason = ", and ".join(reasons)
+        return "send_back", f"{reason[0].upper()}{reason[1:]}. {SHEET_FILE} tells the sender what to do."
+    unscreened = [name for name in _SCREENS if name not in findings or findings[name].status == "not_assessed"]
+    if unscreened:
+        return None, f"No decision on the delivery: that needs {listing(unscreened)} to be assessed."
+    to_mend = _files(requests.filter("is_needed"))
+    to_review = flags.filter(pl.col("check").is_in(_SCREENS), action="review")["row"].n_unique()
+    sentences = []
+    if dropped.height or to_mend:
+        decision: Decision = "accept_in_part"
+        kept = context.catalogue.usable - drops.filter(pl.col("row") < context.catalogue.usable)["row"].n_unique()
+        left_out = f", and leave out {count(drops['row'].n_unique(), 'other')}" if drops.height else ""
+        sentences.append(f"Take {count(kept, 'image')}{left_out}.")
+    else:
+        decision = "accept"
+        sentences.append(f"Take all {count(context.catalogue.usable, 'image')}.")
+    if to_mend:
+        sentences.append(f"Ask the sender about {count(to_mend, 'file')}: {SHEET_FILE} says what to do.")
+    if to_review:
+        sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
+    if findings["privacy"].status == "warn":
+        sentences.append("First settle the doubt under 'privacy'.")
+    if "duplicates" not in findings:
+        sentences.append("Copies were not looked for.")
+    return decision, " ".join(sentences)

@@ -1,0 +1,102 @@
+"""The sheet for the sender: every file to fix, and what to do. It says nothing of other sites, or of the analyses."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from hilum.domain.images_csv import guard
+from hilum.domain.report import Finding
+
+SHEET_FILE = "for-the-sender.csv"
+
+
+class Request(NamedTuple):
+    problem: str
+    """With `{}` where the flag's detail goes."""
+    remedy: str
+    is_needed: bool = True
+    """Else the sender is only asked to check."""
+
+
+_SEND_FRONTAL = "Send the patient's frontal chest image, or take the file off the list."
+_ANONYMISE = "Anonymise the file and send it again."
+REQUESTS = {
+    "identity_in_header": Request("Its header identifies someone: {}.", _ANONYMISE),
+    "identity_in_pixels": Request(
+        "The picture shows {}.", "Export it without the patient's details on the picture, and send it again."
+    ),
+    "identity_in_name": Request(
+        "Its name, or a folder's, identifies someone: {}.", "Rename it with a study number, and send it again."
+    ),
+    "unreadable": Request("It cannot be opened: {}.", "Export it and send it again."),
+    "missing": Request("The table lists it, but it did not arrive.", "Send it, or take its row out of the table."),
+    "not_chest": Request("It is not a chest image: {}.", _SEND_FRONTAL),
+    "lateral": Request("It is a lateral film.", _SEND_FRONTAL),
+    "not_axial": Request("It is not an axial slice: {}.", "Send the axial series, unless it is in this delivery."),
+    "turned": Request("It is not upright: {}.", "Export it upright, and send it again."),
+    "inverted": Request("It is a negative: the bones are dark.", "Export it with the bones white, and send it again."),
+    "cropped": Request("Part of the chest is cut off.", "Send the whole image."),
+    "exposure": Request("The lungs cannot be seen: {}.", "Export it with its usual window, or send a repeat film."),
+    "too_small": Request("It is too small: {}.", "Send the original, at its full size."),
+    "screenshot": Request("It is a picture of a screen.", "Send the original file from the archive."),
+    "rows_disagree": Request("Its rows in the table disagree.", "Correct the table, and send it again."),
+    "unlisted": Request("The table has no row for it.", "Add its row to the table, or withdraw the file."),
+    "copies_disagree": Request("It was sent more than once, with different labels.", "Say which label is right."),
+    "mirrored": Request(
+        "The heart appears on the patient's right.",
+        "If the image is mirrored, send it the right way round. If it is dextrocardia, say so.",
+        is_needed=False,
+    ),
+    "header_disagrees": Request(
+        "Its header and its picture disagree: {}.", "Check that the header belongs to this image.", is_needed=False
+    ),
+    "copy": Request(
+        "It is a copy of another image in this delivery.",
+        "If another image was meant, send that one. Otherwise nothing is needed.",
+        is_needed=False,
+    ),
+    "delivered_before": Request(
+        "We have this image already.",
+        "If another image was meant, send that one. Otherwise nothing is needed.",
+        is_needed=False,
+    ),
+}
+"""By flag, the most urgent first. The sender can do nothing about any other."""
+_ALWAYS_CERTAIN = ("identity_in_header", "identity_in_pixels", "identity_in_name", "rows_disagree", "copies_disagree")
+_COLUMNS = ("File", "What is wrong", "What to do", "Needed")
+
+
+def _of_tables(findings: Mapping[str, Finding]) -> list[tuple[str, str, str, str]]:
+    if "privacy" not in findings or not findings["privacy"].metrics["columns"]:
+        return []
+    remedy = "Delete the columns with names, birth dates or record numbers, and send it again."
+    return [("The table", "It has columns that identify patients.", remedy, "yes")]
+
+
+def requests_for(rows: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
+    """One for each file and flag that concerns the sender, with `is_needed`. A doubtful flag only asks for a check."""
+    needed = [name for name, request in REQUESTS.items() if request.is_needed]
+    is_doubtful = (pl.col("action") == "review") & ~pl.col("flag").is_in(_ALWAYS_CERTAIN)
+    return (
+        flags.filter(pl.col("flag").is_in(list(REQUESTS)))
+        .join(rows.select("row", "dataset", "path", "frame"), on="row")
+        .with_columns(is_needed=pl.col("flag").is_in(needed) & ~is_doubtful)
+        .sort(~pl.col("is_needed"), pl.col("flag").cast(pl.Enum(list(REQUESTS))), "dataset", "path", "frame")
+        .unique(["dataset", "path", "flag"], keep="first", maintain_order=True)
+    )
+
+
+def sheet_csv(
+    requests: pl.DataFrame, findings: Mapping[str, Finding], *, is_merge: bool, hide: Callable[[str], str]
+) -> str:
+    """It starts with a byte order mark, without which Excel garbles accents."""
+    lines = _of_tables(findings)
+    for row in requests.iter_rows(named=True):
+        request = REQUESTS[row["flag"]]
+        file = hide(f"{row['dataset']}: {row['path']}" if is_merge else row["path"])
+        problem = request.problem.format(row["detail"])
+        if request.is_needed and not row["is_needed"]:
+            problem = f"Please look at it; we are not sure. {problem}"
+        lines.append((guard(file), problem, request.remedy, "yes" if row["is_needed"] else "check"))
+    return pl.DataFrame(lines, dict.fromkeys(_COLUMNS, pl.String), orient="row").write_csv(include_bom=True)
