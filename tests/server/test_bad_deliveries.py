@@ -29,23 +29,24 @@ from servers import HilumServer, WebhookReceiver, http_get, until
 
 # Faults that no file can be relied on to cause. While the file `full` exists, writes to the paths that it names fail.
 SABOTAGE = """
-import errno, os, pathlib
+import errno, functools, os, pathlib
 from hilum.app.options import config_file
 from hilum.ingestion import steps
 from hilum.engine import files
 
 def faulty(sound, location_of):
-    def call(*arguments):
-        location = location_of(*arguments)
+    @functools.wraps(sound)
+    def call(*arguments, **named):
+        location = location_of(*arguments, **named)
         if f"{sound.__name__}-memory" in location:
             raise MemoryError
         if f"{sound.__name__}-bug" in location:
             raise KeyError("Zzyzx Quillfeather")
-        return sound(*arguments)
+        return sound(*arguments, **named)
     return call
 
 config_file.own_config = faulty(config_file.own_config, lambda location, _: location)
-vars(steps.survey)["function"] = faulty(steps.survey.function, lambda _, request: request.datasets[0].location)
+vars(steps.survey)["function"] = faulty(steps.survey.function, lambda _, datasets, **__: datasets[0].location)
 
 def write(path, content, sound=files.write_to_disk, flag=pathlib.Path(__file__).with_name("full")):
     if flag.exists() and flag.read_text() in str(path):
