@@ -8,6 +8,12 @@ COLUMNS = (
 )  # fmt: skip
 MARKS_OWN_TABLE = frozenset(COLUMNS[:11])
 FINDING_PREFIX = "finding:"
+ATTRIBUTE_PREFIX = "attribute:"
+FOR_EXPORT = ("image_id", "dropped_by")
+"""They follow the checks' columns and the findings. With them, an export can tell what changed since the audit."""
+FLAG_SEPARATOR = "|"
+MARKS_EXPORT = "export_version"
+"""Only the `images.csv` inside an export has this column."""
 
 _FORMULA = re.compile(r"'*(?!-\d+$)[=+\-@\t\r]")
 

@@ -6,13 +6,18 @@ import polars as pl
 
 from hilum.domain.catalogue import Catalogue
 from hilum.domain.flags import is_kept
-from hilum.domain.images_csv import COLUMNS, guard
+from hilum.domain.images_csv import COLUMNS, FLAG_SEPARATOR, FOR_EXPORT, guard
 
 _FLAG_COLUMNS = ("path", "frame", "flag", "check", "score", "detail", "action", "dataset")
 
 
-def _as_csv(table: pl.DataFrame) -> str:
+def as_csv(table: pl.DataFrame) -> str:
     return table.with_columns(pl.col(pl.String).map_elements(guard, pl.String)).write_csv()
+
+
+def flag_names(flags: pl.DataFrame, column: str) -> pl.DataFrame:
+    """`row`, and in that column the names of its flags."""
+    return flags.group_by("row").agg(pl.col("flag").unique().sort().str.join(FLAG_SEPARATOR).alias(column))
 
 
 def images_csv(
@@ -25,11 +30,13 @@ def images_csv(
         rows = rows.drop(changed, strict=False).join(columns, on="row", how="left")
     if catalogue.labelling.multi_label:
         names += [target.column for target in catalogue.labelling.targets]
+    names += [*FOR_EXPORT, *(attribute.column for attribute in catalogue.attributes)]
+    rows = rows.join(flag_names(flags.filter(action="drop"), "dropped_by"), on="row", how="left")
     rows = rows.with_columns(pl.lit(None).alias(name) for name in names if name not in rows.columns)
     rows = rows.with_columns(keep=is_kept(flags), weight=pl.when(is_kept(flags)).then("weight").otherwise(0.0))
-    return _as_csv(rows.sort("dataset", "path", "frame").select(names))
+    return as_csv(rows.sort("dataset", "path", "frame").select(names))
 
 
 def flags_csv(rows: pl.DataFrame, flags: pl.DataFrame) -> str:
     table = flags.join(rows.select("row", "dataset", "path", "frame"), on="row").with_columns(pl.col("score").round(4))
-    return _as_csv(table.sort("dataset", "path", "frame", "flag").select(_FLAG_COLUMNS))
+    return as_csv(table.sort("dataset", "path", "frame", "flag").select(_FLAG_COLUMNS))
