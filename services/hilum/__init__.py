@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hilum.api import audit
+    from hilum.api import audit, export
     from hilum.client.client import Client
     from hilum.domain.errors import HilumError, InputError
     from hilum.domain.report import Report
     from hilum.imaging.decode import read_image
 
-__all__ = ["Client", "HilumError", "InputError", "Report", "audit", "read_image"]
+__all__ = ["Client", "HilumError", "InputError", "Report", "audit", "export", "read_image"]
 
 _HOMES = {
     "Client": "client.client",
@@ -18,6 +18,7 @@ _HOMES = {
     "InputError": "domain.errors",
     "Report": "domain.report",
     "audit": "api",
+    "export": "api",
     "read_image": "imaging.decode",
 }
 

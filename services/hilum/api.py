@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from hilum.app.embedded import embedded
-from hilum.app.options.building import build_job
+from hilum.app.embedded import Embedded, embedded
+from hilum.app.options.building import build_job, export_spec
 from hilum.app.options.locations import Location
 from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
+from hilum.domain.export import ExportSummary
 from hilum.domain.report import Report
-from hilum.domain.specs import AuditSpec, Job
+from hilum.domain.specs import AuditSpec, ExportSpec, Job
+from hilum.orchestrator import export as export_plan
 
 
 class Backend(Protocol):
@@ -48,3 +50,26 @@ def audit(
     job = build_job("audit", [*(dataset if isinstance(dataset, list) else [dataset]), *more], options, config)
     with embedded() as hilum:
         return run_audit(hilum, job, None if out is None else Path(out))
+
+
+def run_export(hilum: Embedded, spec: ExportSpec) -> ExportSummary:
+    return hilum.steps.complete(export_plan.export(hilum.steps, spec))
+
+
+def export(
+    dataset: Location | list[Location],
+    *more: Location,
+    audit: Location,
+    out: Location,
+    size: int | None = None,
+    bits: int = 8,
+) -> ExportSummary:
+    """Write the images that an audit keeps as a training set, in a folder or an `s3://` prefix.
+
+    `audit` is the folder of that audit, whose `flags.csv` and `images.csv` may have been edited. `size` is the most
+    pixels on an image's longer side, and `bits` is 8 or 16. Read the result's `warnings`. Raises as `audit` does.
+    """
+    datasets = [*(dataset if isinstance(dataset, list) else [dataset]), *more]
+    spec = export_spec(datasets, audit, out, {"size": size, "bits": bits})
+    with embedded() as hilum:
+        return run_export(hilum, spec)

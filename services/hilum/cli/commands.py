@@ -7,12 +7,13 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from hilum.api import run_audit
+from hilum.api import run_audit, run_export
 from hilum.app.embedded import embedded
+from hilum.app.options.building import export_spec
 from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
 from hilum.cli.demo import STORY, draw_dataset
 from hilum.cli.jobs import Flags, backend, job_of
-from hilum.cli.terminal import say, say_report, say_understanding
+from hilum.cli.terminal import progress_bar, say, say_report, say_understanding
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
 from hilum.domain.report import Report
@@ -34,6 +35,17 @@ def audit(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Re
         report = run_audit(hilum, job, out)
     say_report(report, out)
     return report
+
+
+def export(datasets: Sequence[str], audit: str, out: str, flags: Flags) -> None:
+    spec = export_spec(datasets, audit, out, flags)
+    with progress_bar() as progress, embedded(progress) as hilum:
+        summary = run_export(hilum, spec)
+    for note in summary.notes:
+        say(note)
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", "yellow")
+    say(f"Export: {out}")
 
 
 def inspect(datasets: Sequence[str], flags: Flags) -> None:

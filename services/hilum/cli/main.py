@@ -17,6 +17,7 @@ from hilum.domain.specs import (
     DatasetOptions,
     EnsembleSpec,
     ExplainSpec,
+    ExportOptions,
     SegmentSpec,
     Spec,
     TrainSpec,
@@ -71,6 +72,24 @@ def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
     from hilum.cli import commands
 
     _exit_with(commands.audit("audit", datasets, out, flags).verdict)
+
+
+@app.command()
+@with_flags(ExportOptions, without={"server"})
+def export(
+    datasets: Datasets,
+    audit: Annotated[str, typer.Option(metavar="DIR", help="The folder of its audit. Edits to flags.csv count.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="An empty folder or s3:// prefix, or an earlier export.")],
+    **flags: Any,
+) -> None:
+    """Write the images that an audit keeps as a training set.
+
+    They are PNG files with no metadata, in train, val and test, for Hugging Face's imagefolder and for MONAI.
+    After an interruption, or edits to flags.csv or images.csv, run the same command again.
+    """
+    from hilum.cli import commands
+
+    commands.export(datasets, audit, out, flags)
 
 
 @app.command()

@@ -174,6 +174,23 @@ class SegmentSpec(Spec):
     behind_heart: Annotated[bool, Flag("On X-rays, include the lung behind the heart.")] = False
 
 
+class ExportOptions(Value):
+    """No `hilum.yaml` sets them, since its `size` is that of a network's input."""
+
+    size: Annotated[
+        int | None, Field(ge=32, le=2**16), Flag("Shrink each image until its longer side is this.", "PX")
+    ] = None
+    bits: Annotated[Literal[8, 16], Flag("The depth of the PNG files.")] = 8
+
+
+class ExportSpec(ExportOptions):
+    """It is no `Job`, because it writes to a place of the user's, which a server must not do for a caller."""
+
+    datasets: tuple[Dataset, ...]
+    audit: str
+    out: str
+
+
 JobKind = Literal["audit", "compare", "train", "ensemble", "explain", "segment"]
 SPECS: dict[JobKind, type[Spec]] = {
     "audit": AuditSpec,

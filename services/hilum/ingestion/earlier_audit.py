@@ -1,11 +1,13 @@
 """Reads a dataset with the `images.csv` of an earlier audit.
 
-That file has no attributes, and no row for images that were added since. Both come from the dataset's own labels.
+That file has only coarse attributes, and no row for images that were added since. Both come from the dataset's own
+labels. An export has no other labels, so there the file says all.
 """
 
 from collections.abc import Callable, Sequence
 
 from hilum.domain.errors import InputError
+from hilum.domain.images_csv import ATTRIBUTE_PREFIX, MARKS_EXPORT
 from hilum.domain.specs import Dataset, DatasetOptions
 from hilum.domain.wording import count
 from hilum.ingestion.classes import names_in, resolve_classes
@@ -81,6 +83,20 @@ def _select(reading: Reading, rows: Sequence[Row], selection: Selection, labels:
     selection.record(reading)
 
 
+def _read_export(reading: Reading, rows: Sequence[Row], sheet: Sheet, options: DatasetOptions) -> Reading:
+    """Its `metadata.csv` files repeat this table, and their weights and findings would pass for attributes."""
+    if any(squash(column) != "label" for column in options.label_column):
+        raise InputError.naming_nobody("an export has one column of labels; leave out --label-column")
+    columns = [column for column in sheet.columns if column.startswith(ATTRIBUTE_PREFIX)]
+    names = {column: column.removeprefix(ATTRIBUTE_PREFIX) for column in columns}
+    for entry, row in zip(reading.entries, rows, strict=False):
+        entry.attributes = {name: row[column] for column, name in names.items() if row[column]}
+    if selection := Selection(options.where, [*sheet.columns, *names.values()]):
+        described = [entry.attributes | row for entry, row in zip(reading.entries, rows, strict=False)]
+        _select(reading, described, selection, {})
+    return reading
+
+
 def read_with_earlier_audit(
     sheet: Sheet,
     images: Sequence[str],
@@ -91,6 +107,8 @@ def read_with_earlier_audit(
 ) -> Reading:
     options = dataset.options
     reading, rows = read_own_table(sheet, images, dataset.name, cleaned=options.cleaned)
+    if MARKS_EXPORT in sheet.columns:
+        return _read_export(reading, rows, sheet, options)
     # The user may have corrected a label or a split in images.csv.
     of_original = tuple(c for c in options.where if squash(column_of(c)) not in {"label", "split"})
     labels, has_other_labels = {}, False

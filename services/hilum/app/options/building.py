@@ -23,7 +23,19 @@ from hilum.app.options.locations import Location, Locator
 from hilum.checks.registry import select_checks
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import select_methods
-from hilum.domain.specs import JOB_OPTIONS, SPECS, AuditSpec, Dataset, DatasetOptions, DatasetSpec, Job, JobKind, Spec
+from hilum.domain.specs import (
+    JOB_OPTIONS,
+    SPECS,
+    AuditSpec,
+    Dataset,
+    DatasetOptions,
+    DatasetSpec,
+    ExportSpec,
+    Job,
+    JobKind,
+    Spec,
+)
+from hilum.domain.validation import validated
 from hilum.engine.places import locate
 from hilum.ingestion.reading import root_of
 
@@ -144,6 +156,22 @@ def build_job(
             found.check_sections(names)
         described.append((name, location, configs, flags))
     return assemble_job(kind, described, locator)
+
+
+def export_spec(datasets: Sequence[Location], audit: Location, out: Location, options: Mapping[str, Any]) -> ExportSpec:
+    """How the datasets are read is in the audit's `images.csv`, so their own options play no part."""
+    if not datasets:
+        raise InputError("name at least one dataset")
+    locator = Locator()
+    locations = [locator.dataset(dataset, "") for dataset in datasets]
+    named = zip(dataset_names(locations), locations, strict=True)
+    fields = {
+        "datasets": [Dataset(name=name, location=location) for name, location in named],
+        "audit": locator.dataset(audit, ""),
+        "out": locator.dataset(out, ""),
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    return validated(ExportSpec, fields | given, "")
 
 
 def callers_job(kind: JobKind, datasets: Sequence[NamedDataset], options: Options, locator: Locator) -> Job:

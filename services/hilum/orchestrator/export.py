@@ -1,0 +1,17 @@
+"""The plan of an export."""
+
+from hilum.domain.export import ExportSummary
+from hilum.domain.specs import ExportSpec
+from hilum.engine.steps import Steps
+from hilum.report.export.steps import finish_export, prepare_export, write_pictures
+
+_MOST_FILES_PER_STEP = 50
+_FEWEST_STEPS = 64
+"""A file may be a whole scan, so small exports are cut fine to keep every worker busy."""
+
+
+async def export(steps: Steps, spec: ExportSpec) -> ExportSummary:
+    prepared = await steps.run(prepare_export(spec))
+    parts = prepared.files.parts(min(_MOST_FILES_PER_STEP, len(prepared.files) // _FEWEST_STEPS + 1))
+    outcomes = await steps.map([write_pictures(spec, prepared.datasets, part) for part in parts])
+    return await steps.run(finish_export(spec, prepared, outcomes))

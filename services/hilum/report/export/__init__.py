@@ -1,0 +1,1 @@
+"""From an audit, and people's edits to it, to a training set."""

@@ -1,0 +1,138 @@
+"""From an original file to PNG files that hold grey levels, and nothing that identifies anyone."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from hilum.domain.arrays import Array
+from hilum.domain.errors import UnreadableImageError
+from hilum.domain.export import CHANGED, GONE, TEXT_REMAINS
+from hilum.domain.shard import digest
+from hilum.domain.specs import ExportOptions
+from hilum.domain.values import Value
+from hilum.engine import layout
+from hilum.engine.progress import report_progress
+from hilum.engine.steps import build_digest
+from hilum.engine.store import Store, get_if_there
+from hilum.imaging.decode import decode
+from hilum.imaging.limits import Budget
+from hilum.imaging.picture import Picture
+from hilum.ingestion.identity import FileName
+from hilum.ingestion.source import Source
+from hilum.ingestion.text import measure as text
+from hilum.report.export.folder import Folder
+
+_WHITE = 2**16 - 1
+_LARGE_PICTURE = threading.RLock()
+"""They take turns, so that memory does not grow with the number of workers."""
+
+
+class Wanted(NamedTuple):
+    """One frame of a file."""
+
+    row: int
+    frame: int
+    image_id: str
+    file: str
+    has_identity: bool
+    """The audit, or a person, saw identifying text in it."""
+
+
+class Outcome(Value):
+    problem: str | None = None
+    """Why the image is left out."""
+    png_digest: str | None = None
+    covered: bool = False
+    is_deep: bool = False
+    is_ct: bool = False
+
+
+def _identities(grey: Array) -> list[text.Identity]:
+    return text.find_identities(grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255 / _WHITE))
+
+
+def _shrunk(grey: Array, size: int) -> Array:
+    scale = size / max(grey.shape)
+    height, width = (max(round(side * scale), 1) for side in grey.shape)
+    return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _rendered(picture: Picture, options: ExportOptions, *, has_identity: bool) -> tuple[Outcome, bytes | None]:
+    """Text is sought at the file's own size, where it is most legible, and again in the pixels that are exported."""
+    grey = picture.levels if options.bits == 8 else np.rint(picture.pixels * _WHITE).astype(np.uint16)
+    grey = np.ascontiguousarray(grey)
+    sizes = [max(grey.shape)]
+    if options.size and options.size < sizes[0]:
+        sizes.append(options.size)
+    covered = False
+    for size in sizes:
+        grey = _shrunk(grey, size)
+        if identities := _identities(grey):
+            grey = text.covered(grey, identities)
+            covered = True
+            if _identities(grey):
+                return Outcome(problem=TEXT_REMAINS), None
+    if has_identity and not covered:
+        return Outcome(problem=TEXT_REMAINS), None
+    png = cv2.imencode(".png", grey)[1].tobytes()
+    return Outcome(png_digest=digest(png), covered=covered, is_deep=picture.bits > 8, is_ct=bool(picture.is_ct)), png
+
+
+class PictureWriter:
+    """Notes each outcome in the store's cache. A file that is there, and is what its note says, is finished."""
+
+    def __init__(self, store: Store, out: Folder, options: ExportOptions) -> None:
+        self._store = store
+        self._out = out
+        self._options = options
+
+    def _note(self, image: Wanted) -> str:
+        settings = f"{self._options.size} {self._options.bits} {image.has_identity}"
+        return f"{layout.STEP_ANSWERS}/{digest(build_digest(), 'export', image.image_id, settings)}"
+
+    def _finished(self, image: Wanted) -> Outcome | None:
+        noted = get_if_there(self._store, self._note(image))
+        if noted is None:
+            return None
+        outcome = Outcome.model_validate_json(noted)
+        return outcome if outcome.problem or outcome.png_digest == digest(self._out.read(image.file) or b"") else None
+
+    def _write(self, image: Wanted, picture: Picture) -> Outcome:
+        outcome, png = _rendered(picture, self._options, has_identity=image.has_identity)
+        self._store.put(self._note(image), outcome.model_dump_json().encode())
+        if png and png != self._out.read(image.file):  # the cache may have been emptied
+            self._out.write(image.file, png)
+        return outcome
+
+    def _write_frames(self, content: bytes, to_do: dict[int, Wanted]) -> Iterator[tuple[int, Outcome]]:
+        with ExitStack() as held:
+            budget = Budget(len(content), before_large_picture=lambda: held.enter_context(_LARGE_PICTURE))
+            for frame, picture in zip(range(max(to_do) + 1), decode(content, budget), strict=False):
+                report_progress()
+                if frame in to_do:
+                    yield to_do[frame].row, self._write(to_do[frame], picture)
+
+    def write_file(self, source: Source, path: str, images: list[Wanted]) -> dict[int, Outcome]:
+        """The outcome of each row. The original is hashed on every run, so a resumed export equals a fresh one."""
+        report_progress()
+        outcomes = {image.row: Outcome(problem=GONE) for image in images}
+        to_do = {}
+        try:
+            content = source.read_image(path)
+            name = FileName.of(content)
+            for image in images:
+                if name.image_id(image.frame) != image.image_id:
+                    outcomes[image.row] = Outcome(problem=CHANGED)
+                elif finished := self._finished(image):
+                    outcomes[image.row] = finished
+                else:
+                    to_do[image.frame] = image
+            if to_do:
+                outcomes.update(self._write_frames(content, to_do))
+        except UnreadableImageError:
+            pass
+        return outcomes
