@@ -21,12 +21,15 @@ from hilum.engine.store import Store, get_if_there
 from hilum.imaging.decode import decode
 from hilum.imaging.limits import Budget
 from hilum.imaging.picture import Picture
+from hilum.imaging.traces import COLOURED
 from hilum.ingestion.identity import FileName
 from hilum.ingestion.source import Source
 from hilum.ingestion.text import measure as text
 from hilum.report.export.folder import Folder
 
 _WHITE = 2**16 - 1
+_MOST_COVERED = 0.25
+"""Of the picture's area."""
 _LARGE_PICTURE = threading.RLock()
 """They take turns, so that memory does not grow with the number of workers."""
 
@@ -61,25 +64,43 @@ def _shrunk(grey: Array, size: int) -> Array:
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def _coloured_identities(picture: Picture) -> list[text.Identity]:
+    """In grey, coloured text may be too faint for the reader and still legible to a person."""
+    if picture.chroma is None or picture.chroma.max() <= COLOURED:
+        return []
+    return text.find_identities(picture.chroma)
+
+
+def _area(identities: list[text.Identity]) -> float:
+    boxes = {(each.left, each.top, each.right, each.bottom) for each in identities}
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+
+
+def _without(grey: Array, identities: list[text.Identity]) -> Array | None:
+    """None if that spoils the picture, or some text can still be read."""
+    if not identities:
+        return grey
+    if _area(identities) > _MOST_COVERED:
+        return None
+    painted = text.covered(grey, identities)
+    return None if _identities(painted) else painted
+
+
 def _rendered(picture: Picture, options: ExportOptions, *, has_identity: bool) -> tuple[Outcome, bytes | None]:
     """Text is sought at the file's own size, where it is most legible, and again in the pixels that are exported."""
-    grey = picture.levels if options.bits == 8 else np.rint(picture.pixels * _WHITE).astype(np.uint16)
-    grey = np.ascontiguousarray(grey)
-    sizes = [max(grey.shape)]
-    if options.size and options.size < sizes[0]:
-        sizes.append(options.size)
-    covered = False
-    for size in sizes:
-        grey = _shrunk(grey, size)
-        if identities := _identities(grey):
-            grey = text.covered(grey, identities)
-            covered = True
-            if _identities(grey):
-                return Outcome(problem=TEXT_REMAINS), None
-    if has_identity and not covered:
+    whole = picture.levels if options.bits == 8 else np.rint(picture.pixels * _WHITE).astype(np.uint16)
+    found = text.find_identities(picture.levels) + _coloured_identities(picture)
+    grey = _without(whole, found)
+    if grey is not None and options.size and options.size < max(grey.shape):
+        small = _shrunk(grey, options.size)
+        in_small = _identities(small)
+        found += in_small
+        grey = _without(small, in_small)
+    if grey is None or (has_identity and not found):
         return Outcome(problem=TEXT_REMAINS), None
     png = cv2.imencode(".png", grey)[1].tobytes()
-    return Outcome(png_digest=digest(png), covered=covered, is_deep=picture.bits > 8, is_ct=bool(picture.is_ct)), png
+    outcome = Outcome(png_digest=digest(png), covered=bool(found), is_deep=picture.bits > 8, is_ct=bool(picture.is_ct))
+    return outcome, png
 
 
 class PictureWriter:

@@ -9,6 +9,7 @@ from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.export import EXPORTED, LEFT_OUT, ExportSummary
 from hilum.domain.report import Report
+from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset, ExportSpec
 from hilum.domain.values import Table, Value
 from hilum.domain.wording import count, listing, quoted
@@ -92,6 +93,16 @@ def _check_out_is_apart(spec: ExportSpec) -> None:
             raise InputError(f"--out lies inside the dataset's folder {root}; choose a folder outside it")
 
 
+def _check_labels_name_nobody(chosen: pl.DataFrame) -> None:
+    """A merge of unlabelled folders is labelled by their names, and patients' folders are one wildcard away."""
+    names = chosen.filter(pl.col("label") == pl.col("dataset"))["label"].unique().to_list()
+    if len(names) > 1 and look_like_people(names, fewest_surnames=3):
+        raise InputError.naming_nobody(
+            "the labels are the names of the merged folders, and look like patients'; change or clear them in "
+            "images.csv, or audit the folder that holds them all"
+        )
+
+
 def _has_any(source: Source, images: pl.DataFrame) -> bool:
     tried = images.gather_every(images.height // _FILES_TRIED + 1).unique("path")
     for path, frame, image_id in tried.select("path", "frame", "image_id").iter_rows():
@@ -131,6 +142,7 @@ def prepare_export(workspace: Workspace, spec: ExportSpec) -> Prepared:
     chosen = rows.filter(CHOSEN)
     if not chosen.height:
         raise _nothing_to_export(rows)
+    _check_labels_name_nobody(chosen)
     parts = chosen.partition_by("dataset", maintain_order=True)
     files = pl.concat(_files(workspace, datasets[part["dataset"][0]], part) for part in parts)
     # These would describe another export. A folder that cannot be written to also shows now, and not hours later.
