@@ -13,7 +13,7 @@ EXPORTED, LEFT_OUT = "exported.csv", "left_out.csv"
 """These two name the originals, so they lie beside the audit."""
 
 # Why an image is left out.
-NOT_READ = "the audit did not read it"
+NOT_USABLE = "its status is {}"
 DROPPED = "flags.csv drops it"
 NOT_KEPT = "its 'keep' was set to false"
 DISPUTED = "its copies have different labels"

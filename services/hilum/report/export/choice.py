@@ -4,7 +4,7 @@ import polars as pl
 
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
-from hilum.domain.export import DISPUTED, DROPPED, NOT_KEPT, NOT_READ
+from hilum.domain.export import DISPUTED, DROPPED, NOT_KEPT, NOT_USABLE
 from hilum.domain.flags import is_kept
 from hilum.domain.images_csv import FLAG_SEPARATOR
 from hilum.domain.shard import digest
@@ -54,7 +54,7 @@ def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
     unwanted = images.filter(USABLE, ~pl.col("keep"), ~WAS_DROPPED)
     decisions = pl.concat([flags, unwanted.select("row", action=pl.lit("drop"))], how="diagonal")
     left_out = (
-        pl.when(~USABLE).then(pl.lit(NOT_READ))
+        pl.when(~USABLE).then(pl.format(NOT_USABLE, "status"))
         .when(~is_kept(flags)).then(pl.lit(DROPPED))
         .when(~is_kept(decisions)).then(pl.lit(NOT_KEPT))
         .when(_is_disputed(images)).then(pl.lit(DISPUTED))

@@ -7,6 +7,7 @@ from scipy.stats import fisher_exact
 
 from hilum.domain.catalogue import USABLE, class_sizes
 from hilum.domain.export import CHANGED, DISPUTED, DROPPED, EXPORTED, GONE, LEFT_OUT, TEXT_REMAINS, ExportSummary
+from hilum.domain.images_csv import FLAG_SEPARATOR
 from hilum.domain.specs import ExportSpec
 from hilum.domain.splits import ROLES
 from hilum.domain.wording import count, listing, percent
@@ -63,9 +64,11 @@ def _notes(rows: pl.DataFrame, summary: ExportSummary, spec: ExportSpec) -> Iter
     if exported["split"].count():
         yield "The splits are the audit's suggested ones, and not the dataset's own."
     if summary.brought_back:
+        flags = exported["dropped_by"].drop_nulls().str.split(FLAG_SEPARATOR).explode().value_counts()
+        dropped_as = listing(f"{name} {size:,}" for name, size in sorted(flags.rows()))
         yield (
-            f"Edits to flags.csv brought back {_images(summary.brought_back)}, each with weight 1 unless images.csv "
-            "gives another."
+            f"Edits to flags.csv brought back {_images(summary.brought_back)} ({dropped_as}), with weight 1 unless "
+            "images.csv gives another."
         )
     if summary.for_review:
         yield f"Exported though still marked 'review' in flags.csv: {_images(summary.for_review)}."
@@ -80,7 +83,7 @@ def _notes(rows: pl.DataFrame, summary: ExportSummary, spec: ExportSpec) -> Iter
         yield f"{count(slices, 'CT slice is', 'CT slices are')} in the lung window, and not in Hounsfield units."
     for reason, number in summary.left_out.items():
         if reason not in _REMEDIES:
-            yield f"Left out because {reason}: {count(number, 'file or slice', 'files or slices')}."
+            yield f"Left out because {reason}: {_images(number)}."
     yield f"{EXPORTED} and {LEFT_OUT} in {spec.audit} name the originals. Do not hand them over with the export."
 
 
