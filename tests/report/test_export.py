@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from exports import FILMS, Audited, contents, labelled_films
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
@@ -19,8 +20,21 @@ from hilum.ingestion.text import measure as text
 from hilum.report.export import pictures
 from hilum.report.export.tables import _of_one_type
 
-from builders import as_bytes, audit, column, dicom, dicom_dataset, film, put, read_rows, run, twelve_bit, write_rows
-from exports import FILMS, Audited, contents, labelled_films
+from builders import (
+    as_bytes,
+    audit,
+    column,
+    ct_slice,
+    dicom,
+    dicom_dataset,
+    film,
+    hounsfield,
+    put,
+    read_rows,
+    run,
+    twelve_bit,
+    write_rows,
+)
 
 FIRST, DISPUTED, PLAIN, ITS_SIBLING = (f"Zzinvented{number // 2}/{number}.png" for number in (0, 2, 4, 5))
 
@@ -77,6 +91,11 @@ def test_an_audit_of_the_export_reads_it_as_it_was_meant(audited):
     assert {name: finding.status for name, finding in report.checks.items()} == dict.fromkeys(report.checks, "pass")
     assert "attribute:weight" not in next(iter(rows.values()))
     assert set(column(audit(audited.out, where="view=AP")[1], "attribute:view").values()) == {"AP"}
+
+
+def test_an_export_can_be_audited_in_a_zip_of_its_folder(untouched, tmp_path):
+    report, _ = audit(shutil.make_archive(tmp_path / "handed-over", "zip", untouched.out.parent, "export"))
+    assert report.dataset.classes == {"normal": 8, "sick": 7}
 
 
 def test_new_images_csv_reads_back(untouched):
@@ -336,6 +355,18 @@ def test_a_merge_of_a_zip_and_frames_needs_no_option_again(tmp_path):
         hilum.export(one, audit=audited.audit, out=audited.out)
     audited.add_flag("b.dcm,,,,,,drop")
     with pytest.raises(hilum.InputError, match="several datasets"):
+        audited.export()
+
+
+def test_the_slices_of_a_series_share_a_number_and_a_split(tmp_path):
+    slices = [hounsfield(ct_slice(number)) for number in range(4)]
+    volumes = {f"{at}.dcm": as_bytes(dicom_dataset(np.stack(slices[at : at + 2]), Modality="CT")) for at in (0, 2)}
+    audited = Audited.of(put(tmp_path / "scans", volumes), tmp_path)
+    assert "4 CT slices are in the lung window" in said(audited.export())
+    assert sorted(row["series"] for row in audited.metadata().values()) == ["1", "1", "2", "2"]
+    first, *others = [row | {"suggested_split": "train"} for row in read_rows(audited.audit / "images.csv")]
+    write_rows(audited.audit / "images.csv", [first | {"suggested_split": "test"}, *others])
+    with pytest.raises(hilum.InputError, match=r"lines 2 and 3 of images\.csv put one CT series in two splits"):
         audited.export()
 
 

@@ -9,8 +9,8 @@ COLUMNS = (
 MARKS_OWN_TABLE = frozenset(COLUMNS[:11])
 FINDING_PREFIX = "finding:"
 ATTRIBUTE_PREFIX = "attribute:"
-FOR_EXPORT = ("image_id", "dropped_by")
-"""They follow the checks' columns and the findings. With them, an export can tell what changed since the audit."""
+FOR_EXPORT = ("image_id", "dropped_by", "series")
+"""They follow the checks' columns and the findings. The first two tell an export what changed since the audit."""
 FLAG_SEPARATOR = "|"
 MARKS_EXPORT = "export_version"
 """Only the `images.csv` inside an export has this column."""

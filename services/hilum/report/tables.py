@@ -31,6 +31,8 @@ def images_csv(
     if catalogue.labelling.multi_label:
         names += [target.column for target in catalogue.labelling.targets]
     names += [*FOR_EXPORT, *(attribute.column for attribute in catalogue.attributes)]
+    first_slice = pl.when(pl.col("is_ct") & pl.col("series").is_not_null()).then(pl.col("row").min().over("series"))
+    rows = rows.with_columns(series=first_slice.rank("dense"))
     rows = rows.join(flag_names(flags.filter(action="drop"), "dropped_by"), on="row", how="left")
     rows = rows.with_columns(pl.lit(None).alias(name) for name in names if name not in rows.columns)
     rows = rows.with_columns(keep=is_kept(flags), weight=pl.when(is_kept(flags)).then("weight").otherwise(0.0))

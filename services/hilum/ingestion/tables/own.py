@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
-from hilum.domain.images_csv import FINDING_PREFIX, MARKS_OWN_TABLE, unguard
+from hilum.domain.images_csv import FINDING_PREFIX, MARKS_EXPORT, MARKS_OWN_TABLE, unguard
 from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
 from hilum.ingestion.tables.grid import Row, Sheet
 from hilum.ingestion.tables.labels import NO_FINDING
@@ -61,9 +61,12 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
             f"--cleaned: the audit that wrote {sheet.name} did not search for copies; run it with the duplicates check"
         )
     present = set(images)
+    # An export may have been zipped with its folder.
+    folder = (sheet.folder or "") if MARKS_EXPORT in sheet.columns else ""
     entries, rows = [], []
     for position, line in enumerate(sheet.lines):
         row = {column: unguard(cell) for column, cell in sheet.row(position).items()}
+        row["path"] = folder + row["path"]
         if len(datasets) > 1 and row["dataset"] != dataset:
             continue
         entry = _entry(row, findings, f"{sheet.name}, line {line}", cleaned=cleaned)

@@ -13,6 +13,7 @@ from hilum.report.tables import flag_names
 
 CHOSEN = pl.col("left_out").is_null()
 WAS_DROPPED = pl.col("dropped_by").is_not_null()
+_NEVER_DIVIDED = {"patient": "one patient", "duplicate_group": "copies of one image", "series": "one CT series"}
 
 
 def was_flagged(*names: str) -> pl.Expr:
@@ -38,7 +39,7 @@ def _file_names(images: pl.DataFrame) -> pl.Series:
 def _refuse_leaks(chosen: pl.DataFrame) -> None:
     """The audit's split has none, also among the images that it dropped. So only an edit can make one."""
     refuse(IMAGES, chosen.filter(pl.col("suggested_split").is_null()), "has nothing under 'suggested_split'")
-    for column, what in (("patient", "one patient"), ("duplicate_group", "copies of one image")):
+    for column, what in _NEVER_DIVIDED.items():
         crossing = chosen.drop_nulls(column).filter(pl.col("suggested_split").n_unique().over(column) > 1)
         if crossing.height:
             one_group = crossing.filter(pl.col(column) == pl.col(column).first())

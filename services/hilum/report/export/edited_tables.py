@@ -132,6 +132,7 @@ def read_images(audit: Place) -> pl.DataFrame:
         _parsed(IMAGES, images, "frame", _whole, "a whole number").cast(pl.Int64),
         _parsed(IMAGES, images, "patient", _whole, "a serial number, and never an identifier,").cast(pl.Int64),
         _parsed(IMAGES, images, "duplicate_group", _whole, "a whole number").cast(pl.Int64),
+        _parsed(IMAGES, images, "series", _whole, "a whole number").cast(pl.Int64),
         _parsed(IMAGES, images, "keep", _yes_or_no, "true or false").cast(pl.Boolean).fill_null(False),
         _parsed(IMAGES, images, "weight", _weight, "a number, 0 or more,").cast(pl.Float64).fill_null(1),
         _parsed(IMAGES, images, "suggested_split", split_name, "train, val or test").cast(pl.String),

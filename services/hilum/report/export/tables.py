@@ -23,6 +23,11 @@ def _attribute_columns(rows: pl.DataFrame) -> list[str]:
     return [column for column in rows.columns if column.startswith(ATTRIBUTE_PREFIX)]
 
 
+def _further_columns(rows: pl.DataFrame) -> list[str]:
+    """Those that only some datasets have."""
+    return [*finding_columns(rows), "series"] if rows["series"].count() else finding_columns(rows)
+
+
 def _without_paths(rows: pl.DataFrame) -> pl.DataFrame:
     """Two attributes are folders' names, which may be patients'."""
     for name in _FROM_PATHS:
@@ -34,7 +39,7 @@ def _without_paths(rows: pl.DataFrame) -> pl.DataFrame:
 def _heading(column: str) -> str:
     """An attribute's own name, unless a reader would take that for something else, or run it."""
     name = column.removeprefix(ATTRIBUTE_PREFIX)
-    is_taken = is_heading(name) or name.casefold() == "weight" or name.startswith(FINDING_PREFIX)
+    is_taken = is_heading(name) or name.casefold() in {"weight", "series"} or name.startswith(FINDING_PREFIX)
     return column if is_taken or guard(name) != name else name
 
 
@@ -63,7 +68,7 @@ def _metadata(rows: pl.DataFrame) -> dict[str, str]:
         _of_one_type(rows["label"], parts),
         _of_one_type(rows["patient"].cast(pl.String), parts),
         "weight",
-        *(_of_one_type(rows[column].cast(pl.String), parts) for column in finding_columns(rows)),
+        *(_of_one_type(rows[column].cast(pl.String), parts) for column in _further_columns(rows)),
         *(_of_one_type(values, parts) for values in attributes),
     )
     splits = rows["suggested_split"]
@@ -98,7 +103,7 @@ def _own_table(rows: pl.DataFrame) -> str:
         "patient",
         "weight",
         "suggested_split",
-        *finding_columns(rows),
+        *_further_columns(rows),
         *_attribute_columns(rows),
         pl.lit(FORMAT_VERSION).alias(MARKS_EXPORT),
         path="file",
