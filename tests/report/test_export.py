@@ -508,3 +508,9 @@ def test_real_films_are_exported_with_no_copy_or_leak(real_data, tmp_path):
     report, _ = audit(audited.out, checks="leakage")
     assert (report.dataset.classes, report.dataset.splits) == (summary.classes, summary.splits)
     assert (report.dataset.patients, report.verdict) == (20, "pass")
+
+
+def test_neighbouring_slices_of_an_export_are_no_copies(real_data, tmp_path):
+    audited = Audited.of(real_data / "ct-studies/LUNG1-001", tmp_path)
+    audited.export()
+    assert audit(audited.out, checks="duplicates")[0].checks["duplicates"].metrics["removable"] == 0

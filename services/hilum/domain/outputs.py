@@ -6,6 +6,8 @@ HEAD_BYTES = 200
 _STARTS = {
     "flags.csv": re.compile(rb"\W*path\W+frame\W+flag\W+check\W"),
     "for-the-sender.csv": re.compile(rb"\W*File\W+What is wrong\W"),
+    "exported.csv": re.compile(rb"\W*file\W+path\W+frame\W+dataset\W"),
+    "left_out.csv": re.compile(rb"\W*path\W+frame\W+dataset\W+reason\W"),
     "report.json": re.compile(rb'\W*"schema_version":.*"hilum_version":', re.DOTALL),
 }
 NAMES = tuple(_STARTS)

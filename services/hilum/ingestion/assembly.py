@@ -24,6 +24,10 @@ def assemble(listing: pl.DataFrame, frames: pl.DataFrame) -> pl.DataFrame:
     rows = _with_frames(listing, frames).sort(
         pl.when(USABLE).then("image_id"), "dataset", "path", "frame", nulls_last=True
     )
+    # Without their series, neighbouring slices of an export would pass for copies.
+    listed = pl.col("dataset") + "/" + pl.col("listed_series")
+    place = pl.when(listed.is_not_null()).then("path").otherwise("slice_place")
+    rows = rows.with_columns(series=pl.coalesce(listed, "series"), slice_place=place).drop("listed_series")
     return identify_patients(rows.with_row_index("row").with_columns(screened_out=pl.lit(None, pl.String)))
 
 

@@ -90,6 +90,7 @@ def _read_export(reading: Reading, rows: Sequence[Row], sheet: Sheet, options: D
     columns = [column for column in sheet.columns if column.startswith(ATTRIBUTE_PREFIX)]
     names = {column: column.removeprefix(ATTRIBUTE_PREFIX) for column in columns}
     for entry, row in zip(reading.entries, rows, strict=False):
+        entry.series = row.get("series") or None
         entry.attributes = {name: row[column] for column, name in names.items() if row[column]}
     if selection := Selection(options.where, [*sheet.columns, *names.values()]):
         described = [entry.attributes | row for entry, row in zip(reading.entries, rows, strict=False)]

@@ -23,6 +23,8 @@ class Entry:
     split: str | None = None
     earlier_split: str | None = None
     """The `suggested_split` of an earlier audit's `images.csv`, unless this audit is `--cleaned`."""
+    series: str | None = None
+    """Of an exported CT slice, which has no header to say it."""
     weight: float = 1.0
     unlisted: bool = False
     conflict: bool = False

@@ -88,7 +88,8 @@ def _listing(
         for e in reading.entries
     ]  # fmt: skip
     answers = [pl.Series(t.column, [_answer(entry, t) for entry in reading.entries], pl.Int8) for t in targets]
-    return pl.DataFrame(rows, LISTED, orient="row").with_columns(answers)
+    series = pl.Series("listed_series", [entry.series for entry in reading.entries], pl.String)
+    return pl.DataFrame(rows, LISTED, orient="row").with_columns(*answers, series)
 
 
 def list_with_labels(

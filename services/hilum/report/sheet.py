@@ -20,6 +20,7 @@ class Request(NamedTuple):
 
 
 _SEND_FRONTAL = "Send the patient's frontal chest image, or take the file off the list."
+_SEND_SERIES = "Send the whole series again."
 _ANONYMISE = "Anonymise the file and send it again."
 REQUESTS = {
     "identity_in_header": Request("Its header identifies someone: {}.", _ANONYMISE),
@@ -40,6 +41,11 @@ REQUESTS = {
     "exposure": Request("The lungs cannot be seen: {}.", "Export it with its usual window, or send a repeat film."),
     "too_small": Request("It is too small: {}.", "Send the original, at its full size."),
     "screenshot": Request("It is a picture of a screen.", "Send the original file from the archive."),
+    "missing_slices": Request("Its series is incomplete: {}.", _SEND_SERIES),
+    "chest_cut_off": Request("Its series is incomplete: {}.", _SEND_SERIES),
+    "reconstructions_disagree": Request(
+        "Its scan was sent in two reconstructions, with different labels or patients.", "Say which is right."
+    ),
     "rows_disagree": Request("Its rows in the table disagree.", "Correct the table, and send it again."),
     "unlisted": Request("The table has no row for it.", "Add its row to the table, or withdraw the file."),
     "copies_disagree": Request("It was sent more than once, with different labels.", "Say which label is right."),
@@ -63,7 +69,11 @@ REQUESTS = {
     ),
 }
 """By flag, the most urgent first. The sender can do nothing about any other."""
-_ALWAYS_CERTAIN = ("identity_in_header", "identity_in_pixels", "identity_in_name", "rows_disagree", "copies_disagree")
+_ALWAYS_CERTAIN = (
+    "identity_in_header", "identity_in_pixels", "identity_in_name", "missing_slices", "chest_cut_off",
+    "rows_disagree", "copies_disagree", "reconstructions_disagree",
+)  # fmt: skip
+"""Their action is `review` because a person must settle them, and not because Hilum is unsure."""
 _COLUMNS = ("File", "What is wrong", "What to do", "Needed")
 
 
