@@ -15,6 +15,7 @@ from hilum.checks.shared.copies import (
 from hilum.domain.copies import WORDS
 from hilum.domain.evidence import Charts, Evidence, Gallery, Grid
 from hilum.domain.flags import copy_flags, flag
+from hilum.domain.geometry import IS_RECONSTRUCTED
 from hilum.domain.policy import Share, Status, Thresholds
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, percent
@@ -101,6 +102,41 @@ def _tables(rows: pl.DataFrame, groups: pl.DataFrame) -> list[Evidence]:
     ]
 
 
+def _reconstructed(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row for each scan that is there in several reconstructions."""
+    by_reconstruction = (
+        rows.filter(IS_RECONSTRUCTED)
+        .group_by("scan", "reconstruction")
+        .agg(labels=pl.col("label").drop_nulls().unique(), patients=pl.col("patient"), datasets=pl.col("dataset"))
+    )
+    # Slices may have labels of their own, so only reconstructions with no label in common disagree.
+    labelled = (pl.col("labels").list.len() > 0).sum()
+    most_agreeing = pl.col("labels").explode().drop_nulls().unique_counts().max()
+    patients, datasets = (pl.col(name).explode().drop_nulls().n_unique() for name in ("patients", "datasets"))
+    return by_reconstruction.group_by("scan").agg(
+        label_conflict=(most_agreeing < labelled).fill_null(value=False), patient_conflict=patients > datasets
+    )
+
+
+def _add_reconstructions(finding: Finding, scans: pl.DataFrame) -> None:
+    finding.notes.append(
+        f"{count(scans.height, 'CT scan is', 'CT scans are')} there in several reconstructions. Those are no copies; "
+        "the check 'content' keeps one of each."
+    )
+    if mixed_up := int(scans["patient_conflict"].sum()):
+        finding.metrics["patient_conflicts"] = int(finding.metrics["patient_conflicts"] or 0) + mixed_up
+        finding.summary += f" The reconstructions of {count(mixed_up, 'scan')} are filed under different patients."
+        finding.advice.append(
+            "Check whose the scans are that flags.csv marks 'reconstructions_disagree'; the suggested split treats "
+            "their patients as one."
+        )
+    if conflicts := int(scans["label_conflict"].sum()):
+        finding.summary += f" The reconstructions of {count(conflicts, 'scan')} carry different labels."
+        finding.advice.append("Settle the label of each scan that flags.csv marks 'reconstructions_disagree'.")
+    if (mixed_up or conflicts) and finding.status == "pass":
+        finding.status = "warn"
+
+
 def _finding(context: Context) -> Finding:
     rows, cosines = context.usable, context.get(pixel_cosines)
     groups = _groups(rows)
@@ -160,7 +196,15 @@ def _finding(context: Context) -> Finding:
 
 def assess(context: Context) -> Answer:
     conflicts = flag(context.usable.filter("label_conflict"), "copies_disagree", "review")
-    return Answer(_finding(context), [copy_flags(context.usable), conflicts])
+    finding, flags = _finding(context), [copy_flags(context.usable), conflicts]
+    if (scans := _reconstructed(context.usable)).height:
+        _add_reconstructions(finding, scans)
+        details = {"label_conflict": "label", "patient_conflict": "patient"}
+        for column, what in details.items():
+            slices = context.usable.join(scans.filter(column), on="scan", how="semi")
+            detail = pl.lit(f"another reconstruction of this scan has another {what}")
+            flags.append(flag(slices, "reconstructions_disagree", "review", detail=detail))
+    return Answer(finding, flags)
 
 
 CHECK = Check(

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import USABLE
+from hilum.domain.geometry import SAME_PLACE, with_geometry
 from hilum.stats.grouping import components
 
 PAIRS = pl.Schema({"first": pl.String(), "second": pl.String(), "likeness": pl.Float32(), "is_ct": pl.Boolean()})
@@ -19,15 +20,41 @@ VERIFIED = pl.Schema(
         "differences": pl.Int32(),
     }
 )
+_SECONDS_APART = 5
+"""Two breath-holds are further apart. Two reconstructions give a place nearly the same time."""
+_OF_SCAN = ("study", "geometry", "scan", "reconstruction")
+
+
+def acquired_apart(first: pl.DataFrame, second: pl.DataFrame) -> pl.Series:
+    """For pairs of slices with their geometry: whether the headers say that they are from two scans of one study."""
+    differ = (
+        ((first["seconds"] - second["seconds"]).abs() > _SECONDS_APART)
+        | (first["acquisition"] != second["acquisition"])
+        | (first["contrast"] != second["contrast"])
+    )
+    return ((first["study"] == second["study"]) & differ).fill_null(False)
+
+
+def _known_to_differ(first: pl.DataFrame, second: pl.DataFrame) -> pl.Series:
+    """Thin slices, reconstructions and two scans of a study can be as alike as copies are, and yet are none."""
+    first, second = (with_geometry(side.select("series", "slice_place", *_OF_SCAN)) for side in (first, second))
+    neighbours = (first["series"] == second["series"]) & (first["slice_place"] != second["slice_place"])
+    other_slice = (first["reconstruction"] != second["reconstruction"]) | (
+        (first["z"] - second["z"]).abs() > SAME_PLACE
+    )
+    within_scan = (first["scan"] == second["scan"]) & other_slice
+    return (neighbours | within_scan | acquired_apart(first, second)).fill_null(False)
 
 
 class Pictures:
     """One row for each distinct set of pixels, those of the audited images first."""
 
     def __init__(self, images: pl.DataFrame, references: pl.DataFrame | None, verified: pl.DataFrame) -> None:
-        sides = [(images, True), *([(references, False)] if references is not None else [])]
         columns = ["pixel_digest", "key", "picture", "measure:fingerprint", "is_ct", "series", "slice_place"]
-        everything = pl.concat(rows.filter(USABLE).select(*columns, own=pl.lit(own)) for rows, own in sides)
+        sides = [images.filter(USABLE).select(*columns, *_OF_SCAN, own=True)]
+        if references is not None:  # another reconstruction in another dataset must still match, since it is a leak
+            sides.append(references.filter(USABLE).select(*columns, own=False))
+        everything = pl.concat(sides, how="diagonal")
         self.rows = everything.unique("pixel_digest", keep="first", maintain_order=True)
         self.own = self.rows["own"].to_numpy()
         self.verified = verified
@@ -50,12 +77,8 @@ class Pictures:
     def as_table(self, pairs: Array, likeness: Array) -> pl.DataFrame:
         first, second = self.rows[pairs[:, 0]], self.rows[pairs[:, 1]]
         is_ct = first["is_ct"] | second["is_ct"]
-        # Thin slices of one scan can be as alike as copies are, but their headers say that they are not.
-        neighbours = (
-            is_ct & (first["series"] == second["series"]) & (first["slice_place"] != second["slice_place"])
-        ).fill_null(False)
         columns = {"first": first["key"], "second": second["key"], "likeness": likeness, "is_ct": is_ct}
-        return pl.DataFrame(columns, PAIRS).filter(~neighbours)
+        return pl.DataFrame(columns, PAIRS).filter(~(is_ct & _known_to_differ(first, second)))
 
     def undecided(self, candidates: pl.DataFrame, *, spanning: bool) -> pl.DataFrame:
         untried = candidates.join(self.verified, on=["first", "second"], how="anti", maintain_order="left")
