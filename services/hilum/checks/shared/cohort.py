@@ -11,6 +11,7 @@ from hilum.checks.shared.copies import copies
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, USABLE, Catalogue, Target
 from hilum.domain.errors import InputError
+from hilum.domain.geometry import with_geometry
 from hilum.domain.policy import lies_in_lungs
 from hilum.domain.shard import CELLS
 from hilum.domain.specs import AuditSpec
@@ -26,6 +27,8 @@ from hilum.stats.design import Design
 VIEW_SAMPLE = 600
 CURVE_SAMPLE = 300
 FIT_SAMPLE = 3000
+SERIES_SAMPLE = 32
+"""The most slices of one series, and of one label within it, that the probes see."""
 MIN_GROUPS = 10
 """Patients, or unrelated images, that each class needs."""
 NOT_RECORDED = "not recorded"
@@ -42,7 +45,7 @@ class Cohort(Value):
     catalogue: Catalogue
     """Without the answers of classes that lie outside the lungs."""
     scored: Table
-    """All images with a valid mask; those that the outside probe is fitted on come first."""
+    """All images with a valid mask, but only a sample of a long series. Those that are fitted on come first."""
     fitted: int
     sample: Table
     """The images whose views are probed."""
@@ -59,6 +62,23 @@ def varied_first(rows: pl.DataFrame, *classes: str) -> pl.DataFrame:
     """In seeded order, but every patient's first image before any second one, and the classes in turn."""
     by_patient = rows.sort(pl.col("rank").rank("ordinal").over("group", *classes), "rank")
     return by_patient.sort(pl.int_range(pl.len()).over(classes), *classes) if classes else by_patient
+
+
+def along_series(rows: pl.DataFrame) -> pl.DataFrame:
+    """With each slice's `place` in its series: its position, else its frame."""
+    place = pl.coalesce("z", "frame").alias("place")
+    return rows.with_columns(with_geometry(rows.select("geometry", "frame")).select(place))
+
+
+def sample_long_series(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leaves a long series some of its kept slices, evenly spread, since neighbours tell a probe nothing new."""
+    series = ("dataset", "patient", "series")
+    is_long = pl.col("series").is_not_null() & (pl.len().over(series) > SERIES_SAMPLE)
+    slices = along_series(rows.filter(is_long & COUNTED)).sort("place", "row")
+    # Each label has its own share, or the few slices that show a nodule would be lost.
+    number, size = pl.int_range(pl.len()).over(*series, "label"), pl.len().over(*series, "label").cast(pl.Int64)
+    is_chosen = (number * SERIES_SAMPLE + size // 2) % size < SERIES_SAMPLE
+    return rows.filter(~is_long | pl.col("row").is_in(slices.filter(is_chosen)["row"].implode()))
 
 
 def draw(rows: pl.DataFrame, target: Target, size: int) -> pl.DataFrame:
@@ -141,6 +161,7 @@ def choose_cohort(workspace: Workspace, audit: Audit) -> Cohort:
         )
     valid = rows.filter(HAS_LUNGS)
     drawn = _region_sample(valid)
+    valid = sample_long_series(valid)
     outside = never_lung(workspace.masks(drawn)) if len(drawn) else np.ones((CELLS, CELLS), bool)
     cramped = (
         f"the lungs reach into all but {percent(outside.mean())} of the frame"

@@ -1,4 +1,4 @@
-"""Fits the probe that sees nothing of the lungs, scores every image with it, and judges what it finds."""
+"""Fits the probe that sees nothing of the lungs, scores the cohort with it, and judges what it finds."""
 
 from functools import cached_property
 

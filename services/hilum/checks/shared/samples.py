@@ -8,7 +8,7 @@ import polars as pl
 
 from hilum.checks.context import CannotAssessError, Context
 from hilum.checks.needs import Plan, Seconds, need
-from hilum.checks.shared.cohort import FIT_SAMPLE, VIEW_SAMPLE, Cohort, design_for, draw, lungs
+from hilum.checks.shared.cohort import FIT_SAMPLE, HAS_LUNGS, VIEW_SAMPLE, Cohort, along_series, design_for, draw, lungs
 from hilum.classifier.measures import InsideLungs, OutsideLungs, ViewFeatures
 from hilum.classifier.steps import Device, load_backbone
 from hilum.domain.arrays import Array
@@ -75,6 +75,24 @@ class LungContext(Context):
     @cached_property
     def scored(self) -> pl.DataFrame:
         return self.rows_of(self.require(probe_inputs).scored)
+
+    @cached_property
+    def nearest_scored(self) -> pl.DataFrame:
+        """`row`, and the `position` in `scored` of that image or, for a long series, of its nearest slice there."""
+        series = ["dataset", "patient", "series"]
+        passed_over = self.rows.filter(HAS_LUNGS).join(self.scored, on="row", how="anti")
+        ours, theirs = (
+            along_series(rows).with_columns(pl.col("patient").fill_null("")).sort("place", "row")
+            for rows in (passed_over, self.scored)
+        )
+        nearest = ours.join_asof(
+            theirs.select(*series, "place", "position"),
+            on="place",
+            by=series,
+            strategy="nearest",
+            check_sortedness=False,
+        )
+        return pl.concat(rows.select("row", "position") for rows in (self.scored, nearest.drop_nulls("position")))
 
     def outside_in_parts(self) -> Iterator[tuple[Array, dict[str, Array]]]:
         """Of all of `scored`: positions in it, and what is outside those images' lungs."""
