@@ -12,6 +12,7 @@ from hilum.checks.shared.figures import cells
 from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.evidence import Gallery, Grid, Strip
 from hilum.domain.flags import elsewhere_flags, flag
+from hilum.domain.geometry import IS_RECONSTRUCTED
 from hilum.domain.policy import Share, Status, Thresholds
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing
@@ -81,6 +82,8 @@ class Leaks:
     patients: pl.DataFrame
     studies: pl.DataFrame
     """Of no known patient."""
+    scans: pl.DataFrame
+    """In several reconstructions."""
     elsewhere: pl.DataFrame
     suspected: pl.DataFrame
     unsplit: pl.DataFrame
@@ -91,19 +94,21 @@ class Leaks:
         copies = _crossing(rows, pl.coalesce(-pl.col("duplicate_group").cast(pl.Int64), pl.col("row").cast(pl.Int64)))
         patients = _crossing(rows, pl.col("patient"))
         studies = _crossing(rows.filter(pl.col("patient").is_null()), pl.coalesce("study", "series"))
+        scans = _crossing(rows.filter(IS_RECONSTRUCTED), pl.col("scan"))
         explained = pl.concat([patients["may_be_patient"], studies["may_be_patient"]]).implode()
         suspected = _crossing(rows, pl.col("may_be_patient")).filter(~pl.col("may_be_patient").is_in(explained))
         suspected = suspected.filter(pl.len().over("may_be_patient") > 1, pl.col("patient_problem").is_null())
         in_a_split = pl.col("split").is_not_null()
         related = [
-            pl.col(unit).is_not_null() & in_a_split.any().over(unit) for unit in ("duplicate_group", "may_be_patient")
+            pl.col(unit).is_not_null() & in_a_split.any().over(unit)
+            for unit in ("duplicate_group", "may_be_patient", "scan")
         ]
         unsplit = rows.filter(~in_a_split & pl.any_horizontal(related))
-        return cls(copies, patients, studies, rows.drop_nulls("elsewhere"), suspected, unsplit)
+        return cls(copies, patients, studies, scans, rows.drop_nulls("elsewhere"), suspected, unsplit)
 
     @property
     def across_splits(self) -> set[int]:
-        return {*self.copies["row"], *self.patients["row"], *self.studies["row"]}
+        return {*self.copies["row"], *self.patients["row"], *self.studies["row"], *self.scans["row"]}
 
 
 def _found(leaks: Leaks) -> list[str]:
@@ -112,6 +117,7 @@ def _found(leaks: Leaks) -> list[str]:
         (leaks.copies.height, "image has a copy in another split", "images have a copy in another split"),
         (leaks.patients["patient"].n_unique(), "patient is in several splits", "patients are in several splits"),
         (leaks.studies["unit"].n_unique(), "study is in several splits", "studies are in several splits"),
+        (leaks.scans["unit"].n_unique(), "scan is in several splits", "scans are in several splits"),
         (leaks.elsewhere.height, f"image is also in {others}", f"images are also in {others}"),
     ]
     return [count(size, one, many) for size, one, many in kinds if size]

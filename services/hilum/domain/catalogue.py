@@ -32,6 +32,7 @@ DECODED = pl.Schema(
 
 _ASSEMBLED = {"row": pl.UInt32(), "may_be_patient": _WHOLE, "patient_problem": _TEXT, "screened_out": _TEXT}
 _COPIES = {
+    "scan": _WHOLE, "reconstruction": _WHOLE,
     "duplicate_group": _WHOLE, "differences": pl.Int32(), "match_score": pl.Float32(), "label_conflict": _FLAG,
     "is_best_copy": _FLAG, "searched_elsewhere": _FLAG, "elsewhere": _TEXT, "elsewhere_path": _TEXT,
     "elsewhere_key": _TEXT, "elsewhere_picture": _TEXT, "elsewhere_score": pl.Float32(),

@@ -14,6 +14,7 @@ from hilum.domain.reading_notes import LOCALISER, TURNED
 from hilum.imaging import dicom_jpeg
 from hilum.imaging.codestream import block_cost, extra_passes, stated_samples
 from hilum.imaging.dicom_file import pay_for_sequences, read_dataset
+from hilum.imaging.dicom_geometry import geometry
 from hilum.imaging.dicom_grey import Shown, grey_levels
 from hilum.imaging.dicom_header import attributes, first, identifier, numbers
 from hilum.imaging.dicom_view import modality_of, view_of
@@ -75,6 +76,7 @@ def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
             series=identifier(dataset, "SeriesInstanceUID"),
             study=identifier(dataset, "StudyInstanceUID"),
             position=f"{place}:{frame}",
+            geometry=geometry(dataset, frame) if is_ct else {},
             is_ct=is_ct if modality in {"CT", "CR", "DX"} else None,
             notes=(*shown.notes, TURNED) if turn else shown.notes,
             view_problem=view_problem,

@@ -15,6 +15,7 @@ from hilum.domain.reading_notes import SHIFTED_UNITS
 from hilum.imaging.hounsfield import hounsfield_offset, lung_window
 from hilum.imaging.limits import Budget
 from hilum.imaging.mask_levels import mask_threshold
+from hilum.imaging.nifti_geometry import slice_geometries
 from hilum.imaging.picture import LUNG_WINDOW, Picture, display_range, stretch
 
 _LUNG_LIKE = -500
@@ -33,8 +34,8 @@ def _read_array(stream: io.BufferedIOBase, shape: tuple[int, ...], dtype: np.dty
     return values.reshape(shape, order="F")
 
 
-def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
-    """The stored values as slice, row, column; then their slope and intercept. Extensions are passed over."""
+def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float, Any]:
+    """The stored values as slice, row, column; then their slope, intercept and header. Extensions are passed over."""
     stream = gzip.GzipFile(fileobj=io.BytesIO(content)) if content.startswith(b"\x1f\x8b") else io.BytesIO(content)
     kind: Any = nibabel.Nifti2Header if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Header
     stream.seek(0)
@@ -58,7 +59,7 @@ def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
     if is_film:  # upright, seen from the front
         slices = slices[::-1].reshape(1, len(slices), -1)
     slope, intercept = header.get_slope_inter()
-    return slices, float(slope or 1), float(intercept or 0)
+    return slices, float(slope or 1), float(intercept or 0), header
 
 
 def _scaled(plane: Array, slope: float, intercept: float) -> Array:
@@ -70,24 +71,24 @@ def _some_of(stored: Array) -> Array:
 
 
 def decode_nifti(content: bytes, budget: Budget) -> Iterator[Picture]:
-    stored, slope, intercept = _read_slices(content, budget)
+    stored, slope, intercept, header = _read_slices(content, budget)
     bits = 8 * stored.itemsize
     in_hounsfield_units = bool(np.nanmin(stored) * slope + intercept < _LUNG_LIKE)
     window = [(limit - intercept) / slope for limit in LUNG_WINDOW] if in_hounsfield_units else display_range(stored)
     offsets = [hounsfield_offset(_scaled(plane, slope, intercept)) for plane in _some_of(stored)]
     offset = median_low([found for found in offsets if found is not None] or [0])
-    for plane in stored:
+    for plane, place in zip(stored, slice_geometries(header), strict=False):  # a film is one picture
         grey = np.ascontiguousarray(stretch(plane, *window))
         if offset:
             shifted = np.ascontiguousarray(lung_window(_scaled(plane, slope, intercept), offset))
-            yield Picture(shifted, "NIfTI", bits, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=grey)
+            yield Picture(shifted, "NIfTI", bits, geometry=place, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=grey)
         else:
-            yield Picture(grey, "NIfTI", bits, is_ct=in_hounsfield_units or None)
+            yield Picture(grey, "NIfTI", bits, geometry=place, is_ct=in_hounsfield_units or None)
 
 
 def decode_nifti_mask(content: bytes, budget: Budget) -> Iterator[Array]:
     """Saved with its CT's header, a mask's labels are stored scaled, or stored plain under the CT's intercept."""
-    stored, slope, intercept = _read_slices(content, budget)
+    stored, slope, intercept, _ = _read_slices(content, budget)
     extremes = np.array([np.nanmin(stored), np.nanmax(stored)])
     if extremes[0] == 0 and intercept < -0.5:  # no label is negative, so that scaling is not the mask's own
         slope, intercept = 1, 0

@@ -21,6 +21,7 @@ from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
 from hilum.ingestion.duplicates.shortlist import shortlist
 from hilum.ingestion.identity import as_decoded_now
 from hilum.ingestion.measures import Fingerprint
+from hilum.ingestion.scans import identify_scans
 
 _TITLE = "Searching for copies"
 _MOST_PAIRS, _FEWEST_PAIRS = 200, 50
@@ -126,6 +127,7 @@ async def find_copies(steps: Steps, catalogue: Catalogue, job: Job) -> Catalogue
         references = (await ingestion.ingest_unlabelled(steps, job.references)).table
     if options.collections:
         references = await steps.run(recall(options.collections, but=job.remember_as, beside=references))
+    catalogue = await steps.run(identify_scans(catalogue))
     search = Search(images=catalogue.table, references=references)
     for _ in range(_ROUNDS):
         before = search

@@ -96,7 +96,7 @@ def _add_sources(finding: Finding, context: ProbeContext, sample: Sample, fit: O
     """Each catalogue row's apparent source, and a sentence about them."""
     letters, distances = find_sources(context, sample, fit)
     levels = np.full(context.rows.height, "", letters.dtype)
-    levels[context.scored["row"]] = letters
+    levels[context.nearest_scored["row"]] = letters[context.nearest_scored["position"]]
     shares, strips = _shares(context, fit.target, levels), []
     typical = (
         context.scored.with_columns(source=letters, distance=distances)

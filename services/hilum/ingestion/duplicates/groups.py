@@ -114,9 +114,9 @@ def _suggest_split(rows: pl.DataFrame, seed: int) -> pl.DataFrame:
     ranks = seeded_ranks(rows["image_id"], seed)
     counted = _strata(rows) & rows["keep"].to_numpy()[:, None]
     earlier = rows["earlier_split"].replace_strict(_PARTS, default=FREE).fill_null(FREE).to_numpy()
-    parts = stable_split(_joined_by(rows, "copy_of", "may_be_patient"), counted, ranks, earlier)
+    parts = stable_split(_joined_by(rows, "copy_of", "may_be_patient", "scan"), counted, ranks, earlier)
     return rows.with_columns(
-        group=_joined_by(rows, "copy_of", "patient", "study", "series"),
+        group=_joined_by(rows, "copy_of", "patient", "study", "series", "scan"),
         rank=ranks,
         suggested_split=np.array(list(_PARTS))[parts],
     )
