@@ -121,24 +121,23 @@ class Doubt:
         self._variance = (cases.usual_spread**2 + controls.usual_spread**2) / 2
         self._cases_per_control = positive.sum() / (~positive).sum()
 
-    def _log_odds(self, strays: Array, positive: Array) -> Array:
+    def log_odds(self, scores: Array, positive: Array, surroundings: Array, *, strict: bool = True) -> Array:
+        """For the other class, against the given one.
+
+        Images that go against a shortcut also vary more. With `strict` they must stray further for the same odds.
+        """
+        covariates = _covariates(surroundings)
+        below_cases = covariates @ self._cases.centre - scores
+        above_controls = scores - covariates @ self._controls.centre
+        strays = np.where(positive, below_cases, above_controls)
+        if strict:
+            widths = [each.spreads(covariates) / each.usual_spread for each in (self._cases, self._controls)]
+            strays /= np.where(positive, *widths)
         # Few of a large class can belong to a rare one. The reverse is not held against a rare class.
         others_per_own = np.where(positive, 1 / self._cases_per_control, self._cases_per_control)
         return self._gap * (strays - self._gap / 2) / self._variance + np.log(np.minimum(others_per_own, 1))
 
-    def _strays(self, scores: Array, positive: Array, covariates: Array) -> Array:
-        """How far each score lies from its own class's, towards the other's."""
-        return np.where(positive, covariates @ self._cases.centre - scores, scores - covariates @ self._controls.centre)
-
-    def log_odds(self, scores: Array, positive: Array, surroundings: Array) -> Array:
-        """For the other class, against the given one."""
-        return self._log_odds(self._strays(scores, positive, _covariates(surroundings)), positive)
-
     def is_suspect(self, scores: Array, positive: Array, surroundings: Array) -> Array:
-        """Images that go against a shortcut also vary more, so they must stray further to be named."""
-        covariates = _covariates(surroundings)
-        widths = [each.spreads(covariates) / each.usual_spread for each in (self._cases, self._controls)]
-        strays = self._strays(scores, positive, covariates) / np.where(positive, *widths)
-        # Its lungs must also look like the other class, and not merely be mild for such surroundings.
+        """Its lungs must also look like the other class, and not merely be mild for such surroundings."""
         looks_other: Array = (scores > 0) != positive
-        return looks_other & (self._log_odds(strays, positive) > np.log(SUSPECT_ODDS))
+        return looks_other & (self.log_odds(scores, positive, surroundings) > np.log(SUSPECT_ODDS))

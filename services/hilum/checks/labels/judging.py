@@ -77,7 +77,6 @@ def judge(scored: Scored, limits: Limits, *, only_cases: bool) -> Judgement:
     doubt = Doubt(*_arrays(counted))
     scores, positive, surroundings = _arrays(scored.rows)
     rows = scored.rows.with_columns(
-        log_odds=doubt.log_odds(scores, positive, surroundings),
         suspect=doubt.is_suspect(scores, positive, surroundings),
         suspect_if_swapped=doubt.is_suspect(scores, ~positive, surroundings),
     )
@@ -94,6 +93,8 @@ def judge(scored: Scored, limits: Limits, *, only_cases: bool) -> Judgement:
     patients = len(sizes) ** 2 / sum(1 / size for size in sizes)
     status = judge_suspects(limits, share=share, patients=patients, catches=caught)
 
+    # Most wrong labels go against a shortcut too. So where many are wrong, the strict order would bury too many.
+    rows = rows.with_columns(log_odds=doubt.log_odds(scores, positive, surroundings, strict=status != "warn"))
     named = pl.col("suspect") & (status != "not_assessed")
     rank = 0.5 + ((pl.col("log_odds") - np.log(SUSPECT_ODDS)) / _LOG_ODDS_SCALE).arctan() / np.pi
     rows = rows.with_columns(label_score=(SUSPECT * named + rank.clip(0, 0.99999)).round(5))
