@@ -90,6 +90,7 @@ def test_with_several_classes_a_suspect_is_told_its_likely_class(films, tmp_path
     assert max(scores, key=scores.get) == NAMES[3]
     assert flags[NAMES[3]]["detail"] == "labelled 'normal', but looks like 'effusion'"
     assert NAMES[1] not in scores
+    assert finding.summary.startswith("Of 61 images, 1 does not")  # the other classes are too small
     assert {each["label"]: each["status"] for each in finding.by_label}["abscess"] == "not_assessed"
 
 
@@ -150,7 +151,8 @@ def test_flipped_labels_of_real_films_lie_in_the_most_suspect_tenth(real_data, w
     flipped = [rows[at] for at in np.random.default_rng(1000).permutation(len(rows))[:43]]
     for row in flipped:
         row["label"] = "normal" if row["label"] == "opacity" else "opacity"
-    finding, scores, _ = judged(real_data / "nih", rows, tmp_path)
+    folder = put(tmp_path / "set", {row["path"]: (real_data / "nih" / row["path"]).read_bytes() for row in rows})
+    finding, scores, _ = judged(folder, rows, tmp_path)
     tenth = sorted(scores, key=scores.get)[-86:]
     assert finding.status == "warn"
     assert sum(row["path"] in tenth for row in flipped) >= 0.8 * 43

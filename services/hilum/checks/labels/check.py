@@ -132,7 +132,7 @@ def _gallery(context: Context, suspects: pl.DataFrame) -> Gallery:
     )
 
 
-def _summary(judgements: list[Judgement], suspects: pl.DataFrame, *, ranked: int) -> str:
+def _summary(judgements: list[Judgement], reviewed: pl.DataFrame, suspects: pl.DataFrame) -> str:
     conflicts = int(suspects["label_conflict"].sum())
     doubted = suspects.height - conflicts
     assessed = [each for each in judgements if each.status != "not_assessed"]
@@ -145,7 +145,9 @@ def _summary(judgements: list[Judgement], suspects: pl.DataFrame, *, ranked: int
         telling = max(judgements, key=lambda each: each.auc or 0)
         return " ".join([*sentences, f"{opening}: {telling.reason}."])
 
-    among = f"Of {count(ranked, 'other image' if conflicts else 'image')}"
+    judged = pl.concat([each.rows["row"] for each in assessed if each.rows is not None])
+    images = reviewed.filter(pl.col("row").is_in(judged.implode()), ~pl.col("label_conflict")).height
+    among = f"Of {count(images, 'other image' if conflicts else 'image')}"
     found = f"{among}, {count(doubted, 'does not look like its label', 'do not look like their label')}"
     if troubled := [each.target.positive for each in assessed if each.status == "warn"]:
         which = f" for {quoted(troubled, most=3)}" if len(judgements) > 1 else ""
@@ -176,7 +178,7 @@ def _notes(context: Context, judgements: list[Judgement], ranked: pl.DataFrame) 
         return []
     notes = [
         "Each image's lungs are compared with those of images that have its label and were taken alike, so that going "
-        "against a shortcut is not mistaken for a wrong label. A mistake that was made throughout cannot be seen."
+        "against a shortcut is less often taken for a wrong label. A mistake made throughout cannot be seen."
     ]
     catches = [each.catches for each in judgements if each.status != "not_assessed" and each.catches is not None]
     if not catches:
@@ -210,10 +212,10 @@ def assess(given: Context) -> Answer:
     conflicts = int(suspects["label_conflict"].sum())
 
     statuses = {each.status for each in judgements}
-    lists = {"by_label": list(map(_each_label, judgements))}
+    lists: dict[str, Any] = {"by_label": list(map(_each_label, judgements))}
     finding = Finding(
         status="warn" if conflicts or "warn" in statuses else "pass" if "pass" in statuses else "not_assessed",
-        summary=_summary(judgements, suspects, ranked=reviewed.height - conflicts),
+        summary=_summary(judgements, reviewed, suspects),
         metrics={"conflicting_copies": conflicts, "scored": ranked["label_score"].count()},
         advice=_advice(suspects),
         notes=_notes(context, judgements, ranked),

@@ -46,6 +46,10 @@ def _arrays(rows: pl.DataFrame) -> tuple[Array, Array, Array]:
     return rows["lungs"].to_numpy(), rows["positive"].to_numpy(), rows.select(SURROUNDINGS).to_numpy()
 
 
+def _among_alike(auc: float | None) -> str:
+    return f"AUC {auc:.2f} among images taken alike"
+
+
 def _skill(counted: pl.DataFrame) -> tuple[float | None, str | None]:
     """The AUC between images with like surroundings, and why it is not enough to rank them, if it is not."""
     scores, positive, surroundings = _arrays(counted)
@@ -56,7 +60,7 @@ def _skill(counted: pl.DataFrame) -> tuple[float | None, str | None]:
         return None, "too few images of different classes were taken alike to compare their lungs"
     auc, error = auc_and_error(scores, positive, weights, groups)
     if auc < _LEAST_AUC or auc - _ERRORS_ABOVE_CHANCE * error < 0.5:
-        return auc, f"the lungs do not predict the labels well enough to doubt any (AUC {auc:.2f})"
+        return auc, f"the lungs do not predict the labels well enough to doubt any ({_among_alike(auc)})"
     return auc, None
 
 
@@ -101,5 +105,5 @@ def judge(scored: Scored, limits: Limits, *, only_cases: bool) -> Judgement:
     if only_cases:
         rows = rows.filter("positive")
     if status == "not_assessed":
-        reason = f"the images are too few, or their lungs too alike (AUC {auc:.2f}), to single out wrong labels"
+        reason = f"the images are too few, or the classes too similar, to name wrong labels ({_among_alike(auc)})"
     return Judgement(scored.target, status, reason, auc, caught, rows.select("row", "positive", "label_score"))
