@@ -14,6 +14,7 @@ LISTED = pl.Schema(
         "dataset": _TEXT, "source": _TEXT, "path": _TEXT, "frame": _WHOLE, "status": _TEXT, "reason": _TEXT,
         "label": _TEXT, "patient": _TEXT, "split": _TEXT, "earlier_split": _TEXT, "weight": pl.Float64(),
         "unlisted": _FLAG, "conflict": _FLAG, "table_values": _TEXT, "masks": pl.List(_TEXT),
+        "identifying_name": _TEXT,
     }
 )  # fmt: skip
 """What tables and folders say of a file."""

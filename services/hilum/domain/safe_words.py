@@ -63,7 +63,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", spaced.casefold())
 
 
-def _is_listed(word: str) -> bool:
+def is_listed(word: str) -> bool:
     return word in _WORDS or bool(_STEMS.fullmatch(word))
 
 
@@ -76,7 +76,7 @@ def is_known_safe(text: str) -> bool:
     words = _words(text)
     if len(words) > 1 and words != ["x", "ray"] and all(word in _ALSO_NAMES or _is_letter(word) for word in words):
         return False
-    unlisted = [word for word in words if not _is_listed(word)]
+    unlisted = [word for word in words if not is_listed(word)]
     if len(unlisted) > 1 or not all(map(_is_letter, unlisted)):
         return False
     numbers = re.findall(r"\d+", text)
@@ -88,12 +88,12 @@ def is_known_safe(text: str) -> bool:
 def looks_like_full_name(text: str) -> bool:
     """As 'jane roe', 'Roe-Jane', 'JaneRoe', 'j_roe' and 'ROE^JANE' do."""
     words = _words(text)
-    return "^" in text or (len(words) > 1 and not any(map(_is_listed, words)) and not is_known_safe(text))
+    return "^" in text or (len(words) > 1 and not any(map(is_listed, words)) and not is_known_safe(text))
 
 
 def look_like_people(names: list[str], *, fewest_surnames: int) -> bool:
     """Mostly full names; or several, without one familiar word among them."""
     if sum(map(looks_like_full_name, names)) > len(names) / 2:
         return True
-    familiar = any(is_known_safe(name) or any(map(_is_listed, _words(name))) for name in names)
+    familiar = any(is_known_safe(name) or any(map(is_listed, _words(name))) for name in names)
     return len(names) >= fewest_surnames and not familiar

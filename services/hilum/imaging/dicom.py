@@ -16,6 +16,7 @@ from hilum.imaging.codestream import block_cost, extra_passes, stated_samples
 from hilum.imaging.dicom_file import pay_for_sequences, read_dataset
 from hilum.imaging.dicom_grey import Shown, grey_levels
 from hilum.imaging.dicom_header import attributes, first, identifier, numbers
+from hilum.imaging.dicom_identities import screen_header
 from hilum.imaging.dicom_view import modality_of, view_of
 from hilum.imaging.limits import Budget, check_size
 from hilum.imaging.orientation import Turn, turned
@@ -48,6 +49,7 @@ def decode_dicom_labels(content: bytes, budget: Budget) -> Iterator[tuple[Array,
 
 def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
     dataset, frames = _open(content, budget)
+    identifying_fields = screen_header(dataset, budget).fields
     modality = modality_of(dataset)
     place = (
         numbers(dataset, "ImagePositionPatient") or first(dataset, "SliceLocation") or first(dataset, "InstanceNumber")
@@ -70,11 +72,12 @@ def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
             "DICOM",
             int(first(dataset, "BitsStored") or 32),
             None if colour is None else turned(colour, turn),
-            attributes(dataset, frame),
+            attributes(dataset, frame, identifying_fields),
             patient=identifier(dataset, "PatientID"),
             series=identifier(dataset, "SeriesInstanceUID"),
             study=identifier(dataset, "StudyInstanceUID"),
             position=f"{place}:{frame}",
+            identifying_fields=identifying_fields,
             is_ct=is_ct if modality in {"CT", "CR", "DX"} else None,
             notes=(*shown.notes, TURNED) if turn else shown.notes,
             view_problem=view_problem,

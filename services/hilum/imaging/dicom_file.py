@@ -96,7 +96,7 @@ def _parse(content: bytes, budget: Budget, *, pixels: bool) -> pydicom.Dataset:
     return dataset
 
 
-def pay_for_sequences(dataset: pydicom.Dataset, keywords: Iterable[str], budget: Budget) -> None:
+def pay_for_sequences(dataset: pydicom.Dataset, keywords: Iterable[str | int], budget: Budget) -> None:
     """pydicom parses a sequence of known length only when it is asked for, and then from bytes of its own."""
     elements = [dataset.get_item(keyword) for keyword in keywords if keyword in dataset]
     size = sum(map(_unparsed_bytes, elements))

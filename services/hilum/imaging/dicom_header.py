@@ -1,7 +1,8 @@
-"""The only DICOM header fields that Hilum reads, besides those that describe the pixels."""
+"""The only DICOM header fields that Hilum keeps, besides those that describe the pixels."""
 
 import math
 import re
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -102,8 +103,9 @@ def join_keys(content: bytes) -> dict[str, str]:
         raise UnreadableImageError("the DICOM header is damaged") from None
 
 
-def attributes(dataset: pydicom.Dataset, frame: int) -> dict[str, str]:
-    found = {name: first(dataset, keyword) for name, keyword in _ALLOWED.items()}
+def attributes(dataset: pydicom.Dataset, frame: int, identifying: Collection[str] = ()) -> dict[str, str]:
+    """Without the fields that were found to be `identifying`, such as a station that is named after the patient."""
+    found = {name: None if keyword in identifying else first(dataset, keyword) for name, keyword in _ALLOWED.items()}
     found["kvp"] = first(group_of(dataset, frame, "CTXRayDetailsSequence"), "KVP") or found["kvp"]
     found["pixel spacing"] = (
         first(group_of(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing")

@@ -11,15 +11,18 @@ import numpy as np
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import UnreadableImageError
+from hilum.domain.identities.signs import PARTLY_SCREENED
 from hilum.domain.reading_notes import SHIFTED_UNITS
 from hilum.imaging.hounsfield import hounsfield_offset, lung_window
 from hilum.imaging.limits import Budget
 from hilum.imaging.mask_levels import mask_threshold
 from hilum.imaging.picture import LUNG_WINDOW, Picture, display_range, stretch
+from hilum.imaging.raster_identities import screen_texts
 
 _LUNG_LIKE = -500
 _CHUNK_BYTES = 2**24
 _SLICES_TRIED = 5
+_TEXT_FIELDS = ("descrip", "aux_file", "db_name", "intent_name")
 
 
 def _read_array(stream: io.BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -33,12 +36,26 @@ def _read_array(stream: io.BufferedIOBase, shape: tuple[int, ...], dtype: np.dty
     return values.reshape(shape, order="F")
 
 
-def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
-    """The stored values as slice, row, column; then their slope and intercept. Extensions are passed over."""
+def _read_header(content: bytes) -> tuple[Any, io.BufferedIOBase]:
+    """The header, and the file from its end on."""
     stream = gzip.GzipFile(fileobj=io.BytesIO(content)) if content.startswith(b"\x1f\x8b") else io.BytesIO(content)
     kind: Any = nibabel.Nifti2Header if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Header
     stream.seek(0)
-    header = kind(stream.read(kind.sizeof_hdr))
+    return kind(stream.read(kind.sizeof_hdr)), stream
+
+
+def screen_nifti(content: bytes, budget: Budget) -> tuple[str, ...]:
+    """Its identifying fields. An extension may hold a whole DICOM header, in any form, and is not read."""
+    header, stream = _read_header(content)
+    names = [name for name in _TEXT_FIELDS if name in header]
+    texts = [(f"NIfTI {name}", "", header[name].item().decode(errors="replace")) for name in names]
+    has_extension = stream.read(1) not in {b"", b"\0"}
+    return screen_texts(texts, budget) + ((PARTLY_SCREENED,) if has_extension else ())
+
+
+def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
+    """The stored values as slice, row, column; then their slope and intercept. Extensions are passed over."""
+    header, stream = _read_header(content)
     if any(size > 1 for size in header.get_data_shape()[3:]):
         raise UnreadableImageError("a NIfTI file with more than three dimensions; split it into volumes")
     shape, dtype = (*header.get_data_shape(), 1)[:3], header.get_data_dtype()
@@ -51,7 +68,7 @@ def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float]:
     else:
         budget.spend_on_frames(width, depth, height, dtype.itemsize)
     budget.hold(width * depth * height * dtype.itemsize)
-    start = header.get_data_offset() or kind.single_vox_offset
+    start = header.get_data_offset() or header.single_vox_offset
     budget.spend(start)
     stream.seek(start)
     slices = axes.apply_orientation(_read_array(stream, shape, dtype), orientation)[::-1, ::-1].T
@@ -76,13 +93,16 @@ def decode_nifti(content: bytes, budget: Budget) -> Iterator[Picture]:
     window = [(limit - intercept) / slope for limit in LUNG_WINDOW] if in_hounsfield_units else display_range(stored)
     offsets = [hounsfield_offset(_scaled(plane, slope, intercept)) for plane in _some_of(stored)]
     offset = median_low([found for found in offsets if found is not None] or [0])
+    fields = screen_nifti(content, budget)
     for plane in stored:
         grey = np.ascontiguousarray(stretch(plane, *window))
         if offset:
             shifted = np.ascontiguousarray(lung_window(_scaled(plane, slope, intercept), offset))
-            yield Picture(shifted, "NIfTI", bits, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=grey)
+            yield Picture(
+                shifted, "NIfTI", bits, identifying_fields=fields, is_ct=True, notes=(SHIFTED_UNITS,), uncorrected=grey
+            )
         else:
-            yield Picture(grey, "NIfTI", bits, is_ct=in_hounsfield_units or None)
+            yield Picture(grey, "NIfTI", bits, identifying_fields=fields, is_ct=in_hounsfield_units or None)
 
 
 def decode_nifti_mask(content: bytes, budget: Budget) -> Iterator[Array]:

@@ -16,6 +16,7 @@ from hilum.imaging.codestream import block_cost, extra_passes
 from hilum.imaging.hounsfield import hounsfield_offset, lung_window
 from hilum.imaging.limits import Budget, check_size, most_frames
 from hilum.imaging.picture import Picture, display_range, split_colour, stretch
+from hilum.imaging.raster_identities import screen_raster
 
 _DEEP_GREY = ("I;16", "I;16B", "I;16L", "I", "F")
 _PNG_DEPTH_BYTE = 24
@@ -80,6 +81,7 @@ def decode_raster(content: bytes, format: str, budget: Budget) -> Iterator[Pictu
     for page in range(pages):
         image.seek(page)
         image.load()
+        identifying_fields = screen_raster(image, budget)
         if image.mode in _DEEP_GREY or (pages == 1 and _has_deep_colour(image, content)):
             values = np.asarray(_upright(image)) if image.mode in _DEEP_GREY else _deep_colour_values(content, format)
             grey = values if values.ndim == 2 else values[..., 0]
@@ -92,7 +94,8 @@ def decode_raster(content: bytes, format: str, budget: Budget) -> Iterator[Pictu
                 picture = _as_ct(picture, lung_window(grey, offset))
         else:
             picture = _eight_bit(_upright(image), format)
-        yield replace(picture, notes=(*picture.notes, FRAMES_LEFT_OUT)) if has_more else picture
+        notes = (*picture.notes, FRAMES_LEFT_OUT) if has_more else picture.notes
+        yield replace(picture, notes=notes, identifying_fields=identifying_fields)
 
 
 def _tag(image: Image.Image, name: str) -> Any:

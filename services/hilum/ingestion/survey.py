@@ -21,6 +21,7 @@ from hilum.ingestion.merging import (
     name_splits_after_datasets,
     sources_of,
 )
+from hilum.ingestion.path_screen import identifying_names
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
@@ -83,7 +84,7 @@ def _listing(
         (
             dataset.name, source, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None,
             pseudonyms.of(e.patient), e.split or None, e.split if dataset.options.cleaned else e.earlier_split,
-            e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks,
+            e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks, None,
         )
         for e in reading.entries
     ]  # fmt: skip
@@ -110,7 +111,8 @@ def list_with_labels(
         prefix = f"{dataset.name}: " if len(datasets) > 1 else ""
         understanding += [prefix + line for line in reading.understanding]
         warnings += [prefix + line for line in reading.warnings]
-        listings.append(_listing(dataset, source, reading, targets, pseudonyms))
+        names = identifying_names(dataset.name, reading.entries, source_of(dataset))
+        listings.append(_listing(dataset, source, reading, targets, pseudonyms).with_columns(identifying_name=names))
     labelling = Labelling(
         targets=targets,
         multi_label=multi_label,

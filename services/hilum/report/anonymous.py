@@ -1,9 +1,11 @@
 """Takes out of a finished report whatever could name a person, so that `--anonymous` changes no figure."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hilum.checks.context import Context
 from hilum.domain.hiding import HIDDEN_NOTE, Hider, stand_ins_for_splits
+from hilum.domain.identities.paths import WITHHELD_NOTE, private_stand_ins
 from hilum.domain.report import Report
 
 _FIXED_WORDS = {"status", "verdict", "kind", "style", "tone", "size", "image", "modality", "hilum_version", "policy"}
@@ -23,10 +25,31 @@ def _hidden(value: Any, hide: Hider, field: str = "") -> Any:
     return hide(value) if isinstance(value, str) else value
 
 
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from _texts([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
 def _hides_values(context: Context) -> bool:
     """Attributes have had their stand-ins from the start."""
     columns = (context.rows[attribute.column] for attribute in context.catalogue.attributes)
     return any(column.n_unique() > 1 and column.str.starts_with("[value ").any() for column in columns)
+
+
+def without_private_paths(report: Report, context: Context) -> Report:
+    """For every report, anonymous or not: no file or folder whose name identifies someone."""
+    fields = report.model_dump()
+    private = private_stand_ins(context.rows, "\n".join(_texts(fields | {"images": {}})))
+    if not private:
+        return report
+    hidden = Report.model_validate(_hidden(fields, Hider(private)))
+    hidden.dataset.understanding.append(WITHHELD_NOTE)
+    return hidden
 
 
 def without_names(report: Report, context: Context, from_checks: dict[str, str]) -> Report:

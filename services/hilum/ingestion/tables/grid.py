@@ -151,6 +151,21 @@ def _below_header(
     return _as_sheet(name, header, body)
 
 
+def read_workbook(
+    name: str, content: bytes, is_heading: Callable[[str], bool], is_file: Callable[[str], bool], allowance: Allowance
+) -> list[Sheet]:
+    """Every sheet, with the lines of any title among its rows. For a screen, which must see all cells."""
+    sheets = []
+    for lines in workbook_sheets(name, content, allowance):
+        start, headed = _header_index(lines, is_heading, is_file)
+        if headed and len(lines) > 1:
+            sheets.append(_as_sheet(name, lines[start][1], lines[:start] + lines[start + 1 :]))
+        else:
+            sheets.append(_as_sheet(name, None, lines))
+        allowance.spend_cells(name, sheets[-1].height * len(sheets[-1].cells))
+    return sheets
+
+
 def read_sheet(
     name: str, content: bytes, is_heading: Callable[[str], bool], is_file: Callable[[str], bool], allowance: Allowance
 ) -> Sheet:

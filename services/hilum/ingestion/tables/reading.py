@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.errors import InputError
 from hilum.domain.identifiers import identifies_no_one
+from hilum.domain.identities.text import signs_in
 from hilum.domain.specs import DatasetOptions
 from hilum.domain.wording import count, quoted
 from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
@@ -110,7 +111,7 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
     reading = Reading(
         entries + _missing(table, selection),
         [_describe(sheet, link, roles), *sheet.notes],
-        withheld=roles.withheld,
+        withheld=[f"column {sheet.columns.index(name) + 1}" if signs_in(name) else name for name in roles.withheld],
         has_table=True,
         several_findings=labels.several_findings,
         coded_finding=labels.coded_finding,

@@ -11,6 +11,7 @@ from hilum.domain.wording import quoted
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
+from hilum.ingestion.tables.identities import identifies_people
 from hilum.ingestion.tables.people import names_a_person, patient_columns
 from hilum.ingestion.tables.split_columns import flagged_role, named_splits, split_flags
 from hilum.ingestion.tables.values import (
@@ -106,6 +107,10 @@ def _finding_columns(sheet: Sheet, free: list[str], options: DatasetOptions) -> 
     return coded
 
 
+def _holds_identities(sheet: Sheet, column: str) -> bool:
+    return identifies_people(column, sheet.values(column))
+
+
 def _only_other_column(sheet: Sheet, free: list[str]) -> list[str]:
     """The second of two columns is the label, whatever its name, unless it is plainly something else."""
     if len(sheet.columns) != 2 or not free:
@@ -113,6 +118,7 @@ def _only_other_column(sheet: Sheet, free: list[str]) -> list[str]:
     column = free[0]
     describes = (
         columns.is_identifying(column)
+        or _holds_identities(sheet, column)
         or columns.is_acquisition(column)
         or re.search("sex|gender|^age|view|projection", columns.squash(column))
     )
@@ -176,7 +182,7 @@ def assign_roles(
     boxes = columns.named(columns.BOX, [column for column in free if column not in labels])
     has_boxes = len(boxes) >= 4 or any("box" in column.lower() for column in boxes)
     rest = [column for column in free if column not in labels and not (has_boxes and column in boxes)]
-    withheld = [column for column in rest if columns.is_identifying(column)]
+    withheld = [column for column in rest if columns.is_identifying(column) or _holds_identities(sheet, column)]
     reader = next(iter(columns.named(columns.READER, rest)), None)
     person = [patient] if patient else []
     if not patient and not options.patient_pattern:
