@@ -177,7 +177,7 @@ def _judge_text(field: _Field) -> list[Sign]:
         if 2 <= len(words) <= 4 and all(may_be_name(word) or len(word) == 1 for word in words):
             if _AS_A_NAME.fullmatch(field.text) or evidence_in(field.text) >= Evidence.ONE_COMMON:
                 return [Sign(NAME)]
-            if field.keyword and not re.search(r"\d", field.text) and evidence_in(field.text):
+            if field.keyword and field.text.istitle() and not re.search(r"\d", field.text) and evidence_in(field.text):
                 return [Sign(NAME, sure=False), *signs_in(field.text)]
     return signs_in(field.text)
 

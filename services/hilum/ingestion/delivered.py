@@ -16,4 +16,5 @@ def is_delivered(datasets: Sequence[Dataset]) -> pl.Expr:
     """Not what `--where` or `--cleaned` leaves out, nor whatever else lies beside a table that is the dataset."""
     is_left_out = (pl.col("status") == "excluded") & pl.col("reason").is_in([LEFT_OUT, NO_ROW, "not kept"])
     of_tables = pl.col("dataset").is_in([dataset.name for dataset in datasets if is_table(dataset.location)])
-    return ~(is_left_out | (of_tables & (pl.col("status") == "ignored"))).fill_null(False)
+    is_beside = of_tables & (pl.col("status") == "ignored") & ~pl.col("reason").str.starts_with("a DICOM")
+    return ~(is_left_out | is_beside).fill_null(False)

@@ -1,13 +1,15 @@
-"""The steps that screen for identities what decoding leaves out: tables, other files, and names that a file confirms."""
+"""Screens what decoding leaves out: tables, other files, and paths that repeat a header's or a table's names."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
 
 from hilum.domain.catalogue import USABLE, Catalogue
 from hilum.domain.errors import InputError
-from hilum.domain.identities.signs import PARTLY_SCREENED, Sign, joined
-from hilum.domain.identities.text import Known
+from hilum.domain.identities.signs import PARTLY_SCREENED, PERHAPS, Sign, joined
+from hilum.domain.identities.text import FEWEST_OWN_DIGITS, Known
+from hilum.domain.identities.words import is_common_name, may_be_name, words_of
 from hilum.domain.reading_notes import OTHER_VIEWS
 from hilum.domain.shard import IMAGES_PER_SHARD
 from hilum.domain.specs import Dataset
@@ -32,7 +34,8 @@ _BOX = pl.Struct({"kind": pl.String(), **dict.fromkeys(("left", "top", "right", 
 FOUND = pl.Schema(
     {
         "dataset": pl.String(), "path": pl.String(), "in_header": pl.String(), "in_name": pl.String(),
-        "in_text": pl.String(), "in_pixels": pl.List(_BOX), "is_screened": pl.Boolean(), "is_whole": pl.Boolean(),
+        "folder": pl.String(), "in_text": pl.String(), "in_pixels": pl.List(_BOX), "is_screened": pl.Boolean(),
+        "is_whole": pl.Boolean(),
     }
 )  # fmt: skip
 """A row for each file of which these steps have something to say."""
@@ -54,8 +57,10 @@ def _row(dataset: str, path: str, **found: object) -> dict[str, object]:
     return {"dataset": dataset, "path": path, "is_screened": True, "is_whole": True} | found
 
 
-def _repeated(known: Known, path: str) -> str | None:
-    return joined(known.repeated_in(path))
+def _repeated(known: Known, path: str) -> dict[str, str | None]:
+    """What a path repeats, and the outermost of its folders that does."""
+    folders = (folder for folder in path.split("/")[:-1] if known.repeated_in(folder))
+    return {"in_name": joined(known.repeated_in(path)), "folder": next(folders, None)}
 
 
 def _screen_tables(
@@ -81,16 +86,23 @@ def _screen_tables(
                 yield sheets[0].name, [column for sheet in sheets for column in screen.columns(sheet)]
 
 
+def _may_repeat(path: str) -> bool:
+    has_number = len(re.findall(r"\d", path)) >= FEWEST_OWN_DIGITS
+    return has_number or any(may_be_name(word) or is_common_name(word) for word in words_of(path))
+
+
 def _other_files(rows: pl.DataFrame) -> pl.DataFrame:
     """Those that were not decoded, and the images whose own name or number may be in their path."""
     is_opened = (pl.col("reason") != SYSTEM_FILE) | pl.col("path").str.contains(r"(?i)(^|/)dicomdir$")
     is_file = (pl.col("status") != "missing") & ~pl.col("path").str.ends_with("/") & (pl.col("reason") != CRASHES)
     # A blank slice of a volume has the header of the others.
     is_undecoded = ~USABLE.any().over("dataset", "path") & is_file & is_opened
-    has_identity = (pl.col("identifying_fields") != PARTLY_SCREENED) & pl.col("identifying_name").str.contains(
-        "^a "
-    ).not_().fill_null(True)
-    files = rows.filter(is_undecoded | has_identity).unique(["dataset", "path"], keep="first", maintain_order=True)
+    has_identity = pl.col("identifying_fields") != PARTLY_SCREENED
+    is_open = pl.col("identifying_name").fill_null(PERHAPS).str.starts_with(PERHAPS)
+    may_repeat = [path for path in rows.filter(has_identity, is_open)["path"].unique() if _may_repeat(path)]
+    files = rows.filter(is_undecoded | pl.col("path").is_in(may_repeat)).unique(
+        "path", keep="first", maintain_order=True
+    )
     return files.select("dataset", "path", pixels=pl.col("reason").is_in(OTHER_VIEWS).fill_null(False))
 
 
@@ -106,8 +118,8 @@ def screen_tables(workspace: Workspace, datasets: tuple[Dataset, ...], catalogue
         found += [_row(dataset.name, name, is_whole=name not in screen.partly_read) for name in screened]
         rows = rows.filter(is_delivered(datasets), ~pl.col("path").is_in(list(screened)))
         for path in rows["path"].unique().sort() if screen.known else ():
-            if signs := _repeated(screen.known, path):
-                found.append(_row(dataset.name, path, in_name=signs, is_screened=False))
+            if (repeated := _repeated(screen.known, path))["in_name"]:
+                found.append(_row(dataset.name, path, is_screened=False, **repeated))
         other_files.append(_other_files(rows))
     return ScreenedTables(
         columns=tuple(columns),
@@ -127,10 +139,10 @@ def screen_files(workspace: Workspace, datasets: tuple[Dataset, ...], files: Tab
             dataset,
             path,
             in_header=joined(map(Sign, screen.fields)),
-            in_name=_repeated(screen.known, path),
             in_text=joined(screen.in_text),
             in_pixels=[identity._asdict() for identity in screen.in_pixels],
             is_whole=screen.is_whole,
+            **_repeated(screen.known, path),
         )
         found.append(row)
     return workspace.put_table(pl.DataFrame(found, FOUND))
@@ -138,19 +150,19 @@ def screen_files(workspace: Workspace, datasets: tuple[Dataset, ...], files: Tab
 
 @step("ingestion", _TITLE)
 def note_identities(workspace: Workspace, catalogue: Catalogue, parts: list[Table]) -> tuple[Catalogue, Table]:
-    """The catalogue with what was found in headers and names, so that every report hides those; and all parts as one."""
-    found = workspace.tables(parts)
-    by_file = (
-        found.sort("in_name", nulls_last=True)
-        .group_by("dataset", "path")
-        .agg(pl.col("in_header", "in_name").drop_nulls().first())
-    )
-    rows = workspace.table(catalogue.table).join(by_file, on=["dataset", "path"], how="left", maintain_order="left")
-    rows = rows.with_columns(
+    """The catalogue with what was found in headers and names, which every report then hides; and the parts as one."""
+    found, rows = workspace.tables(parts), workspace.table(catalogue.table)
+    # The least of some signs' texts is the surest, since 'a name' comes before 'perhaps a name'.
+    by_file = found.group_by("dataset", "path").agg(pl.col("in_header", "in_name").min())
+    by_folder = found.drop_nulls("folder").group_by("dataset", "folder").agg(in_folder=pl.col("in_name").min())
+    folders = rows.select("row", "dataset", folder=pl.col("path").str.split("/")).explode("folder")
+    by_row = folders.join(by_folder, on=["dataset", "folder"]).group_by("row").agg(pl.col("in_folder").min())
+    noted = rows.join(by_file, on=["dataset", "path"], how="left", maintain_order="left")
+    noted = noted.join(by_row, on="row", how="left", maintain_order="left").with_columns(
         identifying_fields=pl.when(USABLE).then("identifying_fields").otherwise("in_header"),
-        identifying_name=pl.min_horizontal("identifying_name", "in_name"),  # 'a name' comes before 'perhaps a name'
+        identifying_name=pl.min_horizontal("identifying_name", "in_name", "in_folder"),
     )
-    return workspace.put_catalogue(catalogue, rows.drop("in_header", "in_name")), workspace.put_table(found)
+    return workspace.put_catalogue(catalogue, noted.select(rows.columns)), workspace.put_table(found)
 
 
 async def screen_the_rest(

@@ -15,9 +15,10 @@ _MOST_CLASSES = 30
 
 
 def identifying_names(dataset: str, entries: Sequence[Entry], source: Source) -> pl.Series:
-    """For each entry, what its path gives away. One file of each class shows whether the class is its patient."""
+    """For each entry, what its path gives away. The first file of each class shows whether the class is its patient."""
     paths = pl.Series([f"{dataset}/{entry.path}" for entry in entries], dtype=pl.String)
-    examples = {label: entry.path for entry in entries if entry.status == "usable" for label in entry.findings}
+    usable = sorted((entry for entry in entries if entry.status == "usable"), key=lambda entry: entry.path)
+    examples = {label: entry.path for entry in reversed(usable) for label in entry.findings}
     signs = judge_paths(paths, examples)
     folders = [label for label, path in examples.items() if label in path.split("/") and not is_known_safe(label)]
     for label in sorted(folders)[:_MOST_CLASSES]:

@@ -358,7 +358,7 @@ def test_a_name_that_fits_two_files_is_refused(tmp_path):
         ("path,label\nother.png,a", {}, "no column of table0.csv names a file"),
         ("frontal,lateral,label\n001.png,002.png,a\n003.png,004.png,b", {}, "choose one with --path-column"),
         ("ACC1,Smith John,sick\nACC2,Doe Jane,normal", {}, "it has 3 columns with no familiar name"),
-        (table("who", "Ann Roe", "Bo Li", "Cy Fox", "Di May"), {}, "no column is clearly the label"),
+        (table("who", "first", "second", "third", "fourth"), {}, "no column is clearly the label"),
         ("path,label\n", {}, "no rows"),
         ("", {}, "is empty"),
         (b"path,label\n001.png,\x00", {}, "save it as CSV in UTF-8"),

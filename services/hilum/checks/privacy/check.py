@@ -29,7 +29,7 @@ _ADVICE = {
     "name": "name files and folders by pseudonyms or serial numbers",
     "text": "leave out the reports and notes that name patients",
 }
-_NO_GUARANTEE = (
+_LIMITS = (
     "The screen can miss an unusual name, and it does not judge examination dates, "
     "hospitals' names, overlays, faces or rare conditions."
 )
@@ -62,12 +62,12 @@ def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[s
     if columns:
         fixes.append("delete the table columns listed here, or replace their values with pseudonyms")
     if fixes:
-        yield "Do not pass this dataset on. Tell your data protection officer, and ask the sender for a de-identified copy."
+        yield "Do not pass this on. Ask the sender for a de-identified copy, and tell your data protection officer."
         yield from (f"The sender must {fix}." for fix in fixes)
     if has_doubts:
-        yield "Ask the sender to confirm that the doubtful fields, names and columns hold nothing from the hospital's records."
+        yield "Ask the sender to confirm that the doubtful fields, names and columns hold pseudonyms."
     if findings.unscreened:
-        yield "Look yourself at the files that Hilum cannot read, such as PDFs and damaged images, or remove them."
+        yield "Look yourself at the files that flags.csv lists as not_screened, such as PDFs, or remove them."
 
 
 def _detail(column: str) -> pl.Expr:
@@ -91,6 +91,7 @@ def _flags(findings: Findings) -> Iterator[pl.DataFrame]:
     ]
     detail = pl.concat_str(doubts, separator="; ", ignore_nulls=True)
     yield flag(findings.having(*_DOUBTS), "possible_identity", "note", detail=detail)
+    yield flag(findings.rows.filter("has_gap"), "not_screened", "note", detail=pl.lit("could not be read in full"))
     for dataset, table in dict.fromkeys((each.dataset, each.table) for each in findings.columns if each.is_sure):
         own = [each for each in findings.columns if each.is_sure and (each.dataset, each.table) == (dataset, table)]
         held = listing((f"{each.signs[0].what} under '{each.heading}'" for each in own), most=_MOST_IN_A_DETAIL)
@@ -107,14 +108,14 @@ def assess(context: Context) -> Answer:
     found, gaps = _found(findings, columns), _gaps(findings, doubtful_files, doubtful_columns)
     status: Status = "fail" if found else "warn" if gaps else "pass" if findings.screened else "not_assessed"
     nothing = f"No name, birth date or record number was found in {count(findings.screened, 'file')}."
-    notes = [_NO_GUARANTEE]
+    notes = [*gaps, _LIMITS] if found else [_LIMITS]
     if findings.left_out:
         notes.append(
             f"Not opened: {count(findings.left_out, 'file')} that the system hides, or that this audit leaves out."
         )
     finding = Finding(
         status=status,
-        summary=" ".join([found or nothing, *gaps, "This is a screen and no guarantee."]),
+        summary=" ".join([*([found] if found else [nothing, *gaps]), "This is a screen and no guarantee."]),
         metrics={
             "files": findings.files(*PLACES),
             "in_headers": findings.files("header"),

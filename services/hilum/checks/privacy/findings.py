@@ -30,7 +30,7 @@ async def tables_and_other_files(plan: Plan) -> Screened:
 @dataclass(frozen=True)
 class Findings:
     rows: pl.DataFrame
-    """`row`, `dataset`, `path`; for each of `PLACES` a list of what is sure, and in `perhaps_PLACE` of what is not."""
+    """`row`, `dataset`, `path` and `has_gap`. For each of `PLACES`, a list of what is sure, and `perhaps_PLACE`."""
     columns: tuple[Column, ...]
     screened: int
     unscreened: int
@@ -105,6 +105,7 @@ def gather(context: Context) -> Findings:
         **_sure_and_not("identifying_name", "name"),
         **_sure_and_not("in_text", "text"),
         pixels=pl.col("pixels").fill_null([]),
+        has_gap=has_gap.fill_null(False),
         perhaps_pixels=pl.lit([], pl.List(pl.String)),
     )
     return Findings(

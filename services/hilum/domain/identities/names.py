@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from hilum.domain.identities.signs import NAME, Sign
@@ -37,14 +37,13 @@ _PLACEHOLDER = re.compile(
     r"|reader|rater|annotator|expert|resident|attending|staff|user|admin\w*|service|system|auto|available|provided"
     r"|specified|applicable|confidential|unbekannt|inconnu|desconocido|sconosciuto|x+|匿名|患者|病人|환자|익명|пациент"
 )
-_HAN_NAME = re.compile(
+_EAST_ASIAN_NAME = re.compile(
     "[王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭何林罗羅高郑鄭梁谢謝宋唐许許韩韓冯馮邓鄧曹彭曾肖田董袁潘蒋蔣蔡余杜叶葉程苏蘇魏吕呂丁沈姚卢姜崔钟谭陆汪范廖贾夏韦傅邹孟熊秦邱江尹薛段雷侯]"
     r"[\u4e00-\u9fff]{1,2}"
     r"|(佐藤|鈴木|高橋|田中|伊藤|渡辺|山本|中村|小林|加藤|吉田|山田|佐々木|山口|松本|井上|木村|斎藤|清水|山崎|池田|橋本|石川|前田|藤田|後藤|岡田|村上)"
     r"[\u3040-\u9fff]{0,3}"
     "|[김이박최정강조윤장임한오서신권황안송류전홍고문양손배백허유남][가-힣]{2}"
 )
-_HAN_ORDINARY = re.compile("[肺炎胸片病症性度例像影院科图据集常位侧期变灶核节危级压省市]|상$|성$|폐|흉|원$|부$|군$|지$")
 
 
 class Evidence(IntEnum):
@@ -68,17 +67,14 @@ class Run(NamedTuple):
 
     @property
     def evidence(self) -> Evidence:
-        if any(map(_is_east_asian_name, self.words)) or _is_east_asian_name("".join(self.words)):
+        in_either_order = ["".join(self.words), "".join(self.words[::-1])]
+        if any(map(_EAST_ASIAN_NAME.fullmatch, [*self.words, *in_either_order])):
             return Evidence.TWO_COMMON
         return max((_evidence(*pair) for pair in pairwise(self.words)), default=Evidence.NONE)
 
     @property
     def is_capitalised(self) -> bool:
         return not any(word.islower() for word in self.words)
-
-
-def _is_east_asian_name(word: str) -> bool:
-    return bool(_HAN_NAME.fullmatch(word)) and not _HAN_ORDINARY.search(word)
 
 
 def _evidence(one: str, other: str) -> Evidence:
@@ -88,10 +84,14 @@ def _evidence(one: str, other: str) -> Evidence:
     are_capitalised = not one.islower() and not other.islower()
     if not possible or pair[0] == pair[1]:
         return Evidence.NONE
-    if len(common) == 2 and any(map(is_given_name, pair)) and (len(possible) == 2 or are_capitalised):
+    if (
+        len(common) == 2
+        and any(map(is_given_name, pair))
+        and (len(possible) == 2 or are_capitalised or pair[0] in possible)
+    ):
         return Evidence.TWO_COMMON
     is_telling = any(word in possible and len(word) > 2 for word in common)
-    has_initial = min(map(len, pair)) == 1 and are_capitalised
+    has_initial = any(len(word) == 1 and word.isupper() for word in (one, other)) and are_capitalised
     if is_telling and (len(possible) == 2 or has_initial or (len(common) == 2 and are_capitalised)):
         return Evidence.ONE_COMMON
     return (
@@ -99,44 +99,44 @@ def _evidence(one: str, other: str) -> Evidence:
     )
 
 
-def _belongs_to_a_name(word: str) -> bool:
+def _is_particle(word: str) -> bool:
+    return word.casefold() in _PARTICLES
+
+
+def _may_belong_to_a_name(word: str) -> bool:
     folded = word.casefold()
-    if len(word) == 1:
-        return not word.islower()
-    return may_be_name(folded) or (is_common_name(folded) and not word.islower()) or _is_east_asian_name(word)
+    if _BEFORE_A_PLACE.fullmatch(folded) or _AFTER_A_PLACE.fullmatch(folded):
+        return folded in {"king", "chu"}
+    if may_be_name(folded) or _is_particle(word):
+        return True
+    return (len(word) == 1 and word.isupper()) or (is_common_name(folded) and (word[0].isupper() or len(word) > 3))
+
+
+def _phrases(text: str) -> Iterator[list[re.Match[str]]]:
+    """Words with no more between them than a name may have."""
+    phrase: list[re.Match[str]] = []
+    for word in WORD.finditer(text):
+        if phrase and not _JOINS_NAMES.fullmatch(text, phrase[-1].end(), word.start()):
+            yield phrase
+            phrase = []
+        phrase.append(word)
+    yield phrase
 
 
 def runs(text: str) -> Iterator[Run]:
     """In `readable` text, without the hospitals, towns and diseases that are named after people."""
-    found = [match for match in WORD.finditer(text) if match[0].casefold() not in _PARTICLES or match[0].istitle()]
-    joined = [_are_joined(text[one.end() : other.start()]) for one, other in pairwise(found)] + [False]
-    first = None
-    for at, match in enumerate(found):
-        if not _is_part(match[0]):
-            continue
-        first = at if first is None else first
-        if joined[at] and _is_part(found[at + 1][0]):
-            continue
-        before = found[first - 1][0].casefold() if first and joined[first - 1] else ""
-        after = (
-            found[at + 1][0].casefold() if joined[at] and "," not in text[match.end() : found[at + 1].start()] else ""
-        )
-        words = tuple(each[0] for each in found[first : at + 1] if each[0].casefold() not in _PARTICLES)
-        if words and not _BEFORE_A_PLACE.fullmatch(before) and not _AFTER_A_PLACE.fullmatch(after):
-            yield Run(words, found[first].start(), match.end())
-        first = None
-
-
-def _is_part(word: str) -> bool:
-    folded = word.casefold()
-    if _BEFORE_A_PLACE.fullmatch(folded) or _AFTER_A_PLACE.fullmatch(folded):
-        return folded in {"king", "chu"}
-    return folded in _PARTICLES or _belongs_to_a_name(word)
-
-
-def _are_joined(gap: str) -> bool:
-    """The gap may hold particles, as in 'Jane van der Roe'."""
-    return len(gap) < 12 and all(map(_JOINS_NAMES.fullmatch, WORD.split(gap)))
+    for phrase in _phrases(text):
+        groups = [(belongs, list(words)) for belongs, words in groupby(phrase, lambda w: _may_belong_to_a_name(w[0]))]
+        for at, (belongs, words) in enumerate(groups):
+            before = groups[at - 1][1][-1][0].casefold() if at else ""
+            after = groups[at + 1][1][0] if at + 1 < len(groups) else None
+            is_followed = after and "," not in text[words[-1].end() : after.start()]
+            if _BEFORE_A_PLACE.fullmatch(before) or (
+                after and is_followed and _AFTER_A_PLACE.fullmatch(after[0].casefold())
+            ):
+                continue
+            if belongs and (own := tuple(word[0] for word in words if not _is_particle(word[0]))):
+                yield Run(own, words[0].start(), words[-1].end())
 
 
 def evidence_in(text: str) -> Evidence:
@@ -153,10 +153,11 @@ def judge_name_field(value: str) -> Sign | None:
     """Such a field holds a name unless it shows that it does not: by a number, a placeholder or letters at random."""
     words = name_words(value)
     spoken = [word for word in words if may_be_name(word) or is_common_name(word) or not word.isascii()]
-    if not spoken:
-        return None
+    if not spoken:  # 'Field^Summer' may be a name all the same
+        is_plain = bool(words) and not any(character.isdigit() for character in value) and min(map(len, words)) > 2
+        return Sign(NAME, sure=False) if is_plain and "^" in value.strip("^") and any(map(is_ordinary, words)) else None
     if not any(character.isdigit() for character in value):
-        is_alone_and_ordinary = len(words) == 1 and is_ordinary(words[0])
+        is_alone_and_ordinary = len(words) == 1 and is_ordinary(words[0]) and not is_common_name(words[0])
         is_initials = len(words) == 1 and len(words[0]) <= 3 and value.isupper() and not is_common_name(words[0])
         return None if is_initials else Sign(NAME, sure=not is_alone_and_ordinary)
     # A collection's name and a number make a pseudonym. A name and a number do not.

@@ -33,6 +33,7 @@ _NATIONAL = re.compile(
     r"|[A-Z]{6}\d\d[A-EHLMPR-T][0-7]\d[A-Z]\d{3}[A-Z])(?![\d-])"  # Italy
 )
 _SAYS_PSEUDONYM = re.compile(r"anon|pseud|psn|deid|subj|sub-|case|study|trial|research|participant", re.IGNORECASE)
+_LONGEST_VALUE = 64
 _LONG_HASH = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[0-9a-z]{16,}", re.IGNORECASE)
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -58,11 +59,16 @@ def is_called_record_number(text: str) -> bool:
     return any(len(set(number) - set(" -")) > 1 for number in called) or bool(_NATIONAL.search(text))
 
 
+def _is_hash(value: str) -> bool:
+    """'AB448192' is none, though all its letters are hexadecimal."""
+    return bool(_LONG_HASH.search(value)) or "#" in without_codes(re.sub(r"^#?[A-Z]{0,4}", "", value))
+
+
 def judge_number(value: str, *, beside_a_name: bool = False) -> Sign | None:
     """A hospital's number and a pseudonym can look the same, so only what stands beside it makes that sure."""
     if is_called_record_number(value):
         return Sign(RECORD_NUMBER)
-    if _SAYS_PSEUDONYM.search(value) or _LONG_HASH.search(value) or "#" in without_codes(value.lstrip("#")[2:]):
+    if len(value) > _LONGEST_VALUE or _SAYS_PSEUDONYM.search(value) or _is_hash(value):
         return None
     digits = re.sub(r"\D", "", value)
     if len(set(digits)) < 2:

@@ -29,11 +29,12 @@ WITHHELD_NOTE = (
 _SUFFIX = (
     r"(?i)(\.(png|jpe?g|tiff?|bmp|webp|gif|dcm|dicom|ima|nii|gz|zip|parquet|csv|tsv|txt|xlsx?|jsonl?|pdf|docx?))+$"
 )
-_HASH = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4,12}){4}|[0-9a-fA-F]{20,}"
+_UNHASHED = pl.col("part").str.replace_all(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4,12}){4}|[0-9a-fA-F]{20,}", "#")
 _MAY_HOLD_A_NUMBER = rf"(?i)19\d\d|\d-\d\d(-|$)|[a-z]{{6}}\d\d[a-z]|\d{{17}}|{RECORD_WORDS}|{BIRTH_WORDS}"
 _LONGEST_NAME = 4
 _FEWEST_ALIKE = 3
 _SHARE_ALIKE = 0.3
+_FEWEST_RANDOM = 50
 
 
 class _Candidate(NamedTuple):
@@ -51,7 +52,7 @@ def _candidates(shapes: Collection[str]) -> dict[str, list[_Candidate]]:
     by_pattern = defaultdict(list)
     for shape in shapes:
         text = readable(shape)
-        found = [run for run in runs(text) if any(len(word) > 1 for word in run.words)]
+        found = [run for run in runs(text) if any(may_be_name(word.casefold()) for word in run.words)]
         for run in found:
             rest = f"{text[: run.start]}@{text[run.stop :]}"
             stands_alone = len(found) == 1 and len(run.words) <= _LONGEST_NAME and len(WORD.findall(rest)) <= 3
@@ -65,10 +66,12 @@ def _is_common(run: Run) -> bool:
 
 
 def _judge_alone(candidate: _Candidate, *, is_file: bool) -> Sign | None:
-    run, evidence = candidate.run, candidate.run.evidence
+    run = candidate.run
+    evidence = run.evidence
+    is_lower = all(word.islower() for word in run.words)
     if evidence == Evidence.TWO_COMMON:
         return Sign(NAME)
-    if evidence == Evidence.ONE_COMMON and (run.is_capitalised or candidate.stands_alone):
+    if evidence == Evidence.ONE_COMMON and (run.is_capitalised or (candidate.stands_alone and is_lower)):
         return Sign(NAME)
     if evidence == Evidence.UNFAMILIAR and candidate.stands_alone and run.is_capitalised:
         return Sign(NAME, sure=candidate.has_date or (is_file and all(word.istitle() for word in run.words)))
@@ -108,15 +111,22 @@ def _numbers(parts: pl.DataFrame) -> Iterator[tuple[str, Sign | None]]:
     """One in some hundred numbers of eight digits reads as a birth date, so most names of a shape must have one."""
     sizes = dict(parts["shape"].value_counts().rows())
     dated = defaultdict(list)
-    for part, shape in parts.filter(pl.col("part").str.contains(_MAY_HOLD_A_NUMBER)).select("part", "shape").rows():
+    for part, shape in parts.filter(_UNHASHED.str.contains(_MAY_HOLD_A_NUMBER)).select("part", "shape").rows():
         yield from ((part, sign) for sign in stated_signs(unaccented(part)))
         if has_early_date(without_codes(part)):
             dated[shape].append(part)
     for shape, alike in dated.items():
-        is_spelled_out = "0" * 8 not in shape
+        is_spelled_out = "0" * 8 not in shape and "#" not in shape
         if is_spelled_out or len(alike) >= _SHARE_ALIKE * sizes[shape]:
             is_sure = is_spelled_out or len(alike) >= _FEWEST_ALIKE or any(map(may_be_name, words_of(shape)))
             yield from ((part, Sign(BIRTH_DATE, is_sure)) for part in alike)
+
+
+def _drawn_at_random(files: pl.Series) -> set[str]:
+    """The shapes of files that an upload service named. A few of those spell words, but names differ in length."""
+    lengths = files.str.len_chars()
+    alike = files.filter(lengths == lengths.median())
+    return set(alike) if len(alike) >= max(_FEWEST_RANDOM, 0.9 * len(files)) else set()
 
 
 def _parts(paths: pl.Series) -> pl.DataFrame:
@@ -133,24 +143,22 @@ def judge_paths(paths: pl.Series, shared: Collection[str] = ()) -> pl.Series:
     if they hold two common names, and so does a folder that holds everything.
     """
     parts = _parts(paths)
-    shape = pl.col("part").str.replace_all(_HASH, "#").str.replace_all(r"\d", "0")
+    shape = _UNHASHED.str.replace_all(r"\d", "0")
     distinct = (
         parts.group_by("part").agg(pl.col("is_file").any(), paths=pl.col("at").n_unique()).with_columns(shape=shape)
     )
     holds_everything = (pl.col("paths") == len(paths)) & ~pl.col("is_file")
+    files = distinct.filter("is_file")["shape"].unique()
+    of_many = set(distinct.filter(holds_everything | pl.col("part").is_in(list(shared)))["shape"])
     by_shape: defaultdict[str, list[Sign | None]] = defaultdict(list)
-    for each, sign in _names(
-        set(distinct["shape"].unique()),
-        set(distinct.filter("is_file")["shape"].unique()),
-        set(distinct.filter(holds_everything | pl.col("part").is_in(list(shared)))["shape"]),
-    ):
+    for each, sign in _names(set(distinct["shape"].unique()), set(files), of_many | _drawn_at_random(files)):
         if sign:
             by_shape[each].append(sign)
     named = distinct.filter(pl.col("shape").is_in(list(by_shape))).select("part", "shape").rows()
     by_part = defaultdict(list, {part: list(by_shape[each]) for part, each in named})
     for part, sign in _numbers(distinct):
         by_part[part].append(sign)
-    by_path = defaultdict(list)
+    by_path: defaultdict[int, list[Sign | None]] = defaultdict(list)
     for at, part in parts.filter(pl.col("part").is_in(list(by_part))).select("at", "part").rows():
         by_path[at] += by_part[part]
     texts = {at: joined(signs) for at, signs in by_path.items()}
@@ -158,13 +166,14 @@ def judge_paths(paths: pl.Series, shared: Collection[str] = ()) -> pl.Series:
 
 
 def _private_texts(rows: pl.DataFrame) -> pl.Series:
-    """The flagged paths, and those of their parts that no other path has."""
-    paths = rows.select(path=pl.concat_str("dataset", "path", separator="/"))["path"]
+    """The flagged paths, those of their parts that no other path has, and other names that a report may print."""
     is_flagged = rows["identifying_name"].is_not_null()
     texts = [rows["path"].filter(is_flagged)]
     if is_flagged.any():
-        own = _parts(paths.filter(is_flagged))["part"].unique()
-        texts.append(own.filter(~own.is_in(_parts(paths.filter(~is_flagged))["part"].implode())))
+        own = _parts(texts[0])["part"].unique()
+        texts.append(own.filter(~own.is_in(_parts(rows["path"].filter(~is_flagged))["part"].implode())))
+        datasets = rows["dataset"].unique()
+        texts.append(datasets.filter(judge_paths(datasets, list(datasets)).is_not_null()))
     if "elsewhere_path" in rows.columns and len(others := rows["elsewhere_path"].drop_nulls().unique()):
         texts.append(others.filter(judge_paths(others).is_not_null()))
     groups = pl.concat([rows["label"], rows["split"]]).drop_nulls().unique().str.split("|").explode().drop_nulls()

@@ -3,28 +3,33 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import groupby, pairwise
 
 from hilum.domain.identities.names import Evidence, Run, name_words, runs
 from hilum.domain.identities.numbers import is_called_record_number, judge_birth_date, judge_number
 from hilum.domain.identities.signs import ADDRESS, CONTACT, NAME, RECORD_NUMBER, Sign, strongest
-from hilum.domain.identities.words import is_common_name, may_be_name, readable, unaccented, words_of
+from hilum.domain.identities.words import is_common_name, is_given_name, may_be_name, readable, unaccented, words_of
 
 BIRTH_WORDS = (
-    r"dob|d\.o\.b|birth[ _-]?(?:date|day)|date[ _-]?of[ _-]?birth|born(?: on)?|geb|geboren(?: am)?|geb(?:urts)?[ _.-]?dat(?:um)?"
-    r"|geboortedatum|nee? le|naissance|nacimiento|nacid[oa] el|nascimento|nascita|nat[oa] il|urodzenia|narozeni"
-    r"|dogum[ _-]?tarihi|fodelsedatum|fodselsdato|syntymaaika|рождения|出生日期|生年月日|生日|생년월일"
+    r"dob|d\.o\.b|birth[ _-]?(?:date|day)|date[ _-]?of[ _-]?birth|born(?: on)?|geb|geboren(?: am)?|geboortedatum"
+    r"|geb(?:urts)?[ _.-]?dat(?:um)?|nee? le|naissance|nacimiento|nacid[oa] el|nascimento|nascita|nat[oa] il"
+    r"|urodzenia|narozeni|dogum[ _-]?tarihi|fodelsedatum|fodselsdato|syntymaaika"
+    r"|рождения|出生日期|生年月日|生日|생년월일"
 )
 _BORN = re.compile(rf"(?<![a-z])(?:{BIRTH_WORDS})(?![a-z])[\W_]{{0,4}}(?=(.{{6,20}}))", re.IGNORECASE)
 _PATIENT = r"patient(?:in|e)?|pa[cz]iente|pat|pt|пациент"
 _CALLED_PATIENT = re.compile(
-    rf"(?:\b(?:{_PATIENT})(?:'?s)?[ _]?(?:name)?\.?|\b(?:sur|last ?|first ?|vor|nach)name|姓名|氏名|фио)[\"']? ?[:=][ \"']{{0,3}}$",
+    rf"(?:\b(?:{_PATIENT})(?:'?s)?[ _]?(?:name)?\.?|\b(?:sur|last ?|first ?|vor|nach)name|姓名|氏名|фио)"
+    r"[\"']? ?[:=][ \"']{0,3}$",
     re.IGNORECASE,
 )
-_CALLED_PERSON = re.compile(
-    r"\b(?:(?:Mr|Mrs|Ms|Miss|Dr|Dra|Prof|Herr|Frau|Mme|Mlle|Sra?|Sig|Dott|MRS|DR|dr)[. _]{1,2}"
-    r"|(?i:name|nom|nombre|nome|signed by|reported by|dictated by|referred by)[\"']? ?:[ \"']{0,3}"
-    rf"|(?i:{_PATIENT}|signed by|reported by|dictated by|referred by)\.? )$"
+_TITLE = re.compile(
+    r"\b(?:(?:Mr|Mrs|Ms|Miss|Dr|Dra|Prof|Herr|Frau|Mme|Mlle|Sra?|Dott|MRS)[. _]{1,2}"
+    r"|(?i:(?:signed|reported|dictated|referred) by):? )$"
 )
+_HINT = re.compile(rf"\b(?:(?:{_PATIENT}|dr|mr)\.? |(?:name|nom|nombre|nome)[\"']? ?:[ \"']{{0,3}})$", re.IGNORECASE)
+"""Words that a name may follow, or anything else: DR and MR are kinds of imaging too."""
+_SENTENCE_END = re.compile(r"(?<=[a-z]{4})(?<!Prof)(?<!Dott)\.(?= ?[A-Z])")
 _CALLED_NUMBER = re.compile(
     rf"\b(?:(?:{_PATIENT})[ _.-]?(?:id|no|nr|number)|accession(?:[ _]?(?:no|number))?|acc)[\W_]{{1,4}}([\w-]{{4,24}})",
     re.IGNORECASE,
@@ -46,29 +51,47 @@ _CREDIT = re.compile(
 )
 """An author who is credited wants to be named."""
 _LOOK_BACK = 30
-_FEWEST_OWN_DIGITS = 5
+FEWEST_OWN_DIGITS = 5
 
 
-def _is_introduced(run: Run, text: str, by: re.Pattern[str]) -> bool:
-    names = [word for word in run.words if may_be_name(word.casefold()) or not word.isascii()]
-    return bool(names) and bool(by.search(text, max(run.start - _LOOK_BACK, 0), run.start))
+def _has_possible_name(run: Run) -> bool:
+    return any(may_be_name(word.casefold()) for word in run.words)
 
 
-def _is_written_as_dicom(run: Run, text: str) -> bool:
-    """Siemens writes protocols so too, as in 'Thorax^Routine', but with no common name."""
-    return "^" in text[run.start : run.stop] and run.evidence >= Evidence.ONE_COMMON
+def _follows(words: re.Pattern[str], run: Run, text: str) -> bool:
+    return bool(words.search(text, max(run.start - _LOOK_BACK, 0), run.start))
 
 
-def _is_name(run: Run, text: str) -> bool:
+def _judge_patient(run: Run, text: str) -> Sign | None:
+    """As in 'Patient: Roe' and 'ROE^JANE'. Siemens writes protocols so too, as in 'Herz^Koronar'."""
+    is_numbered = re.match(r"[-_ ]?[\d#]", text[run.stop : run.stop + 2])
+    if (
+        _follows(_CALLED_PATIENT, run, text)
+        and _has_possible_name(run)
+        and not is_numbered
+        and name_words(" ".join(run.words))
+    ):
+        return Sign(NAME) if not run.words[0].islower() or run.evidence >= Evidence.ONE_COMMON else None
+    if "^" in text[run.start : run.stop] and run.evidence:
+        return Sign(NAME, sure=run.evidence >= Evidence.ONE_COMMON)
+    return None
+
+
+def _judge_anyone(run: Run, text: str) -> Sign | None:
+    """In lower case only two common names count, since prose in another language is all unfamiliar words."""
     if run.evidence == Evidence.TWO_COMMON:
-        return True
-    capitalised = tuple(word for word in run.words if not word.islower())
-    if run._replace(words=capitalised).evidence >= Evidence.ONE_COMMON:
-        return True
-    # 'Patient Roe' and 'Dr Roe' are names. 'Patient Tolerated' is none, and in capitals every word looks like one.
-    first = run.words[0]
-    is_telling = is_common_name(first.casefold()) or (first.istitle() and not first.endswith(("ed", "ing", "s")))
-    return not first.islower() and (is_telling or len(first) == 1) and _is_introduced(run, text, _CALLED_PERSON)
+        return Sign(NAME)
+    parts = [run._replace(words=tuple(words)) for is_lower, words in groupby(run.words, str.islower) if not is_lower]
+    if not run.words[0].islower():
+        is_common = is_common_name(run.words[0].casefold())
+        if (is_common or _has_possible_name(run)) and _follows(_TITLE, run, text):
+            return Sign(NAME)
+        is_likely = is_common or (run.words[0].istitle() and parts[0].evidence)
+        if is_likely and _has_possible_name(run) and _follows(_HINT, run, text):
+            return Sign(NAME)
+    likely = [word.casefold() for part in parts if part.evidence == Evidence.ONE_COMMON for word in part.words]
+    # Signs, scores and instruments have surnames too.
+    return Sign(NAME, sure=any(map(is_given_name, likely))) if likely else None
 
 
 def stated_signs(text: str) -> Iterator[Sign | None]:
@@ -88,15 +111,13 @@ def _signs(text: str, *, patients_only: bool) -> Iterator[Sign | None]:
             yield Sign(ADDRESS)
     if not patients_only and (_EMAIL.search(text) or _TELEPHONE.search(text)):
         yield Sign(CONTACT)
-    words = readable(text)
+    words = readable(_SENTENCE_END.sub(";", text))
     for run in runs(words):
-        is_called_so = _is_introduced(run, words, _CALLED_PATIENT) and not re.match(
-            r"[-_ ]?[\d#]", words[run.stop :][:2]
-        )
-        is_patient = is_called_so and bool(name_words(" ".join(run.words)))
-        if is_patient or _is_written_as_dicom(run, words) or (not patients_only and _is_name(run, words)):
-            yield Sign(NAME)
-            return
+        patient = _judge_patient(run, words)
+        if not patients_only:
+            yield from (patient, _judge_anyone(run, words))
+        elif patient and patient.sure:
+            yield patient
 
 
 @lru_cache(2**12)
@@ -131,11 +152,13 @@ class Known:
 
     def add(self, value: str, sign: Sign) -> None:
         if sign.what == NAME:
-            words = [word for word in name_words(value) if may_be_name(word) and (len(word) > 2 or not word.isascii())]
+            words = [word for word in name_words(value) if may_be_name(word) and len(word) > 2]
             whole = name_words(value)[:2]
-            tokens: Iterable[str] = [*words, "".join(whole), "".join(whole[::-1])] if len(whole) == 2 else words
+            tokens: Iterable[str] = (
+                [*words, "".join(whole), "".join(whole[::-1])] if len(whole) == 2 or not value.isascii() else words
+            )
         else:
-            tokens = [number for number in _numbers(value) if len(number) >= _FEWEST_OWN_DIGITS]
+            tokens = [number for number in _numbers(value) if len(number) >= FEWEST_OWN_DIGITS]
         for token in tokens:
             if sign.sure or token not in self._signs:
                 self._signs[token] = sign
@@ -144,5 +167,5 @@ class Known:
         if not self._signs:
             return []
         words = words_of(text)
-        pairs = map("".join, zip(words, words[1:], strict=False))
+        pairs = map("".join, pairwise(words))
         return strongest(map(self._signs.get, [*words, *pairs, *_numbers(text)]))

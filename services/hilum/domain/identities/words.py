@@ -12,7 +12,8 @@ WORD = re.compile(r"[^\W\d_]+")
 _MARKS = dict.fromkeys(code for code in range(0x2000) if unicodedata.category(chr(code)).startswith("M"))
 _PLAIN_LETTERS = str.maketrans("øØłŁđĐ\N{LATIN SMALL LETTER DOTLESS I}", "oOlLdDi") | _MARKS
 _TOKEN = re.compile(r"[A-Za-z0-9]{4,}")
-_CODE = re.compile(r"(?=\D*\d)(?=\d*\D)[0-9a-f]{4,}|[a-z]*\d+[a-z]+\d+[a-z]+\d.*", re.IGNORECASE)
+_HEXADECIMAL = re.compile(r"(?=\D*\d)(?=\d*\D)[0-9a-f]+", re.IGNORECASE)
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _LETTER_AND_NUMBER = re.compile(r"\D\d+")
 _UUID_OR_UID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\b[012](?:\.\d{1,40}){5,40}")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
@@ -24,7 +25,11 @@ _MEDICAL_ENDING = re.compile(
 )
 _SURNAME_ENDING = re.compile(
     r".{3,}(sk[iay]|ck[ia]|wicz|czyk|[oe]vic|[oe]vich|[oe]va|[oe]vna|enko|escu|poulos|akis|oglu|sson|dottir|mann"
-    r"|strom|qvist|zadeh|shvili)|mc.{3,}|.{2,}(ова?|ева?|ина|вич|вна|енко|ски[ий]|ская)"  # noqa: RUF001
+    r"|elli|ucci|acci|otti|quez|ndez|strom|qvist|zadeh|shvili)|mc.{3,}|.{3,}(ова?|ева?|вич|вна|енко)"
+)
+_EAST_ASIAN = re.compile(r"[\u3040-\u9fff\uac00-\ud7a3]+")
+_EAST_ASIAN_ORDINARY = re.compile(
+    r"[肺炎胸片病症性度例像影院科图据集常位侧期变灶核节危级压省市男女无有第号岁年月日患训测验左右画폐흉]|[상성원부군지음]$"
 )
 _NO_VOWELS = re.compile(r"[b-df-hj-np-tv-xz]+|.*[b-df-hj-np-tv-xz]{6}.*")
 
@@ -40,8 +45,13 @@ def unaccented(text: str) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).translate(_PLAIN_LETTERS))
 
 
-def _unless_code(token: re.Match[str]) -> str:
-    return "#" if _CODE.fullmatch(token[0]) and not _LETTER_AND_NUMBER.fullmatch(token[0]) else token[0]
+def _unless_code(match: re.Match[str]) -> str:
+    token = match[0]
+    is_hexadecimal = _HEXADECIMAL.fullmatch(token) and not _LETTER_AND_NUMBER.fullmatch(token)
+    # Random letters and digits change case or kind more often than words do.
+    pieces = _PIECE.findall(token)
+    is_random = len(pieces) >= 4 and (len(token) < 3 * len(pieces) or sum(len(piece) < 3 for piece in pieces) > 2)
+    return "#" if is_hexadecimal or is_random else token
 
 
 def without_codes(text: str) -> str:
@@ -58,6 +68,11 @@ def readable(text: str) -> str:
 def words_of(text: str) -> list[str]:
     """In lower case, as the questions below want them."""
     return WORD.findall(readable(text).casefold())
+
+
+def is_east_asian(word: str) -> bool:
+    """Such a word may be a whole name, or one character of it."""
+    return bool(_EAST_ASIAN.fullmatch(word))
 
 
 def is_given_name(word: str) -> bool:
@@ -78,6 +93,8 @@ def is_ordinary(word: str) -> bool:
     """A word of medicine, of datasets or of everyday English. 'Mark' and 'Ward' are common names as well."""
     if is_listed(word) or word in _listed("ordinary_words"):
         return True
+    if is_east_asian(word):
+        return len(word) > 5 or bool(_EAST_ASIAN_ORDINARY.search(word))
     is_plural = word.endswith("s") and word[:-1] in _listed("ordinary_words")
     return (is_plural or bool(_MEDICAL_ENDING.fullmatch(word))) and not is_common_name(word)
 
@@ -87,4 +104,4 @@ def may_be_name(word: str) -> bool:
     """A common name, or an unfamiliar word that can be spoken."""
     if is_ordinary(word):
         return False
-    return is_common_name(word) or (len(word) > 2 and not _NO_VOWELS.fullmatch(word))
+    return is_common_name(word) or is_east_asian(word) or (len(word) > 2 and not _NO_VOWELS.fullmatch(word))
