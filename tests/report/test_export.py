@@ -514,3 +514,48 @@ def test_neighbouring_slices_of_an_export_are_no_copies(real_data, tmp_path):
     audited = Audited.of(real_data / "ct-studies/LUNG1-001", tmp_path)
     audited.export()
     assert audit(audited.out, checks="duplicates")[0].checks["duplicates"].metrics["removable"] == 0
+
+
+def test_a_weight_of_0_stays_unless_a_dispute_gave_it(audited):
+    audited.edit("images.csv", FIRST, weight="0")  # it has a copy
+    audited.edit("images.csv", DISPUTED, duplicate_group="")
+    assert "weight 0, as images.csv says: 1 image" in said(audited.export())
+    assert [audited.exported()[path]["weight"] for path in (FIRST, DISPUTED)] == ["0.0", "1.0"]
+
+
+def test_the_export_of_another_dataset_is_not_replaced(audited, tmp_path):
+    audited.export()
+    before = contents(audited.out)
+    other = Audited.of(put(tmp_path / "other/films", {"a.png": 98, "b.png": 99}), tmp_path / "other")
+    with pytest.raises(hilum.InputError, match="an export of other images"):
+        other.export(out=audited.out)
+    assert contents(audited.out) == before
+
+
+def test_out_may_not_hold_the_dataset(audited, tmp_path):
+    audited.export()
+    before = contents(audited.out)
+    with pytest.raises(hilum.InputError, match="lies inside --out"):
+        Audited.of(audited.out / "train", tmp_path / "again").export(out=audited.out)
+    assert contents(audited.out) == before
+
+
+@pytest.mark.parametrize("name", [reasons.EXPORTED, reasons.LEFT_OUT])
+def test_a_table_of_ones_own_beside_the_audit_is_not_replaced(audited, name):
+    before = contents(put(audited.audit, {name: "study,sent\n1,yes\n"}))
+    with pytest.raises(hilum.InputError, match="which no export wrote"):
+        audited.export()
+    assert contents(audited.audit) == before
+    assert not audited.out.exists()
+
+
+def test_a_finding_marked_on_a_row_without_a_label_is_refused(tmp_path):
+    audited = multi_label(tmp_path)
+    audited.edit("images.csv", "4.png", **{"finding:Edema": "1"})
+    with pytest.raises(hilum.InputError, match="change both"):
+        audited.export()
+
+
+def test_codes_that_are_one_number_stay_two_classes():
+    labels = _of_one_type(pl.Series("label", ["1.1", "1.10"]), pl.Series(["train", "train"]))
+    assert labels.to_list() == ["label 1.1", "label 1.10"]

@@ -61,7 +61,7 @@ def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
         .when(_is_disputed(images)).then(pl.lit(DISPUTED))
     )  # fmt: skip
     # The audit gives 0 to what it drops and to disputed copies. The weights of its remedies average 1.
-    was_zeroed = (pl.col("weight") == 0) & (WAS_DROPPED | pl.col("duplicate_group").is_not_null())
+    was_zeroed = (pl.col("weight") == 0) & (WAS_DROPPED | pl.col("reason").eq_missing(DISPUTED))
     images = images.join(flag_names(flags, "flags"), on="row", how="left", maintain_order="left")
     images = images.with_columns(
         left_out=left_out,

@@ -116,7 +116,7 @@ def _findings(images: pl.DataFrame) -> pl.DataFrame:
     for name, column in names.items():
         is_listed = pl.col("label").is_in([label for label, its in listed.items() if name in map(fold, its)])
         problem = f"says one thing under 'label' and another under '{column}'; change both"
-        refuse(IMAGES, images.filter(USABLE, is_listed != (pl.col(column) == 1)), problem)
+        refuse(IMAGES, images.filter(USABLE, is_listed.fill_null(False) != (pl.col(column) == 1)), problem)
         mark = pl.when(is_listed).then(1).when(~is_listed).then(pl.col(column))  # null without a label
         images = images.with_columns(mark.cast(pl.Int8).alias(column))
     spelling = {name: column.removeprefix(FINDING_PREFIX) for name, column in names.items()}

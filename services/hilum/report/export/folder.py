@@ -108,6 +108,12 @@ class ExportFolder(Folder):
             )
         return own
 
+    def check_is_of(self, names: Collection[str]) -> None:
+        """`names` are those that all the audit's images would get. With none in common, `--out` was a slip."""
+        earlier = {PurePosixPath(name).name for name in self.check_is_free() if name.endswith(".png")}
+        if earlier and earlier.isdisjoint(names):
+            raise InputError(f"--out {self.root} holds an export of other images; choose another folder, or delete it")
+
     def begin(self, pictures: Collection[str]) -> None:
         """From here until `finish`, nothing loads the export."""
         own = self.check_is_free()

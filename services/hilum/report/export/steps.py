@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.export import EXPORTED, LEFT_OUT, ExportSummary
+from hilum.domain.outputs import HEAD_BYTES, is_own_output
 from hilum.domain.report import Report
 from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset, ExportSpec
@@ -91,6 +92,18 @@ def _check_out_is_apart(spec: ExportSpec) -> None:
         root = str(root_of(dataset.location))
         if relative_path(without_links(spec.out), without_links(root)):
             raise InputError(f"--out lies inside the dataset's folder {root}; choose a folder outside it")
+        if relative_path(without_links(root), without_links(spec.out)):
+            raise InputError(f"the dataset's folder {root} lies inside --out; choose another folder")
+
+
+def _clear_lists(audit: Folder) -> None:
+    """They would describe another export. A folder that cannot be written to also shows now, and not hours later."""
+    for name in (EXPORTED, LEFT_OUT):
+        if (content := audit.read(name)) and not is_own_output(name, content[:HEAD_BYTES]):
+            raise InputError(f"the export would overwrite {audit.root / name}, which no export wrote; rename it")
+    for name in (EXPORTED, LEFT_OUT):
+        audit.write(name, b"")
+        audit.delete(name)
 
 
 def _check_labels_name_nobody(chosen: pl.DataFrame) -> None:
@@ -145,10 +158,8 @@ def prepare_export(workspace: Workspace, spec: ExportSpec) -> Prepared:
     _check_labels_name_nobody(chosen)
     parts = chosen.partition_by("dataset", maintain_order=True)
     files = pl.concat(_files(workspace, datasets[part["dataset"][0]], part) for part in parts)
-    # These would describe another export. A folder that cannot be written to also shows now, and not hours later.
-    for name in (EXPORTED, LEFT_OUT):
-        Folder(spec.audit, "--audit").write(name, b"")
-        Folder(spec.audit, "--audit").delete(name)
+    out.check_is_of(rows["file_name"].drop_nulls().to_list())
+    _clear_lists(Folder(spec.audit, "--audit"))
     out.begin(chosen["file"].to_list())
     return Prepared(
         rows=workspace.put_table(rows),

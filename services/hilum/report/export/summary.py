@@ -99,6 +99,8 @@ def _warnings(rows: pl.DataFrame, summary: ExportSummary) -> Iterator[str]:
         )
     if number := exported.filter(was_flagged("turned", "inverted")).height:
         yield f"Exported without correction, though flagged as turned or inverted: {_images(number)}."
+    if number := exported.filter(weight=0).height:
+        yield f"Exported with weight 0, as images.csv says: {_images(number)}. A weighted loss ignores them."
     if uneven := _uneven_covering(exported, summary.classes):
         yield uneven
     if summary.classes and (number := exported["label"].null_count()):

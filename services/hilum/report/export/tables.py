@@ -49,7 +49,7 @@ def _of_one_type(values: pl.Series, parts: pl.Series) -> pl.Series:
     values = values.replace(gaps | {"None": "none"})  # pandas takes 'None' for a gap
     numbers = values.cast(pl.Float64, strict=False)
     is_truth = values.str.to_lowercase().is_in(["true", "false"]).fill_null(False)
-    if numbers.count() == values.count():
+    if numbers.count() == values.count() and numbers.n_unique() == values.n_unique():  # 1.1 and 1.10 may be codes
         is_whole = not values.null_count() and values.cast(pl.Int64, strict=False).count() == len(values)
         return values if is_whole else numbers
     is_text = values.is_not_null() & numbers.is_null() & ~is_truth
