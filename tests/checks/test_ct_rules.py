@@ -53,6 +53,14 @@ def test_spacing_that_changes_by_design_is_no_gap(design):
     assert gaps_of(z, range(len(z))) == []
 
 
+@given(st.sampled_from([0.5, 1, 1.3, 2]), st.integers(1, 30), st.booleans())
+def test_two_acquisitions_that_overlap_in_one_series_have_only_their_true_gap(offset, overlap, numbered_on):
+    first, second = np.delete(np.arange(40), 4), np.arange(40)
+    z = np.concatenate([5 * first, 5 * (second + 40 - overlap) + offset])
+    numbers = np.concatenate([first, second + 40 * numbered_on])
+    assert gaps_of(np.sort(z), numbers[np.argsort(z)]) == [Gap(3, 1)]
+
+
 def test_numbers_show_a_stretch_that_lacks_every_other_slice():
     kept = np.delete(np.arange(60), range(20, 40, 2))
     assert sum(gap.missing for gap in gaps_of(2 * kept, kept)) == 10

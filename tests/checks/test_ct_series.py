@@ -188,3 +188,19 @@ def test_real_studies_are_whole_and_one_has_two_reconstructions(real_data):
 def test_real_key_slices_are_no_fault(real_data):
     _, flags, _ = audited(real_data / "dicom/ct-series")
     assert not {row["flag"] for row in flags} & (SERIES_FLAGS - {"beyond_lungs"})
+
+
+def test_the_bolus_tracking_of_a_whole_scan_is_not_asked_for_again(tmp_path):
+    files = {f"{seed}.nii": nifti(drawn_scan(seed)[6:]) for seed in range(1, 4)}
+    files |= series("scan", drawn_scan(0)[6:], **STUDY)
+    files |= series("locator", middle(0)[:1], [45], SliceThickness=10, **STUDY)
+    files |= series("remnant", middle(4)[:1], [45], SliceThickness=10, StudyInstanceUID="1.2.4", PatientID="P2")
+    _, flags, _ = audited(tmp_path, files)
+    assert folders(flagged(flags, "missing_slices")) == {"remnant": 1}
+
+
+def test_a_series_whose_positions_were_all_zeroed_is_said_to_be_unchecked(tmp_path):
+    pictures = drawn_scan(0)[[0, 1, 2, 3, 4, 5, 12]]
+    report, flags, _ = audited(tmp_path, series("a", pictures, np.zeros(7), SliceThickness=5))
+    assert not {row["flag"] for row in flags} & SERIES_FLAGS
+    assert any("7 CT slices have no recorded place" in note for note in report.checks["content"].notes)

@@ -45,7 +45,7 @@ def series(folder, pictures, z=None, *, field=FIELD, **fields):
     shared = {
         "SeriesInstanceUID": uid.generate_uid(entropy_srcs=[folder]),
         "PixelSpacing": [round(pixel, 6)] * 2,
-        "SliceThickness": round(float(np.median(np.diff(z))), 3),
+        "SliceThickness": round(float(np.median(np.diff(z))), 3) if len(z) > 1 else STEP,
         "ConvolutionKernel": "SHARP",
     }
     corner = round((pixel - field) / 2, 4)

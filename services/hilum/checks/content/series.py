@@ -13,7 +13,7 @@ from hilum.checks.needs import Need, Plan, need
 from hilum.domain.catalogue import MEASURABLE
 from hilum.domain.evidence import Grid
 from hilum.domain.flags import FLAGS, flag
-from hilum.domain.geometry import FIELDS, placed_slices
+from hilum.domain.geometry import FIELDS, SAME_PLACE, placed_slices
 from hilum.domain.report import Finding
 from hilum.domain.values import Table
 from hilum.domain.wording import count, listing
@@ -25,6 +25,10 @@ from hilum.segmentation.lung_size import LungSize
 _LISTED = 30
 _MOSTLY_SCANS = 0.75
 """Where this share of the series are whole scans, nobody chose slices, and a series of a few has lost the rest."""
+_IS_PILE = ((pl.col("z").max() - pl.col("z").min() < SAME_PLACE) & (pl.col("pixel_digest").n_unique() > 1)).over(
+    "stack"
+)
+"""Different pictures at one place: the tracking of a contrast bolus, or a converter gave them all one position."""
 
 
 @step("orchestrator", "Finding the lungs")
@@ -52,12 +56,16 @@ METRICS = ("series", "incomplete_series", "series_without_chest", "reconstructio
 def _judge_all(context: Context, measured: Table) -> list[Judgement]:
     rows = context.workspace.table(measured)
     sizes = rows.select("row").hstack(pl.DataFrame(LungSize().read(context.workspace, rows)))
-    slices = placed_slices(context.rows).select("row", "path", "label", "stack", "scan", "reconstruction", *FIELDS)
+    slices = placed_slices(context.rows).filter(~_IS_PILE)
+    slices = slices.select("row", "path", "label", "study", "stack", "scan", "reconstruction", *FIELDS)
     slices = slices.join(sizes, on="row", maintain_order="left")
     return [judge_stack(stack) for stack in slices.partition_by("stack", maintain_order=True)]
 
 
 def _add_remnants(judged: list[Judgement]) -> None:
+    # One slice beside a whole scan of its study was taken to plan that scan, and there is no more of it to send.
+    scanned = {each.facts["study"] for each in judged if each.is_scan} - {None}
+    judged = [each for each in judged if each.places.height > 1 or each.facts["study"] not in scanned]
     if sum(each.is_scan for each in judged) < _MOSTLY_SCANS * len(judged):
         return
     for each in judged:

@@ -40,14 +40,21 @@ def _spacing_around(steps: Array, at: int) -> float:
     return max(float(side.min()) for side in sides if len(side))
 
 
-def _by_place(steps: Array, numbered: Array) -> Array:
+def _interleaved(instances: Array) -> Array:
+    """The steps where two acquisitions overlap: slices take turns, and the numbers of each run on."""
+    runs_on = np.abs(instances[2:] - instances[:-2]) == 1
+    both_run_on = runs_on[1:] & runs_on[:-1]
+    return np.convolve(both_run_on, np.ones(3)) > 0  # four slices have three steps
+
+
+def _by_place(steps: Array, numbered: Array, interleaved: Array) -> Array:
     spacings = np.array([_spacing_around(steps, at) for at in range(len(steps))])
     multiples = steps / spacings
     # Where the scanner itself left room, the numbers run on; and the room repeats, or is no whole number of slices.
     alike = np.isclose(steps[1:], steps[:-1], rtol=0.05)
     repeats = np.append(alike, False) | np.append(False, alike)
     is_room = (numbered == 1) & (repeats | (np.abs(multiples - np.rint(multiples)) > 0.2))
-    missing = np.where((multiples > _GAP) & ~is_room, np.rint(multiples) - 1, 0)
+    missing = np.where((multiples > _GAP) & ~is_room & ~interleaved, np.rint(multiples) - 1, 0)
     at = np.flatnonzero(missing)
     is_pattern = len(at) >= _PATTERN and np.ptp(np.diff(at)) == 0 and np.ptp(missing[at]) == 0
     return np.zeros(len(steps)) if is_pattern else missing
@@ -68,5 +75,5 @@ def find_gaps(z: Array, instances: Array) -> list[Gap]:
     steps = np.diff(z)
     numbered = np.nan_to_num(np.abs(np.diff(instances)).round())
     by_number = _by_number(steps, numbered)
-    missing = np.where(by_number > 0, by_number, _by_place(steps, numbered))
+    missing = np.where(by_number > 0, by_number, _by_place(steps, numbered, _interleaved(instances)))
     return [Gap(int(at), int(missing[at])) for at in np.flatnonzero(missing)]
