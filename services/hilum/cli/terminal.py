@@ -13,6 +13,7 @@ from rich.text import Text
 from hilum.cli.text import printable
 from hilum.domain.catalogue import USABLE, Labelling, describe_classes
 from hilum.domain.hiding import Hider, stand_ins_for_splits
+from hilum.domain.identities.paths import private_stand_ins
 from hilum.domain.report import Report
 from hilum.domain.wording import count, listing
 from hilum.engine.local import Progress
@@ -66,8 +67,10 @@ def _describe_files(files: pl.DataFrame) -> str:
 
 def say_understanding(files: pl.DataFrame, labelling: Labelling, *, anonymous: bool = False) -> None:
     """What a terminal shows often ends up in a log, so `anonymous` holds here too."""
-    hide = Hider(stand_ins_for_splits(files) | labelling.stand_ins if anonymous else {})
-    for line in (*labelling.understanding, describe_classes(files.filter(USABLE), labelling), _describe_files(files)):
+    lines = (*labelling.understanding, describe_classes(files.filter(USABLE), labelling), _describe_files(files))
+    private = private_stand_ins(files, "\n".join((*lines, *labelling.warnings)))
+    hide = Hider(stand_ins_for_splits(files) | labelling.stand_ins | private if anonymous else private)
+    for line in lines:
         say(hide(line))
     for warning in labelling.warnings:
         say(hide(f"Warning: {warning}."), "yellow")

@@ -1,9 +1,9 @@
 """NIfTI volumes, as axial slices seen from the feet."""
 
-from dataclasses import replace
 import gzip
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median_low
 from typing import Any
 

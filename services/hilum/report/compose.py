@@ -13,7 +13,7 @@ from hilum.domain.policy import Decision, Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
 from hilum.domain.values import Blob
 from hilum.domain.wording import listing
-from hilum.report.anonymous import without_names
+from hilum.report.anonymous import without_names, without_private_paths
 from hilum.report.headline import headline
 
 
@@ -65,4 +65,5 @@ def compose_report(
         policy=Policy(**WholePolicy(**context.policy.model_dump()).model_dump()),
         images={key: base64.b64encode(context.workspace.blob(Blob(digest=key))).decode() for key in keys},
     )
+    report = without_private_paths(report, context)
     return without_names(report, context, stand_ins) if options.anonymous else report

@@ -70,7 +70,7 @@ def decide(
     if to_review:
         sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
     if findings["privacy"].status == "warn":
-        sentences.append("First settle the doubt under 'privacy'.")
+        sentences.append("Before you pass any of it on, settle the doubt under 'privacy'.")
     if "duplicates" not in findings:
         sentences.append("Copies were not looked for.")
     return decision, " ".join(sentences)

@@ -1,12 +1,11 @@
 """The sheet for the sender: every file to fix, and what to do. It says nothing of other sites, or of the analyses."""
 
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import polars as pl
 
+from hilum.domain.identities.paths import private_stand_ins
 from hilum.domain.images_csv import guard
-from hilum.domain.report import Finding
 
 SHEET_FILE = "for-the-sender.csv"
 
@@ -23,13 +22,17 @@ _SEND_FRONTAL = "Send the patient's frontal chest image, or take the file off th
 _SEND_SERIES = "Send the whole series again."
 _ANONYMISE = "Anonymise the file and send it again."
 REQUESTS = {
-    "identity_in_header": Request("Its header identifies someone: {}.", _ANONYMISE),
+    "identity_in_header": Request("Its header identifies someone, in these fields: {}.", _ANONYMISE),
     "identity_in_pixels": Request(
         "The picture shows {}.", "Export it without the patient's details on the picture, and send it again."
     ),
     "identity_in_name": Request(
-        "Its name, or a folder's, identifies someone: {}.", "Rename it with a study number, and send it again."
+        "Its name, or a folder's, holds {}.", "Rename it with a study number, and send it again."
     ),
+    "identity_in_table": Request(
+        "The table holds {}.", "Delete those columns, or put study numbers in them, and send it again."
+    ),
+    "identity_in_text": Request("The text holds {}.", "Leave this file out."),
     "unreadable": Request("It cannot be opened: {}.", "Export it and send it again."),
     "missing": Request("The table lists it, but it did not arrive.", "Send it, or take its row out of the table."),
     "not_chest": Request("It is not a chest image: {}.", _SEND_FRONTAL),
@@ -57,6 +60,9 @@ REQUESTS = {
     "header_disagrees": Request(
         "Its header and its picture disagree: {}.", "Check that the header belongs to this image.", is_needed=False
     ),
+    "possible_identity": Request(
+        "We cannot tell whether this is real or a pseudonym: {}.", "Confirm that it is a pseudonym.", is_needed=False
+    ),
     "copy": Request(
         "It is a copy of another image in this delivery.",
         "If another image was meant, send that one. Otherwise nothing is needed.",
@@ -70,18 +76,12 @@ REQUESTS = {
 }
 """By flag, the most urgent first. The sender can do nothing about any other."""
 _ALWAYS_CERTAIN = (
-    "identity_in_header", "identity_in_pixels", "identity_in_name", "missing_slices", "chest_cut_off",
+    "identity_in_header", "identity_in_pixels", "identity_in_name", "identity_in_table", "identity_in_text",
+    "missing_slices", "chest_cut_off",
     "rows_disagree", "copies_disagree", "reconstructions_disagree",
 )  # fmt: skip
 """Their action is `review` because a person must settle them, and not because Hilum is unsure."""
 _COLUMNS = ("File", "What is wrong", "What to do", "Needed")
-
-
-def _of_tables(findings: Mapping[str, Finding]) -> list[tuple[str, str, str, str]]:
-    if "privacy" not in findings or not findings["privacy"].metrics["columns"]:
-        return []
-    remedy = "Delete the columns with names, birth dates or record numbers, and send it again."
-    return [("The table", "It has columns that identify patients.", remedy, "yes")]
 
 
 def requests_for(rows: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
@@ -97,14 +97,24 @@ def requests_for(rows: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def sheet_csv(
-    requests: pl.DataFrame, findings: Mapping[str, Finding], *, is_merge: bool, hide: Callable[[str], str]
-) -> str:
+def _printable_paths(rows: pl.DataFrame, requests: pl.DataFrame) -> list[str]:
+    """The sheet may travel by ordinary mail, so it has no file or folder name that identifies someone."""
+    is_merge = rows["dataset"].n_unique() > 1
+    paths = [f"{name}/{path}" if is_merge else path for name, path in requests.select("dataset", "path").rows()]
+    private = private_stand_ins(rows, "\n".join(paths))
+    printable = []
+    for path, own_path in zip(paths, requests["path"], strict=True):
+        hidden = "/".join(private.get(part, part) for part in path.split("/"))
+        # Its parts may be harmless, or shared with other files, and yet identify someone together.
+        printable.append(private.get(own_path, hidden) if hidden == path else hidden)
+    return printable
+
+
+def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame) -> str:
     """It starts with a byte order mark, without which Excel garbles accents."""
-    lines = _of_tables(findings)
-    for row in requests.iter_rows(named=True):
+    lines = []
+    for file, row in zip(_printable_paths(rows, requests), requests.iter_rows(named=True), strict=True):
         request = REQUESTS[row["flag"]]
-        file = hide(f"{row['dataset']}: {row['path']}" if is_merge else row["path"])
         problem = request.problem.format(row["detail"])
         if request.is_needed and not row["is_needed"]:
             problem = f"Please look at it; we are not sure. {problem}"

@@ -72,6 +72,7 @@ def _disagree(targets: Sequence[Target]) -> pl.Expr:
 
 def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFrame:
     """Keep the copy that is sound, labelled, upright, unmarked, largest and least compressed, in that order."""
+    in_series = pl.col("is_ct") & pl.col("series").is_not_null()
     merits = [
         pl.col("screened_out").is_null(),
         pl.col("label").is_not_null(),
@@ -79,6 +80,9 @@ def _choose_copies(rows: pl.DataFrame, targets: Sequence[Target]) -> pl.DataFram
         pl.col("colour") != COLOURED_MARKS,
         pl.col("width") * pl.col("height"),
         ~pl.col("format").is_in(_LOSSY),
+        # Of a series that was sent twice, one is kept whole: the fuller.
+        pl.when(in_series).then(pl.len().over("series")).otherwise(0),
+        pl.when(in_series).then(pl.col("row").min().over("series")).otherwise(0),
         pl.col("bytes"),
     ]
     best = rows.sort(merits, descending=True, maintain_order=True).unique("copy_of", keep="first")["row"]

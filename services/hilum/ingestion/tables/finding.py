@@ -23,7 +23,9 @@ _HEAD_BYTES = 2**16
 
 _ROOT_TABLES = ("labels.csv", "labels.tsv", "labels.xlsx", "metadata.csv")
 _USUAL_NAME = re.compile(r"(^|/)(labels|metadata|_classes|_annotations)\.[^/]+$", re.IGNORECASE)
-_NEVER_CHOSEN = re.compile(r"(submission|predict|preds?\b|scores?\b|results?\b|data(set|list)\.json)[^/]*$", re.IGNORECASE)
+_NEVER_CHOSEN = re.compile(
+    r"(submission|predict|preds?\b|scores?\b|results?\b|data(set|list)\.json)[^/]*$", re.IGNORECASE
+)
 """A sample submission has the columns of labels, with made-up values. In nnU-Net's dataset.json a label is a mask."""
 _MAY_BE_ANYTHING = (".txt", ".json")
 
