@@ -69,7 +69,7 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     requests = requests_for(context.rows, flags)
     report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins)
     files = {
-        SHEET_FILE: sheet_csv(context.rows, requests),
+        SHEET_FILE: sheet_csv(context.rows, requests, findings),
         "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
         "flags.csv": flags_csv(context.rows, flags),
         "report.html": render_page(report),

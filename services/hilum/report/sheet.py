@@ -1,11 +1,13 @@
 """The sheet for the sender: every file to fix, and what to do. It says nothing of other sites, or of the analyses."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from hilum.domain.identities.paths import private_stand_ins
 from hilum.domain.images_csv import guard
+from hilum.domain.report import Finding
 
 SHEET_FILE = "for-the-sender.csv"
 
@@ -110,9 +112,13 @@ def _printable_paths(rows: pl.DataFrame, requests: pl.DataFrame) -> list[str]:
     return printable
 
 
-def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame) -> str:
+def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str, Finding]) -> str:
     """It starts with a byte order mark, without which Excel garbles accents."""
     lines = []
+    has_private_columns = "privacy" in findings and findings["privacy"].metrics["columns"]
+    if has_private_columns and "identity_in_table" not in requests["flag"]:  # it lies outside the dataset
+        request = REQUESTS["identity_in_table"]
+        lines.append(("The table of labels", request.problem.format("people's details"), request.remedy, "yes"))
     for file, row in zip(_printable_paths(rows, requests), requests.iter_rows(named=True), strict=True):
         request = REQUESTS[row["flag"]]
         problem = request.problem.format(row["detail"])

@@ -6,6 +6,7 @@ from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
 from hilum.domain.export import DISPUTED, DROPPED, NOT_KEPT, NOT_USABLE
 from hilum.domain.flags import is_kept
+from hilum.domain.identities.text import signs_in
 from hilum.domain.images_csv import FLAG_SEPARATOR
 from hilum.domain.shard import digest
 from hilum.report.export.edited_tables import IMAGES, finding_columns, refuse
@@ -49,6 +50,13 @@ def _refuse_leaks(chosen: pl.DataFrame) -> None:
             )
 
 
+def _refuse_names(chosen: pl.DataFrame) -> None:
+    """A folder named after a patient can have become a label."""
+    labels = chosen["label"].drop_nulls().unique()
+    names = [label for label in labels if any(sign.is_sure for sign in signs_in(label))]
+    refuse(IMAGES, chosen.filter(pl.col("label").is_in(names)), "has a label that identifies someone; correct it")
+
+
 def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
     """The images with `left_out`, which is the reason or null, and `file`, their path in the export."""
     # Where no flag of the audit dropped an image, a person has set its `keep` to false. That counts as a flag.
@@ -70,4 +78,5 @@ def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
         file_name=_file_names(images),
     )
     _refuse_leaks(images.filter(CHOSEN))
+    _refuse_names(images.filter(CHOSEN))
     return images.with_columns(file=pl.format("{}/{}", "suggested_split", "file_name"))
