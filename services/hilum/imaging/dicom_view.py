@@ -14,6 +14,13 @@ _OTHER_MODALITIES = {"MR", "PT", "NM", "US"}
 _SCREEN = re.compile(r"SCREEN ?(SAVE|SHOT|CAPTURE)|DOSE[ _]?(INFO|REPORT|RECORD)|\bPROT(OCOL)?\b")
 _SCREEN_SERIES = re.compile(r"dose[ _]?(info|report|record)|patient protocol|exam summary|screen ?save", re.IGNORECASE)
 _PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MIN ?IP|MAX_IP|MIN_IP|VRT|VOLUME[ _]RENDER\w*|PJN)(?![A-Z])")
+_OTHER_PART = re.compile(
+    r"ABDOMEN|PELVIS|HIP|SKULL|HEAD|BRAIN|SINUS|[CL]SPINE|SHOULDER|HUMERUS|ELBOW|FOREARM|ARM|WRIST|HAND|FINGER"
+    r"|FEMUR|THIGH|KNEE|LEG|ANKLE|FOOT|EXTREMITY|BREAST"
+)
+
+OTHER_PART = "its header names another part of the body than the chest"
+"""A note and no reason to exclude, since the field is often wrong."""
 
 
 def _image_type(dataset: pydicom.Dataset, frame: int) -> list[str]:
@@ -48,3 +55,9 @@ def view_of(dataset: pydicom.Dataset, frame: int) -> tuple[str | None, Turn]:
     if _PROJECTION.search("\\".join(kinds)):
         return PROJECTION, turn
     return None, turn
+
+
+def body_part_notes(dataset: pydicom.Dataset) -> tuple[str, ...]:
+    """Only the standard's own terms count: the field is free text, in any language."""
+    stated = str(first(dataset, "BodyPartExamined")).strip().upper()
+    return (OTHER_PART,) if _OTHER_PART.fullmatch(stated) else ()
