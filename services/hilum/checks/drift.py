@@ -115,7 +115,10 @@ def _shifts(context: Context, rows: pl.DataFrame) -> list[dict[str, str | float]
 def _examples(context: Context, rows: pl.DataFrame, scores: Array) -> Gallery:
     ordered, strips = rows.with_columns(score=scores).sort("score"), []
     for label, side in (("Earlier", ordered.filter(~pl.col("recent"))), ("Now", ordered.filter("recent").reverse())):
-        for picture in context.workspace.pictures(side["picture"].head(_SHOWN)):
+        for address in side["picture"].head(_SHOWN):
+            # The catalogue's own row knows where this delivery's images have identities.
+            known = context.usable.filter(picture=address).head(1).to_dicts() or [{"picture": address}]
+            picture = pictures.covered_grey(context.workspace, known[0])
             strips.append(Strip(tiles=[pictures.tile(context.workspace, picture, label)]))
     return Gallery(title="The most typical of each", strips=strips)
 

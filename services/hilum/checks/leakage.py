@@ -53,7 +53,9 @@ def _elsewhere_gallery(context: Context, shared: pl.DataFrame) -> Gallery:
     )
     strips = []
     for row in chosen.head(_SHOWN).iter_rows(named=True):
-        other = row | {"picture": row["elsewhere_picture"], "path": row["elsewhere_path"], "frame": 0, "preview": None}
+        # It takes nothing else from the row: the other copy may have a name where this one has none.
+        other = {"picture": row["elsewhere_picture"], "path": row["elsewhere_path"], "frame": 0}
+        other |= {"width": row["width"], "height": row["height"]}
         sides = [(row, row["dataset"]), (other, row["elsewhere"])]
         strips.append(Strip(tiles=[pictures.unmarked(context.workspace, side, name) for side, name in sides]))
     return Gallery(

@@ -124,7 +124,9 @@ def _curve(
 
 def _what_the_probe_saw(context: ProbeContext, sample: Sample) -> Gallery:
     row = sample.rows.row(int(np.argmin(sample.rows["rank"])), named=True)
-    views = regions.Views(context.workspace.pictures([row["picture"]])[0], context.workspace.masks([row["mask"]])[0])
+    # Covered first, since a view may cut a name short, or sharpen it.
+    picture = pictures.covered_grey(context.workspace, row)
+    views = regions.Views(picture, context.workspace.masks([row["mask"]])[0])
     tiles = [pictures.tile(context.workspace, views.render(view), label) for view, label in _PICTURED.items()]
     return Gallery(title="What the probe saw", strips=pictures.one_by_one(tiles))
 

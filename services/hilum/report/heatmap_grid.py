@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from hilum.domain.arrays import Array
 from hilum.domain.heatmaps import METHODS, Method
 from hilum.domain.wording import percent
 from hilum.imaging.filters import blur
+from hilum.ingestion.text.measure import covered
+from hilum.ingestion.text.search import doubtful_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,6 +62,14 @@ def _highest(method: Method, values: Array) -> Array:
     return (support >= np.quantile(support, 1 - _HIGHEST_SHARE)) & (support > 0)
 
 
+def without_identities(panel: Panel) -> Panel:
+    """The maps are covered too, since a gradient traces the letters."""
+    picture = panel.pixels.transpose(1, 2, 0)
+    identities = doubtful_text(np.rint(picture * 255).astype(np.uint8))
+    maps = {name: covered(values, identities) for name, values in panel.maps.items()}
+    return replace(panel, pixels=covered(picture, identities).transpose(2, 0, 1), maps=maps)
+
+
 def _draw_panel(cells: Array, panel: Panel) -> None:
     picture = np.broadcast_to(panel.pixels, (3, *panel.pixels.shape[1:])).transpose(1, 2, 0)
     _show(cells[0, 0], panel, picture)
@@ -106,7 +116,7 @@ def draw_grid(title: str, panels: list[Panel]) -> bytes:
     for axes in cells.flat:
         axes.set_axis_off()
     for number, panel in enumerate(panels):
-        _draw_panel(cells[2 * number : 2 * number + 2], panel)
+        _draw_panel(cells[2 * number : 2 * number + 2], without_identities(panel))
     figure.text(0.01, 1 - 0.12 / height, title[-150:], va="top", **_TEXT)
     key = f"Blue or white: for the class. Amber: the highest {_HIGHEST_SHARE:.0%}. Green: the lungs."
     figure.text(0.01, 0.1 / height, key, color="#5b6670", **_TEXT)

@@ -62,8 +62,7 @@ def _tile(context: Context, study: ModelStudy, maps: Maps, index: int, label: st
     heat = blur(heat, 2) if maps.method.scale == "magnitude" else heat  # single pixels would not show
     heated = pictures.heated(picture, (heat / max(heat.max(), 1e-9)) ** 2)
     drawn = pictures.outlined(heated, shrink(maps.lungs[index].astype(np.float32), SIDE) >= 0.5)
-    unstretched = {} if framing.fit == "stretch" else {"height": framing.size[0], "width": framing.size[1]}
-    return pictures.tile(context.workspace, drawn, label, row | unstretched)
+    return pictures.tile(context.workspace, drawn, label, row, framing)
 
 
 def worst_images(context: Context, study: ModelStudy, maps: Maps) -> Gallery:

@@ -1,22 +1,28 @@
-"""Draws the pictures of the evidence."""
+"""Draws the pictures of the evidence. Every one goes through `tile`, which covers text that identifies someone."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import cv2
 import numpy as np
+import polars as pl
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.evidence import Strip, Tile
+from hilum.domain.model import Framing
 from hilum.engine.shards import read_values
 from hilum.engine.workspace import Workspace
+from hilum.imaging.framing import frame_masks
 from hilum.imaging.lettering import Box
+from hilum.ingestion.text.measure import BurnedInIdentities, Identity, covered
+from hilum.ingestion.text.search import doubtful_text
 
 Row = dict[str, Any]
 
 # OpenCV's order: blue, green, red.
 TEAL, RED, AMBER = (190, 205, 45), (70, 70, 240), (20, 170, 255)
 _JPEG_QUALITY = 80
+_MEASURE = BurnedInIdentities()
 
 
 def original(workspace: Workspace, row: Row) -> Array:
@@ -56,9 +62,55 @@ def heated(picture: Array, heat: Array) -> Array:
     return blended
 
 
-def tile(workspace: Workspace, picture: Array, label: str = "", row: Row | None = None) -> Tile:
-    """With a row, the picture regains its file's proportions and carries its name."""
+def identities_of(workspace: Workspace, row: Row) -> list[Identity]:
+    """Those that were found at the file's own size. If it was not searched, all doubtful text of the small picture."""
+    if address := row.get(_MEASURE.column):
+        return _MEASURE.identities(workspace, pl.DataFrame({_MEASURE.column: [address]}))[0]
+    return doubtful_text(original(workspace, row))
+
+
+def covered_grey(workspace: Workspace, row: Row) -> Array:
+    """For a picture that is to be shown without its row."""
+    return covered(workspace.pictures([row["picture"]])[0], identities_of(workspace, row))
+
+
+def average(workspace: Workspace, rows: pl.DataFrame) -> Array:
+    """The rows' mean picture in grey, with no identity: a name on every film is legible in their mean."""
+    films = workspace.pictures(rows["picture"])
+    if _MEASURE.column in rows.columns:
+        films = np.stack(list(map(covered, films, _MEASURE.identities(workspace, rows))))
+    mean = films.mean(0).astype(np.uint8)
+    return covered(mean, doubtful_text(mean))
+
+
+def _as_framed(identities: list[Identity], row: Row, framing: Framing) -> list[Identity]:
+    """Where they lie in a model's input, which may be cropped or padded."""
+    moved = []
+    rows, columns = framing.size
+    for kind, left, top, right, bottom in identities:
+        mask = np.zeros((SIDE, SIDE), bool)
+        mask[int(top * SIDE) : int(bottom * SIDE) + 1, int(left * SIDE) : int(right * SIDE) + 1] = True
+        (framed,) = frame_masks([mask], [(row["width"], row["height"])], framing)
+        x, y, width, height = cv2.boundingRect(framed.astype(np.uint8))
+        if width:
+            moved.append(Identity(kind, x / columns, y / rows, (x + width) / columns, (y + height) / rows))
+    return moved
+
+
+def tile(
+    workspace: Workspace, picture: Array, label: str = "", row: Row | None = None, framing: Framing | None = None
+) -> Tile:
+    """With a row, the picture regains its file's proportions and carries its name.
+
+    It must then show the row's whole picture, or with `framing` what a model was given of it.
+    """
     name = ""
+    identities = identities_of(workspace, row) if row else doubtful_text(picture)
+    if row and framing:
+        identities = _as_framed(identities, row, framing)
+        if framing.fit != "stretch":
+            row = row | {"height": framing.size[0], "width": framing.size[1]}
+    picture = covered(picture, identities)
     if row:
         scale = SIDE / max(row["width"], row["height"])
         picture = cv2.resize(

@@ -27,11 +27,12 @@ def where_it_shows(context: ProbeContext, sample: Sample, location: Location) ->
     if context.options.anonymous:
         backdrop = _GREY + _GREY * workspace.masks(sample.rows["mask"]).mean(0)
     else:
-        images = workspace.pictures(sample.rows["picture"])
         positive = sample.design.positive
-        backdrop = images.mean(0)
+        backdrop = np.zeros((SIDE, SIDE))
         for side, name in ((positive, sample.target.positive), (~positive, sample.target.negative)):
-            drawn.append((pictures.in_colour(images[side].mean(0)), f"The average {name} image"))
+            of_class = pictures.average(workspace, sample.rows.filter(side))
+            backdrop += of_class * side.mean()
+            drawn.append((pictures.in_colour(of_class), f"The average {name} image"))
     average = pictures.veiled(pictures.in_colour(backdrop), shown)
     excess = location.aucs - 0.5
     caption = (

@@ -1,50 +1,61 @@
 """Where a picture has text that identifies someone."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from functools import cache
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
 from hilum.domain.arrays import Array
+from hilum.domain.shard import digest
 from hilum.engine.workspace import Workspace
 from hilum.imaging.picture import Picture
 from hilum.ingestion.measures import OriginalMeasure
+from hilum.ingestion.text import lines
+from hilum.ingestion.text.identity import Identity, Kind, covered, enclosing
+from hilum.ingestion.text.reading import reader_version
+from hilum.ingestion.text.search import find_identities, identities_in
 
-Kind = Literal["name", "date", "number"]
+__all__ = ["BurnedInIdentities", "Identity", "Kind", "covered", "find_identities"]
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_MOST_OF_A_KIND = 6
+_RECORD = np.dtype((np.float32, (len(_KINDS), _MOST_OF_A_KIND, 4)))
+"""The edges of each kind's boxes. Those not in use are all zero."""
 
 
-class Identity(NamedTuple):
-    """Its edges are shares of the upright picture's width and height. What it says is never kept."""
-
-    kind: Kind
-    left: float
-    top: float
-    right: float
-    bottom: float
+@cache
+def _networks() -> str:
+    return digest(lines.WEIGHTS.read_bytes(), reader_version())
 
 
 class BurnedInIdentities(OriginalMeasure):
     name = "burned_in_identities"
     version = 1
     title = "Reading text in the images"
+    seconds = 0.006
 
     def record(self) -> np.dtype[Any]:
-        return np.dtype(np.uint8)
+        return _RECORD
 
-    def of_picture(self, _: Picture) -> int:
-        return 0
+    def made_with(self, _: Workspace) -> str:
+        return _networks()
 
-    def identities(self, _: Workspace, rows: pl.DataFrame) -> list[list[Identity]]:
+    def of_picture(self, picture: Picture) -> Array:
+        found = identities_in(picture)
+        record = np.zeros((), _RECORD)
+        for kind, boxes in zip(_KINDS, record, strict=True):
+            of_kind = [identity for identity in found if identity.kind == kind]
+            if len(of_kind) > _MOST_OF_A_KIND:  # the last box takes in the rest
+                of_kind[_MOST_OF_A_KIND - 1 :] = [enclosing(of_kind[_MOST_OF_A_KIND - 1 :])]
+            for box, identity in zip(boxes, of_kind, strict=False):
+                box[:] = identity[1:]
+        return record
+
+    def identities(self, workspace: Workspace, rows: pl.DataFrame) -> list[list[Identity]]:
         """For each row."""
-        return [[] for _ in range(rows.height)]
-
-
-def find_identities(_levels: Array) -> list[Identity]:
-    """In an 8-bit grey picture of any size."""
-    return []
-
-
-def covered(picture: Array, _identities: Sequence[Identity]) -> Array:
-    """A copy of the picture, of any size, depth and number of channels, with that text painted out."""
-    return picture
+        found: list[list[Identity]] = [[] for _ in range(rows.height)]
+        for positions, records in self.read_in_parts(workspace, rows):
+            for row, kind, box in np.argwhere(records.any(-1)):
+                found[positions[row]].append(Identity(_KINDS[kind], *records[row, kind, box].tolist()))
+        return found
