@@ -16,7 +16,8 @@ from hilum.imaging.decode import decode
 from hilum.ingestion.text.measure import covered, find_identities
 from hilum.ingestion.text.search import identities_in
 
-from burned_text import burn, font_of_height, harmless_text, invented_identity  # isort: skip
+# isort: split
+from burned_text import burn, font_of_height, harmless_text, invented_identity
 
 KINDS = ("name", "date", "number")
 UNTOUCHED = ("rsna", "ct-studies", "nih", "cohen", "kermany", "radiography", "covid-ct", "shenzhen", "body-parts")
@@ -124,7 +125,9 @@ def speed(films, fonts, seed):
         search(burn(films[0], "PORTABLE", (50, 50))[0])
     samples = {"untouched": films[:8], "planted": [film for film, *_ in planted_films(films[8:20], fonts, 1, seed)]}
     for name, sample in samples.items():
-        sides = (lambda search=search, sample=sample: seconds_each(search, sample) for search in (find_identities, rapid))
+        sides = (
+            lambda search=search, sample=sample: seconds_each(search, sample) for search in (find_identities, rapid)
+        )
         ours, theirs = in_turns(*sides, rounds=1)
         print(f"{name}: {1000 * ours:.0f} ms a film against {1000 * theirs:.0f} ms, {theirs / ours:.1f} times the rate")
 
@@ -142,4 +145,6 @@ if __name__ == "__main__":
         untouched(arguments.shared / "data", arguments.most)
     else:
         rsna = [picture_of(path).levels for path in files_of(arguments.shared / "data/rsna")]
-        {"planted": planted, "speed": speed}[arguments.part](rsna, sorted(arguments.fonts.rglob("*.[ot]tf")), arguments.seed)
+        {"planted": planted, "speed": speed}[arguments.part](
+            rsna, sorted(arguments.fonts.rglob("*.[ot]tf")), arguments.seed
+        )

@@ -115,7 +115,7 @@ def _block(style: list[Lettering], rng: Rng) -> tuple[Array, Array, float]:
 
 
 def _inked(ground: Array, ink: Array, rng: Rng) -> Array:
-    cover = ink.astype(np.float32) / 255
+    cover: Array = ink.astype(np.float32) / 255
     if rng.random() < 0.15:
         cover = cv2.GaussianBlur(cover, (0, 0), rng.uniform(0.4, 0.9))
     if rng.random() < 0.12:  # an outline, or a plate
@@ -147,5 +147,3 @@ def draw_patch(film: Array, style: list[Lettering], rng: Rng) -> Array:
     if rng.random() < 0.1:
         layers = layers[:, :, ::-1]
     return np.rot90(layers, rng.choice(4, p=[0.6, 0.15, 0.1, 0.15]), (1, 2))
-
-

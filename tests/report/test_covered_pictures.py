@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import polars as pl
 import pytest
+from burned_text import burn
 
 import hilum
 from hilum.checks.shared import pictures
@@ -22,11 +23,10 @@ from hilum.imaging.framing import frame_picture
 from hilum.imaging.picture import Picture
 from hilum.ingestion.text.lines import find_lines
 from hilum.ingestion.text.measure import BurnedInIdentities
-from hilum.ingestion.text.reading import readings
+from hilum.ingestion.text.reading import read_line
 from hilum.report.heatmap_grid import Panel, draw_grid
 
 from builders import audit, film, put
-from burned_text import burn
 
 NAME = "ZORBLAT, QUENBY"
 
@@ -42,7 +42,7 @@ def named(seed=0):
 def text_in(content):
     """All that can be read, whatever it means."""
     picture = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE)
-    return " ".join(next(readings(picture, line)).text for line in find_lines(picture)).upper()
+    return " ".join(read_line(picture, line).text for line in find_lines(picture)).upper()
 
 
 def assert_covered(content):

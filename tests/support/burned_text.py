@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 FONTS = Path(matplotlib.get_data_path()) / "fonts/ttf"
 SANS = FONTS / "DejaVuSans.ttf"
 
-_STARTS = "Zor Quen Blix Vor Thal Mur Kes Drov Pell Yar Wim Gral Nix Ol Brä Fen Jus Hax Ték Ul Sko Cri".split()
-_ENDS = "blat by wick ana ius ette ova quist ard imo enko ez ley ubu ström ini o a ix".split()
+_STARTS = "Zor Quen Blix Vor Thal Mur Kes Drov Pell Yar Wim Gral Nix Ol Brä Fen Jus Hax Ték Ul Sko Cri".split()  # noqa: SIM905
+_ENDS = "blat by wick ana ius ette ova quist ard imo enko ez ley ubu ström ini o a ix".split()  # noqa: SIM905
 _MONTHS = (
     "January February March April May June July August September October November December",
     "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec",

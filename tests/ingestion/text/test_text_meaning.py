@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
+from burned_text import harmless_text, invented_identity
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hilum.ingestion.text.meaning import meaning_of
-
-from burned_text import harmless_text, invented_identity
 
 IDENTITIES = {
     "name": [
@@ -25,6 +24,8 @@ IDENTITIES = {
         "QUENBY WRIGHT",
         "PORTABLE ZORBLAT QUENBY 120 kVp",
         "ZORBLAT^QUENBY GENERAL HOSPITAL",
+        "ZORBLAT, QUENBY GENERAL HOSPITAL",
+        "Stephen Porter",
         "姓名:张三",
     ],
     "date": [
@@ -42,7 +43,16 @@ IDENTITIES = {
         "3 de abril de 1961",
         "1961年4月3日",
     ],
-    "number": ["MRN 48213", "MRN: 00048213", "ID:20190403", "4821377", "H4821377", "482-13-7790", "482 137 7901"],
+    "number": [
+        "MRN 48213",
+        "ANONYMOUS MRN4821377",
+        "MRN: 00048213",
+        "ID:20190403",
+        "4821377",
+        "H4821377",
+        "482-13-7790",
+        "482 137 7901",
+    ],
 }
 HARMLESS = [
     "L", "PORTABLE", "ORTABLE", "PORTA8LE AP", "SEMI-UPRIGHT JKA", "APPORTABLE SEMIERECT", "R ABE 12", "L SUPINE TOM",
@@ -50,7 +60,7 @@ HARMLESS = [
     "03/04/2021", "20-03-05", "03/04/1999 14:32", "Study date: 03/04/1999", "DOB 01/01/1900", "ANON482137",
     "Patient: Anonymous", "Subject 004821", "Patient 0042", "ID 000042", "LIDC-IDRI-0042", "1.2.840.113619.2.55",
     "0a1b2c3d-1234-4567-89ab-123456789012", "Zorblat Quenby Hospital", "Day 5 after admission", "111111111", "ZORBLAT",
-    "ground glass in both lungs", "",
+    "ground glass in both lungs", "20210403 143205", "2019-2020", "4096/2048", "MedPix", "",
 ]  # fmt: skip
 
 

@@ -5,6 +5,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from burned_text import FONTS, burn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +15,6 @@ from hilum.ingestion.text.measure import BurnedInIdentities, Identity, covered, 
 from hilum.ingestion.text.search import identities_in
 
 from builders import dicom, encoded, film
-from burned_text import FONTS, burn
 
 NAME = "ZORBLAT, QUENBY"
 SERIF = FONTS / "STIXGeneral.ttf"
@@ -128,8 +128,12 @@ def test_what_was_read_is_neither_returned_nor_logged(caplog, capfd):
 
 
 def test_the_package_that_has_the_weights_is_never_imported():
-    program = "import sys; from hilum.ingestion.text import reading; reading._reader(); print('rapidocr' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "False\n"
+    program = (
+        "import sys; from hilum.ingestion.text import reading; reading._reader(); print('rapidocr' in sys.modules)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "False\n"
+    )
 
 
 @given(

@@ -107,10 +107,12 @@ def _pieces(levels: Array, scale: int) -> Iterator[Line]:
     if not is_on_line.any():
         return
     _, parts, boxes, _ = cv2.connectedComponentsWithStats(is_on_line.view(np.uint8), connectivity=4)
-    large_enough = np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] >= _MIN_CELLS) + 1
-    if len(large_enough) > _MOST_PIECES:
+    # Grain makes thousands of faint specks on a large film.
+    sure_cells = np.bincount(parts[logits > 0])
+    likely = np.flatnonzero(sure_cells >= _MIN_CELLS)
+    if len(likely) > _MOST_PIECES:
         raise TooMuchTextError
-    for part in large_enough:
+    for part in likely:
         left, top, width, height, _ = boxes[part]
         rows, columns = np.nonzero(parts[top : top + height, left : left + width] == part)
         cells = rows + top, columns + left
@@ -126,8 +128,8 @@ def _extended(line: Line, piece: Line) -> Line | None:
     along, off = line.offset_of(piece)
     if off > 0.6 * line.height or piece.height > 1.6 * line.height:
         return None
-    if piece.height < line.height / 1.6:
-        return line if abs(along) < line.length / 2 else None
+    if piece.height < line.height / 1.6:  # a stroke of a large letter, unless it is as likely to be text
+        return line if abs(along) < line.length / 2 and piece.score < line.score - 0.1 else None
     reach = piece.length / 2 * abs(float(piece.direction @ line.direction))
     if abs(along) - reach - line.length / 2 > _WIDEST_GAP * line.height:
         return None
@@ -138,7 +140,7 @@ def _extended(line: Line, piece: Line) -> Line | None:
 
 def _joined(pieces: list[Line]) -> list[Line]:
     """The strongest piece takes in its neighbours, and its doubles from the other scales."""
-    left_over = sorted(pieces, key=lambda piece: -piece.length * piece.score)
+    left_over = sorted(pieces, key=lambda piece: -piece.length * piece.score**3)
     lines = []
     while left_over:
         line = left_over.pop(0)

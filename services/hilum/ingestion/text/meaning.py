@@ -16,8 +16,8 @@ _DAY = r"(?:[0-2]?\d|3[01])"
 _MONTH = r"(?:0?[1-9]|1[0-2])"
 _MONTH_NAME = "(?:" + "|".join(sorted(MONTHS, key=lambda month: (-len(month), month))) + ")"
 _YEAR = r"(?:19|20)\d\d"
-_MARK = r" ?[-/.,] ?"
-_GAP = r"(?:[-/., ]{0,2}| DE )"
+_MARK = r"[ ]?[-/.,][ ]?"
+_GAP = r"(?:[-/.,; ]{0,2}|[ ]DE[ ])"
 _DATE = re.compile(
     rf"""(?<!\d)(?:
         {_DAY}(?:{_MARK}|[ ]){_DAY}(?:{_MARK}|[ ])({_YEAR})
@@ -25,52 +25,61 @@ _DATE = re.compile(
       | {_DAY}(?:ST|ND|RD|TH)?{_GAP}{_MONTH_NAME}{_GAP}({_YEAR}|\d\d)
       | (?<![A-Z]){_MONTH_NAME}{_GAP}{_DAY}(?:ST|ND|RD|TH)?{_GAP}({_YEAR})
       | ({_YEAR}){_GAP}{_MONTH_NAME}{_GAP}{_DAY}
-      | (?<![-/.])(?:{_DAY}[-/.]{_MONTH}|{_MONTH}[-/.]{_DAY})[-/.](\d\d)(?![-/.]\d)
+      | (?<![-/])(?<!\d\.)(?:{_DAY}[-/.]{_MONTH}|{_MONTH}[-/.]{_DAY})[-/.](\d\d)(?![-/.]\d)
       | (?<![A-Z-])({_YEAR})(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:(?=[0-2]\d[0-5]\d[0-5]\d)\d{{6}})?
-    )(?!\d)""".replace(" ?", "[ ]?").replace(" DE ", "[ ]DE[ ]"),
+    )(?!\d)""",
     re.VERBOSE,
 )
 _TIME = re.compile(r"(?<!\d)[0-2]?\d[:H][0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?!\d)")
+_TIME_AFTER_DATE = re.compile(rf"[ ,T-]*(?:{_TIME.pattern}|[0-2]\d[0-5]\d[0-5]\d(?!\d))")
 _BIRTH_LABEL = (
-    r"(?:(?<![A-Z])(?:D\W?[O0]\W?B|BIRTH\w*|BORN|BD|GEB\w*|NEE? ?LE|DDN|NAISSANCE|NAC\w*|NASC\w*|NAT[OA](?: ?IL)?|FN|DN)"
+    r"(?:(?<![A-Z])(?:D\W?[O0]\W?B|[D0]\.[O0]\.[B8]|BIRTH\w*|BORN|BD|GEB\w*"
+    r"|NEE? ?LE|DDN|NAISSANCE|NAC|NACI\w*|NASC\w*|NAT[OA](?: ?IL)?|FN|DN)"
     r"|出生\w*|生日|生年月日)(?: ?DATE| ON| AM)?"
 )
 _AFTER_BIRTH_LABEL = re.compile(rf"{_BIRTH_LABEL}\W*$")
-_GARBLED_BIRTH_DATE = re.compile(rf"{_BIRTH_LABEL}\W*(?:\d\D{{0,2}}){{6,}}")
+_GARBLED_BIRTH_DATE = re.compile(rf"{_BIRTH_LABEL}\W*(?:(?:\d\D{{0,2}}){{6,}}|\d\d?\W?[A-Z]{{3,9}}\W{{0,2}}\d{{4}})")
 _AFTER_EXAMINATION_LABEL = re.compile(
     r"(?:EXAM\w*|STUDY|SCAN|ACQ\w*|IMAGE|SERIES|TAKEN|PRINTED|AUFNAHME\w*|UNTERSUCHUNG\w*|ESAME|ESTUDIO|检查\w*)"
     r"\W*(?:DATE|ON)?\W*$"
 )
 
 _NUMBER_LABEL = (
-    r"(?:(?<![A-Z])(?:MRN?|M\.R\.N|(?:PAT|PATIENT|PT|P|UH)?\W?ID|ACC(?:ESSION)?|NHS|SSN|URN?|RECORD|CHART|IPP|NHC|HC"
-    r"|FALL|PAT|PATIENTEN|HOSP(?:ITAL)?|DOSSIER|PRONTUARIO)|号)\W*(?:NO|NR|NUM|NUMBER|NUMMER)?"
+    r"(?:(?<![A-Z])(?:MRN?|M\.R\.N|(?:PAT|PATIENT|PT|P|UH)?\W?ID|PATIENT 1D|ACC(?:ESSION)?|NHS|SSN|URN?"
+    r"|RECORD|CHART|IPP|NHC|HC|FALL|PAT|PATIENTEN|HOSP(?:ITAL)?|DOSSIER|PRONTUARIO)|号)"
+    r"\W*(?:NO|NR|NUM|NUMBER|NUMMER)?"
 )
 _LABELLED_NUMBER = re.compile(rf"{_NUMBER_LABEL}\W*[A-Z]{{0,3}}-?((?:\d[-/. ]?){{5,}})")
 _BARE_NUMBER = re.compile(
-    r"(?<![\d.,])(?:\d{6,}|\d+(?:-\d+){2,}|\d{2,}[-/]\d{5,}|\d{3,}-\d{4,}|\d{4,}[-/]\d{2,}|\d{3} \d{3} \d{3,4})(?![.,]?\d)"
+    r"(?<![\d.,])(?:\d{6,}|\d+(?:-\d+){2,}|\d{2,}[-/]\d{5,}|\d{5,}[-/]\d{2,}|\d{3} \d{3} \d{3,4}"
+    r"|(?!(?:19|20)\d\d-)\d{3,}-\d{4,})(?![.,]?\d)"
 )
 _PSEUDONYM = re.compile(
-    rf"(?<![A-Z])(?:{'|'.join(sorted(PSEUDONYMS))})(?![A-Z])\W*(?:ID|NO)?\W*[-_A-Z]*\d[-_\w]*"
+    rf"(?<![A-Z])(?:{'|'.join(sorted(PSEUDONYMS))})(?![A-Z])\W*(?:ID|NO)?\W*(?!MRN|DOB)[-_A-Z]*\d[-\w]*+(?![/.]\d)"
     r"|[0-9A-F]{8}(?:-[0-9A-F]{4}){2,}[-0-9A-F]*"  # a UUID
     r"|(?<!\w)(?=\d*[A-F])[0-9A-F]{16,}"  # a hash
     r"|[12](?:\.\d+){4,}"  # a DICOM UID
 )
 _SETTING = re.compile(
-    r"\d[\d.,/-]* ?(?:KVP?|MAS?|MS|MM|CM|[MUD]GY\w*|HRS?)(?![A-Z])"
+    r"(?<!\d)\d{1,4}(?:[.,/-]\d{1,4})? ?(?:KVP?|MAS?|MS|MM|CM|[MUD]GY\w*|HRS?)(?![A-Z])"
     r"|(?<![A-Z])(?:DAP|EI|EXI|WW|WL|WC|W/L|C/W|TIME|S/N|SN)[ :=]*\d[\d.,/-]*"
+    r"|SCORE[\W\d]*"
 )
 
 _NAME_LABEL = re.compile(
-    r"(?<![A-Z])(?:(?:(?:SUR|VOR|NACH)?NAME|NOME?|NOMBRE|NAAM|COGNOME) ?[:. ]|(?:PATIENT(?:IN|E)?|PAT|PT|PA[CZ]IENTE) ?:"
-    r"|(?:MRS?|MS|DR|MME|SRA?)\.|(?:MRS|MISS|HERR|FRAU) ) ?([A-Z]{2,})"
+    r"(?<![A-Z])(?:(?:(?:SUR|VOR|NACH)?NAME|NOME?|NOMBRE|NAAM|COGNOME) ?[:. ]"
+    r"|(?:PATIENT(?:IN|E)?|PAT|PT|PA[CZ]IENTE) ?:"
+    r"|(?:MRS?|MS|DR|MME|SRA?)\.|(?:MRS|MISS|HERR|FRAU) ) ?(?:[A-Z]\. ?)?([A-Z]{2,})"
 )
+_HAN = r"[\u4e00-\u9fff]"
 _CHINESE_NAME = re.compile(
-    r"[姓氏]名\W*[一-鿿]{2}"
-    r"|(?<![一-鿿])[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘蒋蔡張劉陳楊黃趙吳][一-鿿]{1,2}(?![一-鿿])"
+    rf"[姓氏]名\W*{_HAN}{{2}}"
+    rf"|(?<!{_HAN})[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董袁潘蒋蔡張劉陳楊黃趙吳]"
+    rf"{_HAN}{{1,2}}(?!{_HAN})"
 )
 _WORD = re.compile(r"[A-Za-z0-9]+(?:['-][A-Za-z]+)*")
 _BETWEEN_NAMES = re.compile(r"[ ,.^_/]+")
+_ZERO_FOR_O = re.compile(r"(?<=[A-Z])0(?=[A-Z]{2})|(?<=[A-Z]{2})0(?=[A-Z])|^0(?=\. [A-Z])|0(?=CT|KT)", re.IGNORECASE)
 _SIDES = {"L", "R", "AP", "PA"}
 _UNACCENTED = str.maketrans({"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "\u0131": "i"})
 
@@ -82,8 +91,12 @@ class Meaning:
     bare: set[Kind] = field(default_factory=set)
     """What only its form shows."""
     possible: set[Kind] = field(default_factory=set)
-    """A recent date or a lone word, which counts only beside an identity."""
+    """A recent date, a lone word or other digits, which count only beside an identity."""
     has_marker: bool = False
+    resembles_marker: bool = False
+    """It has one, or the whole line could be one that was badly misread."""
+    is_lone_word: bool = False
+    """The whole line is one word that may be a name."""
 
     @property
     def kinds(self) -> set[Kind]:
@@ -91,10 +104,11 @@ class Meaning:
 
 
 def _plain(text: str) -> str:
-    """Without accents, and with a space where the reader ran two words together."""
+    """Without accents, and without the reader's usual slips: a zero for an O, and two words run together."""
     decomposed = unicodedata.normalize("NFKD", text.translate(_UNACCENTED))
     letters = "".join(character for character in decomposed if not unicodedata.combining(character))
-    return re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", letters)
+    letters = _ZERO_FOR_O.sub("O", letters)
+    return re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2})", " ", letters)
 
 
 def _blanked(text: str, start: int, end: int) -> str:
@@ -124,7 +138,7 @@ def _is_known(word: str) -> bool:
 
 
 def _could_be_name(word: str) -> bool:
-    is_word = len(set(word)) >= 2 and re.search("[AEIOUY]", word) and not re.search(r"\d|(.)\1\1", word)
+    is_word = len(set(word)) >= 2 and re.search("[AEIOUY]|^NG$", word) and not re.search(r"\d|(.)\1\1", word)
     return bool(is_word) and not _is_known(word)
 
 
@@ -135,7 +149,8 @@ def _take_dates(text: str, meaning: Meaning) -> str:
         if year < 100:  # up to 31 it may as well be the day, or a year of this century
             year += 1900 if year > 31 else 2100
         before = text[: date.start()].upper()
-        has_time = _TIME.match(text[date.end() :].lstrip(" ,-T")) or (date[0].isdigit() and len(date[0]) > 8)
+        time = _TIME_AFTER_DATE.match(text[date.end() :])
+        has_time = time or (date[0].isdigit() and len(date[0]) > 8)
         if year == _PLACEHOLDER_YEAR:
             pass
         elif _AFTER_BIRTH_LABEL.search(before):
@@ -144,6 +159,8 @@ def _take_dates(text: str, meaning: Meaning) -> str:
             continue
         elif not has_time and not _AFTER_EXAMINATION_LABEL.search(before):
             (meaning.bare if year < FIRST_EXAMINATION_YEAR else meaning.possible).add("date")
+        elif time and year >= FIRST_EXAMINATION_YEAR:
+            text = _blanked(text, date.end(), date.end() + time.end())
         text = _blanked(text, *date.span())
     if garbled := _GARBLED_BIRTH_DATE.search(text.upper()):
         meaning.labelled.add("date")
@@ -165,6 +182,8 @@ def _take_numbers(text: str, meaning: Meaning) -> str:
         text = _blanked(text, *labelled.span())
     if any(map(_is_record_number, _BARE_NUMBER.findall(text))):
         meaning.bare.add("number")
+    elif re.search(r"(?:\d[-/. ]?){6}", text):
+        meaning.possible.add("number")
     return text
 
 
@@ -191,19 +210,20 @@ def _note_names(text: str, meaning: Meaning) -> None:
         meaning.bare.add("name")
     words = list(_WORD.finditer(capitals))
     meaning.has_marker = any(_is_marker(word[0]) for word in words)
-    names_a_place = any(word[0] in INSTITUTIONS for word in words)
     # In a sentence, only words with a capital can be names.
     is_sentence = len(words) > 3
     for number, first in enumerate(words):
         if is_sentence and text[first.start() : first.end()].islower():
             continue
-        if len(first[0]) >= 3 and not names_a_place and not meaning.has_marker and _could_be_name(first[0]):
+        names_a_place = any(word[0] in INSTITUTIONS for word in words[max(number - 4, 0) : number + 4])
+        if len(first[0]) >= 4 and not names_a_place and not meaning.has_marker and _could_be_name(first[0]):
             meaning.possible.add("name")
         second = next((word for word in words[number + 1 :] if word[0] not in PARTICLES), None)
         if second is None or (is_sentence and text[second.start() : second.end()].islower()):
             continue
         between = capitals[first.end() : words[number + 1].start()]
-        if names_a_place and "^" not in between:
+        is_surname_first = "^" in between or (number == 0 and "," in between)
+        if names_a_place and not is_surname_first:
             continue
         if _is_name(first[0], between, second[0], capitals[second.end() : second.end() + 1]):
             meaning.bare.add("name")
@@ -220,4 +240,7 @@ def meaning_of(text: str) -> Meaning:
         for harmless in list(pattern.finditer(text.upper())):
             text = _blanked(text, *harmless.span())
     _note_names(_take_numbers(text, meaning), meaning)
+    is_near = bool(difflib.get_close_matches(text.upper(), COMMON_MARKERS, 1, 0.6))
+    meaning.resembles_marker = meaning.has_marker or is_near
+    meaning.is_lone_word = "name" in meaning.possible and text.rstrip(",").isalpha()
     return meaning

@@ -1,6 +1,5 @@
 """Reads one line of text, with PaddleOCR's recognition network as the `rapidocr` package ships it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import distribution
@@ -23,7 +22,12 @@ _CAPITALS = 27
 """Their height in the strip."""
 _SQUEEZE = 0.8
 """The network's time follows the strip's width, and it reads narrow type as well."""
+_WIDEN = 1.15
 _MARGIN = 0.8
+
+Turn = tuple[int, int]
+TURNS: tuple[Turn, ...] = ((1, 1), (-1, -1), (1, -1), (-1, 1))
+"""The steps along a strip's rows and columns: as it is, upside down, and the mirror image of each."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,19 @@ def _reader() -> tuple[Any, list[str]]:
     return session, ["", *session.get_modelmeta().custom_metadata_map["character"].splitlines(), " "]
 
 
-def strip_width(line: Line) -> int:
-    return round((line.length / line.height + 2 * _MARGIN) * _CAPITALS * _SQUEEZE)
+def strip_width(line: Line, *, closely: bool) -> int:
+    stretch = _WIDEN if closely else _SQUEEZE
+    return round((line.length / line.height + 2 * _MARGIN) * _CAPITALS * stretch)
 
 
-def _strip(levels: Array, line: Line) -> Array:
+def _strip(levels: Array, line: Line, width: int) -> Array:
     """The line, level and at the network's height."""
     # Large type is cut out larger and then averaged, so that no thin stroke is skipped.
     fineness = max(round(line.height / _CAPITALS), 1)
-    size = np.array([strip_width(line), _STRIP_HEIGHT]) * fineness
-    step = line.height / _CAPITALS / fineness
-    axes = np.column_stack([line.direction * step / _SQUEEZE, line.across * step])
+    size = np.array([width, _STRIP_HEIGHT]) * fineness
+    along = line.direction * (line.length + 2 * _MARGIN * line.height) / width
+    across = line.across * line.height / _CAPITALS
+    axes = np.column_stack([along, across]) / fineness
     corner = line.middle - 0.5 - axes @ (size - 1) / 2
     left, top, right, bottom = np.maximum(line.bounds() + np.array([-4, -4, 4, 4]), 0).astype(int)
     strip = cv2.warpAffine(
@@ -68,7 +74,7 @@ def _strip(levels: Array, line: Line) -> Array:
 
 def _read(strip: Array) -> Reading:
     session, characters = _reader()
-    stretched = cv2.normalize(strip.astype(np.float32), None, -1, 1, cv2.NORM_MINMAX)  # type: ignore[call-overload]
+    stretched = cv2.normalize(strip, None, -1, 1, cv2.NORM_MINMAX)
     (chances,) = session.run(None, {"x": np.stack([stretched] * 3)[None]})[0]
     classes = chances.argmax(1)
     is_new = (classes != 0) & (np.diff(classes, prepend=0) != 0)
@@ -77,10 +83,9 @@ def _read(strip: Array) -> Reading:
     return Reading(text.strip(), float(chances[is_letter, classes[is_letter]].mean()) if is_letter.any() else 0.0)
 
 
-def readings(levels: Array, line: Line) -> Iterator[Reading]:
-    """Ever less likely ways to read the line, for as long as the caller asks."""
-    strip = _strip(levels, line)
-    yield _read(strip)
-    yield _read(strip[::-1, ::-1])
-    yield _read(strip[:, ::-1])
-    yield _read(strip[::-1])
+def read_line(levels: Array, line: Line, turn: Turn = TURNS[0], *, closely: bool = False) -> Reading:
+    """Read `closely`, the type is wider, and the anatomy behind it is evened out."""
+    strip = _strip(levels, line, strip_width(line, closely=closely)).astype(np.float32)
+    if closely:
+        strip -= cv2.blur(strip, (_STRIP_HEIGHT, _STRIP_HEIGHT))
+    return _read(strip[:: turn[0], :: turn[1]])
