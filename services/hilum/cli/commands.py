@@ -11,7 +11,7 @@ from hilum.api import run_audit, run_export
 from hilum.app.embedded import embedded
 from hilum.app.options.building import export_spec
 from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
-from hilum.cli.demo import STORY, draw_dataset
+from hilum.cli.demo import STORY, add_unfit_images, draw_dataset
 from hilum.cli.jobs import Flags, backend, job_of
 from hilum.cli.terminal import progress_bar, say, say_report, say_understanding
 from hilum.domain.catalogue import USABLE
@@ -123,7 +123,10 @@ def demo(out: Path, flags: Flags) -> None:
     write_outputs(dataset, [(_DEMO_MARK, b"")])
     say(STORY)
     draw_dataset(dataset)
+    add_unfit_images(dataset)
     audit("audit", [str(dataset)], out, flags)
+    say("")
+    export([str(dataset)], str(out), str(out / "training-set"), {})
 
 
 def expire(days: float | None, *, cache: bool, fingerprints: bool, dry_run: bool) -> None:

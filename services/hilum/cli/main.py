@@ -66,7 +66,7 @@ def _exit_with(verdict: str) -> None:
 def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
     """Audit a dataset, or a model on it.
 
-    Writes report.html, report.json, images.csv and flags.csv.
+    Writes report.html, report.json, images.csv, flags.csv and for-the-sender.csv.
     Exit status: 0 pass or warn; 1 fail or inconclusive; 2 bad usage or input; 3 anything else.
     """
     from hilum.cli import commands
@@ -210,7 +210,7 @@ def expire(
 @app.command()
 @with_flags()
 def demo(out: Out = Path("hilum-demo"), **flags: Any) -> None:
-    """Draw a synthetic dataset with planted faults, and audit it."""
+    """Draw a synthetic dataset with planted faults, audit it, and export what is sound."""
     from hilum.cli import commands
 
     commands.demo(out, flags)

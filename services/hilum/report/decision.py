@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from hilum.checks import files
+from hilum.checks.content import check as content
 from hilum.checks.context import Context
-from hilum.checks.files import Limits
 from hilum.domain.policy import Decision
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing, percent
@@ -24,8 +25,8 @@ def _files(rows: pl.DataFrame) -> int:
 def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dropped: pl.DataFrame) -> list[str]:
     reasons = []
     if "privacy" in findings and findings["privacy"].status == "fail":
-        files = int(findings["privacy"].metrics["files"] or 0)
-        places = [count(files, "file")] if files else []
+        identifying = int(findings["privacy"].metrics["files"] or 0)
+        places = [count(identifying, "file")] if identifying else []
         if findings["privacy"].metrics["columns"]:
             places.append("a table")
         reasons.append(f"people can be identified from {listing(places)}")
@@ -34,9 +35,12 @@ def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dro
     expected = context.rows.filter(is_lost | ~pl.col("status").is_in(["ignored", "excluded"]))
     lost = unusable.n_unique()
     has_failed = any(findings[name].status == "fail" for name in ("files", "content") if name in findings)
+    allowed = max(
+        context.thresholds(files.Limits).lost_files_fail, context.thresholds(content.Limits).dropped_images_fail
+    )
     if not context.catalogue.usable:
         reasons.append("no image could be read")
-    elif has_failed or lost > context.thresholds(Limits).lost_files_fail * expected.height:
+    elif has_failed or lost > allowed * expected.height:
         share = percent(lost / expected.height)
         reasons.append(f"{lost:,} of {count(expected.height, 'image')} ({share}) are missing or unusable")
     return reasons

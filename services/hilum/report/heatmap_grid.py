@@ -12,7 +12,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.heatmaps import METHODS, Method
 from hilum.domain.wording import percent
 from hilum.imaging.filters import blur
-from hilum.ingestion.text.measure import covered
+from hilum.ingestion.text.identity import covered
 from hilum.ingestion.text.search import doubtful_text
 
 if TYPE_CHECKING:

@@ -37,13 +37,15 @@ REQUESTS = {
     "identity_in_text": Request("The text holds {}.", "Leave this file out."),
     "unreadable": Request("It cannot be opened: {}.", "Export it and send it again."),
     "missing": Request("The table lists it, but it did not arrive.", "Send it, or take its row out of the table."),
-    "not_chest": Request("It is not a chest image: {}.", _SEND_FRONTAL),
+    "not_chest": Request("It is not the chest image that we need ({}).", _SEND_FRONTAL),
     "lateral": Request("It is a lateral film.", _SEND_FRONTAL),
-    "not_axial": Request("It is not an axial slice: {}.", "Send the axial series, unless it is in this delivery."),
-    "turned": Request("It is not upright: {}.", "Export it upright, and send it again."),
+    "not_axial": Request("It is {}.", "Send the axial series, unless it is in this delivery."),
+    "turned": Request("It lies on its side, or upside down.", "Export it upright, and send it again."),
     "inverted": Request("It is a negative: the bones are dark.", "Export it with the bones white, and send it again."),
     "cropped": Request("Part of the chest is cut off.", "Send the whole image."),
-    "exposure": Request("The lungs cannot be seen: {}.", "Export it with its usual window, or send a repeat film."),
+    "exposure": Request(
+        "It is too bright, too dark or too faint to read.", "Export it with its usual window, or send a repeat film."
+    ),
     "too_small": Request("It is too small: {}.", "Send the original, at its full size."),
     "screenshot": Request("It is a picture of a screen.", "Send the original file from the archive."),
     "missing_slices": Request("Its series is incomplete: {}.", _SEND_SERIES),
@@ -121,7 +123,7 @@ def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str,
         lines.append(("The table of labels", request.problem.format("people's details"), request.remedy, "yes"))
     for file, row in zip(_printable_paths(rows, requests), requests.iter_rows(named=True), strict=True):
         request = REQUESTS[row["flag"]]
-        problem = request.problem.format(row["detail"])
+        problem = request.problem.format((row["detail"] or "").removeprefix("possibly: "))
         if request.is_needed and not row["is_needed"]:
             problem = f"Please look at it; we are not sure. {problem}"
         lines.append((guard(file), problem, request.remedy, "yes" if row["is_needed"] else "check"))

@@ -14,10 +14,11 @@ from hilum.domain.wording import listing
 from hilum.ingestion.delivered import SYSTEM_FILE
 from hilum.ingestion.identity_steps import FOUND, Screened, screen_the_rest
 from hilum.ingestion.tables.screening import Column
-from hilum.ingestion.text.measure import BurnedInIdentities, Identity
+from hilum.ingestion.text.identity import Identity
+from hilum.ingestion.text.measure import BurnedInIdentities
 
 PLACES = ("header", "pixels", "name", "text")
-_KINDS = {"name": NAME, "date": "a date", "number": RECORD_NUMBER}
+_KINDS = {"name": NAME, "date": "a date", "number": RECORD_NUMBER, "unread": "text that could not be read"}
 _FILE = ["dataset", "path"]
 
 
@@ -60,15 +61,18 @@ def _described(identities: Iterable[Identity]) -> list[str]:
 
 
 def _in_pixels(context: Context, found: pl.DataFrame) -> pl.DataFrame:
-    """`row`, and `pixels`."""
+    """`row` and `pixels`; or `perhaps_pixels`, if the picture has only text that could not be read."""
     usable = context.rows.filter(USABLE)
     identities = BurnedInIdentities().identities(context.workspace, usable) if usable.height else []
-    described = [(row, _described(each)) for row, each in zip(usable["row"], identities, strict=True) if each]
+    by_row = [(row, each) for row, each in zip(usable["row"], identities, strict=True) if each]
     others = found.filter(pl.col("in_pixels").list.len() > 0).join(context.rows.select("row", *_FILE), on=_FILE)
-    described += [
-        (row, _described(Identity(**box) for box in boxes)) for row, boxes in others["row", "in_pixels"].rows()
-    ]
-    return pl.DataFrame(described, {"row": pl.UInt32(), "pixels": pl.List(pl.String())}, orient="row")
+    by_row += [(row, [Identity(**box) for box in boxes]) for row, boxes in others["row", "in_pixels"].rows()]
+    described = []
+    for row, boxes in by_row:
+        read = [box for box in boxes if box.kind != "unread"]
+        described.append((row, _described(read), [] if read else _described(boxes)))
+    schema = {"row": pl.UInt32(), "pixels": pl.List(pl.String()), "perhaps_pixels": pl.List(pl.String())}
+    return pl.DataFrame(described, schema, orient="row")
 
 
 def _sure_and_not(column: str, place: str) -> dict[str, pl.Expr]:
@@ -106,7 +110,7 @@ def gather(context: Context) -> Findings:
         **_sure_and_not("in_text", "text"),
         pixels=pl.col("pixels").fill_null([]),
         has_gap=has_gap.fill_null(False),
-        perhaps_pixels=pl.lit([], pl.List(pl.String)),
+        perhaps_pixels=pl.col("perhaps_pixels").fill_null([]),
     )
     return Findings(
         rows=lists,

@@ -14,7 +14,8 @@ from hilum.engine.shards import read_values
 from hilum.engine.workspace import Workspace
 from hilum.imaging.framing import frame_masks
 from hilum.imaging.lettering import Box
-from hilum.ingestion.text.measure import BurnedInIdentities, Identity, covered
+from hilum.ingestion.text.identity import Identity, covered
+from hilum.ingestion.text.measure import BurnedInIdentities
 from hilum.ingestion.text.search import doubtful_text
 
 Row = dict[str, Any]

@@ -53,7 +53,7 @@ def _refuse_leaks(chosen: pl.DataFrame) -> None:
 def _refuse_names(chosen: pl.DataFrame) -> None:
     """A folder named after a patient can have become a label."""
     labels = chosen["label"].drop_nulls().unique()
-    names = [label for label in labels if any(sign.is_sure for sign in signs_in(label))]
+    names = [label for label in labels if any(sign.sure for sign in signs_in(label))]
     refuse(IMAGES, chosen.filter(pl.col("label").is_in(names)), "has a label that identifies someone; correct it")
 
 
