@@ -81,7 +81,7 @@ def test_the_sheet_names_no_other_dataset(deliver, tmp_path):
 
 def test_a_dropped_copy_gives_way_to_the_sound_one(deliver):
     report, sheet = deliver(SOUND | {"large.png": np.kron(255 - film(0), np.ones((2, 2), np.uint8))})
-    assert {row["File"] for row in sheet} == {"large.png"}
+    assert [(row["File"], row["Needed"]) for row in sheet] == [("large.png", "check")]
     assert report.decision_reason.startswith("Take 10 images")
 
 

@@ -54,12 +54,13 @@ def decide(
     dropped = drops.join(context.rows.select("row", "dataset", "path"), on="row")
     if reasons := _reasons_to_send_back(context, findings, dropped):
         reason = ", and ".join(reasons)
-        return "send_back", f"{reason[0].upper()}{reason[1:]}. {SHEET_FILE} tells the sender what to do."
+        return "send_back", f"{reason[0].upper()}{reason[1:]}. The sheet {SHEET_FILE} says what to mend."
     unscreened = [name for name in _SCREENS if name not in findings or findings[name].status == "not_assessed"]
     if unscreened:
         return None, f"No decision on the delivery: that needs {listing(unscreened)} to be assessed."
+    is_dropped = pl.col("row").is_in(drops["row"].implode())
     to_mend = _files(requests.filter("is_needed"))
-    to_review = flags.filter(pl.col("check").is_in(_SCREENS), action="review")["row"].n_unique()
+    to_review = flags.filter(pl.col("check").is_in(_SCREENS), ~is_dropped, action="review")["row"].n_unique()
     sentences = []
     if dropped.height or to_mend:
         decision: Decision = "accept_in_part"
@@ -70,7 +71,7 @@ def decide(
         decision = "accept"
         sentences.append(f"Take all {count(context.catalogue.usable, 'image')}.")
     if to_mend:
-        sentences.append(f"Ask the sender about {count(to_mend, 'file')}: {SHEET_FILE} says what to do.")
+        sentences.append(f"Ask the sender about {count(to_mend, 'file')}: the sheet {SHEET_FILE} says what to mend.")
     if to_review:
         sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
     if findings["privacy"].status == "warn":

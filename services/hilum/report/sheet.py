@@ -92,8 +92,10 @@ def requests_for(rows: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
     """One for each file and flag that concerns the sender, with `is_needed`. A doubtful flag only asks for a check."""
     needed = [name for name, request in REQUESTS.items() if request.is_needed]
     is_doubtful = (pl.col("action") == "review") & ~pl.col("flag").is_in(_ALWAYS_CERTAIN)
+    # A spoilt copy needs no mending, since a better one is kept.
+    is_spare = (pl.col("check") == "content") & (pl.col("flag") == "copy").any().over("row")
     return (
-        flags.filter(pl.col("flag").is_in(list(REQUESTS)))
+        flags.filter(pl.col("flag").is_in(list(REQUESTS)), ~is_spare)
         .join(rows.select("row", "dataset", "path", "frame"), on="row")
         .with_columns(is_needed=pl.col("flag").is_in(needed) & ~is_doubtful)
         .sort(~pl.col("is_needed"), pl.col("flag").cast(pl.Enum(list(REQUESTS))), "dataset", "path", "frame")
