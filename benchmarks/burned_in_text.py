@@ -1,4 +1,4 @@
-"""Identities in the pixels: python benchmarks/burned_in_text.py SHARED FONTS [planted | untouched | speed]
+"""Identities in the pixels: python benchmarks/burned_in_text.py SHARED FONTS planted|untouched|shrunk|speed
 
 FONTS is a folder of fonts that the network was not trained on.
 """
@@ -12,9 +12,11 @@ import cv2
 import numpy as np
 from common import in_turns
 
+from hilum.domain.arrays import SIDE
 from hilum.imaging.decode import decode
+from hilum.imaging.filters import shrink
 from hilum.ingestion.text.measure import covered, find_identities
-from hilum.ingestion.text.search import identities_in
+from hilum.ingestion.text.search import doubtful_text, identities_in
 
 # isort: split
 from burned_text import burn, font_of_height, harmless_text, invented_identity
@@ -69,12 +71,15 @@ def planted_films(films, fonts, rounds, seed):
         yield film, ink, kind, ["all", kind, "labelled" if labelled else "bare", *traits]
 
 
+def hides(found, ink):
+    """All but a trace of it."""
+    numbered = np.arange(ink.size).reshape(ink.shape)
+    return (covered(numbered, found) != numbered)[ink].mean() >= 0.98
+
+
 def is_found(film, ink, kind):
-    """As what it is, and with all but a trace of its ink inside the boxes."""
     found = find_identities(np.ascontiguousarray(film))
-    numbered = np.arange(film.size).reshape(film.shape)
-    is_painted = covered(numbered, found) != numbered
-    return kind in {identity.kind for identity in found} and is_painted[ink].mean() >= 0.98
+    return kind in {identity.kind for identity in found} and hides(found, ink)
 
 
 def planted(films, fonts, seed):
@@ -93,7 +98,19 @@ def planted(films, fonts, seed):
     print(f"with harmless text: {sum(alarms)} of {len(alarms)} flagged")
 
 
+def shrunk(films, fonts, seed):
+    """As in a report whose files were not searched."""
+    results = defaultdict(list)
+    for film, ink, _, traits in planted_films(films, fonts, 2, seed):
+        small_ink = shrink(ink.astype(np.float32), SIDE) > 0.1
+        results[traits[4]].append(hides(doubtful_text(shrink(film, SIDE)), small_ink))
+    for size, hidden in sorted(results.items()):
+        print(f"{size} before shrinking: {sum(hidden)} of {len(hidden)} covered")
+    print(f"untouched: something is covered in {sum(bool(doubtful_text(shrink(film, SIDE))) for film in films)}")
+
+
 def untouched(data, most):
+    """Of the larger sets every second file, since the others served for tuning."""
     for name in UNTOUCHED:
         paths = files_of(data / name)[1::2] if name not in {"rsna", "ct-studies"} else files_of(data / name)
         paths = paths[:: -(-len(paths) // most)]
@@ -136,15 +153,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("fonts", type=Path)
-    parser.add_argument("part", choices=["planted", "untouched", "speed"])
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--most", type=int, default=600, help="untouched images of each set")
+    parser.add_argument("part", choices=["planted", "untouched", "shrunk", "speed"])
+    parser.add_argument("--seed", type=int, default=10)
+    parser.add_argument("--most", type=int, default=3000, help="untouched images of each set")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     if arguments.part == "untouched":
         untouched(arguments.shared / "data", arguments.most)
     else:
         rsna = [picture_of(path).levels for path in files_of(arguments.shared / "data/rsna")]
-        {"planted": planted, "speed": speed}[arguments.part](
-            rsna, sorted(arguments.fonts.rglob("*.[ot]tf")), arguments.seed
-        )
+        part = {"planted": planted, "shrunk": shrunk, "speed": speed}[arguments.part]
+        part(rsna, sorted(arguments.fonts.rglob("*.[ot]tf")), arguments.seed)

@@ -60,7 +60,8 @@ HARMLESS = [
     "03/04/2021", "20-03-05", "03/04/1999 14:32", "Study date: 03/04/1999", "DOB 01/01/1900", "ANON482137",
     "Patient: Anonymous", "Subject 004821", "Patient 0042", "ID 000042", "LIDC-IDRI-0042", "1.2.840.113619.2.55",
     "0a1b2c3d-1234-4567-89ab-123456789012", "Zorblat Quenby Hospital", "Day 5 after admission", "111111111", "ZORBLAT",
-    "ground glass in both lungs", "20210403 143205", "2019-2020", "4096/2048", "MedPix", "",
+    "ground glass in both lungs", "20210403 143205", "2019-2020", "4096/2048", "MedPix",
+    "14/11/202205:59", "319319", "ZORBLAT B PORT", "",
 ]  # fmt: skip
 
 

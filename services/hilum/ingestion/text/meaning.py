@@ -104,11 +104,11 @@ class Meaning:
 
 
 def _plain(text: str) -> str:
-    """Without accents, and without the reader's usual slips: a zero for an O, and two words run together."""
+    """Without accents, and without the reader's usual slips: a zero for an O, and a lost space."""
     decomposed = unicodedata.normalize("NFKD", text.translate(_UNACCENTED))
     letters = "".join(character for character in decomposed if not unicodedata.combining(character))
     letters = _ZERO_FOR_O.sub("O", letters)
-    return re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2})", " ", letters)
+    return re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2})|(?<=\d)(?=\d\d:\d\d)", " ", letters)
 
 
 def _blanked(text: str, start: int, end: int) -> str:
@@ -171,6 +171,8 @@ def _take_dates(text: str, meaning: Meaning) -> str:
 def _is_record_number(number: str) -> bool:
     """A serial number has few digits after its zeros, and a misread ruler has few different ones."""
     digits = re.sub(r"\D", "", number)
+    if digits[:3] == digits[3:]:  # slice 319 of 319
+        return False
     return len(digits) >= 6 and len(digits.lstrip("0")) >= 4 and len(set(digits)) >= 3
 
 
@@ -224,6 +226,8 @@ def _note_names(text: str, meaning: Meaning) -> None:
         between = capitals[first.end() : words[number + 1].start()]
         is_surname_first = "^" in between or (number == 0 and "," in between)
         if names_a_place and not is_surname_first:
+            continue
+        if meaning.has_marker and between == " " and 1 in {len(first[0]), len(second[0])}:  # a ward or a room
             continue
         if _is_name(first[0], between, second[0], capitals[second.end() : second.end() + 1]):
             meaning.bare.add("name")

@@ -116,7 +116,8 @@ class _Reader:
         if second.is_settled:
             return second
         is_confirmed = first.guesses & second.guesses and min(first.confidence, second.confidence) >= _GUESSED
-        return replace(first, confidence=_SURE) if is_confirmed else first
+        may_be_marker = first.meaning is not None and first.meaning.resembles_marker
+        return replace(first, confidence=_SURE) if is_confirmed and not may_be_marker else first
 
 
 def _judge_lines(levels: Array, lines: list[Line]) -> list[_Judged]:
