@@ -19,6 +19,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOWEST_FILES = {"test_training", "test_audit", "test_cluster", "test_deploy_image", "test_grpc", "test_chart_running"}
+FILES_THAT_TRAIN = {"test_training"}
 FOLDERS_WITH_SERVERS = {"server", "deploy", "releases"}
 OUTSIDE_FIXTURES = {"real_data", "minio", "temporal", "triton"}
 
@@ -26,7 +27,8 @@ OUTSIDE_FIXTURES = {"real_data", "minio", "temporal", "triton"}
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in FOLDERS_WITH_SERVERS or OUTSIDE_FIXTURES.intersection(item.fixturenames):
+        has_server_or_data = item.path.parent.name in FOLDERS_WITH_SERVERS or OUTSIDE_FIXTURES & set(item.fixturenames)
+        if has_server_or_data or item.path.stem in FILES_THAT_TRAIN:
             item.add_marker(pytest.mark.integration)
     # The slowest go first, so that no worker is left running one of them alone at the end.
     items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)

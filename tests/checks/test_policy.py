@@ -152,8 +152,8 @@ def judged(statuses, named=(), **thresholds):
         ({"leakage": "fail", "shortcuts": "not_assessed"}, (), "fail", "Do not rely on this dataset"),
         ({"shortcuts": "not_assessed", "files": "warn"}, (), "inconclusive", "shortcuts could not be assessed"),
         ({"leakage": "not_assessed"}, (), "pass", "Could not be assessed: leakage."),
-        ({}, ("files",), "pass", "Not checked: shortcuts, confounders, leakage, duplicates"),
-        ({"files": "warn"}, ("files",), "warn", "Not checked: shortcuts"),
+        ({}, ("files",), "pass", "Not checked: privacy, content, shortcuts, confounders, leakage"),
+        ({"files": "warn"}, ("files",), "warn", "Not checked: privacy, content, shortcuts"),
         ({"leakage": "not_assessed"}, ("leakage",), "inconclusive", "leakage could not be assessed"),
         ({"shortcuts": "not_assessed"}, ("confounders",), "inconclusive", "shortcuts could not be assessed"),
     ],
@@ -177,5 +177,5 @@ def test_only_a_full_clean_audit_says_that_nothing_would_mislead(statuses):
 
 def test_an_audit_of_files_alone_says_what_it_did_not_check(tmp_path):
     report, _ = audit(put(tmp_path, {"normal/a.png": 0, "sick/b.png": 1}), checks="files")
-    assert "Not checked: shortcuts" in report.headline
+    assert "Not checked: privacy, content, shortcuts" in report.headline
     assert "mislead" not in report.headline

@@ -31,6 +31,7 @@ def test_the_output_opens_with_the_understanding_and_the_status_follows_the_verd
     ]
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "flags.csv",
+        "for-the-sender.csv",
         "images.csv",
         "report.html",
         "report.json",

@@ -58,7 +58,7 @@ def test_one_identity_sends_it_back_and_is_on_no_sheet(deliver):
     named = {"a.dcm": dicom(film(20), PatientName=NAME), "Zebedee_Quillfeather_1961-04-23/b.png": b""}
     report, sheet = deliver(SOUND | named)
     assert report.decision == "send_back"
-    assert [row["File"] for row in sheet] == ["a.dcm", "[withheld 1]/[withheld 3]", "[withheld 1]/[withheld 3]"]
+    assert [row["File"] for row in sheet] == ["a.dcm", "[withheld 1]/b.png", "[withheld 1]/b.png"]
     assert "quillfeather" not in f"{sheet}{report.model_dump_json()}".lower()
 
 

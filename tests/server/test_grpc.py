@@ -104,7 +104,10 @@ def test_a_job_is_created_once_listed_and_deleted(client, offered):
     name = client.submit("audit", offered, job_id="once", checks="files")
     created = client.wait(name)
     assert client.job(client.submit("audit", offered, job_id="once", checks="files")) == created
-    assert (created.verdict, set(created.files)) == ("warn", {"report.html", "report.json", "images.csv", "flags.csv"})
+    assert (created.verdict, set(created.files)) == (
+        "warn",
+        {"report.html", "report.json", "images.csv", "flags.csv", "for-the-sender.csv"},
+    )
     assert code_of(client.submit, "audit", offered, job_id="once", checks="duplicates") == Code.ALREADY_EXISTS
     assert code_of(client.fetch, name, "../job.json") == Code.NOT_FOUND
     client.delete(name)
