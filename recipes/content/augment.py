@@ -17,7 +17,7 @@ def _toned(picture: Array, curve: Array) -> Array:
     return cv2.LUT(picture, as_bytes(255 * curve))
 
 
-def reframed(picture: Array, rng: Rng, *, tilt: float = 4, zoom: float = 0.06) -> Array:
+def reframed(picture: Array, rng: Rng, *, tilt: float = 4, zoom: float = 0.07) -> Array:
     """`tilt`, in degrees, and `zoom` are standard deviations."""
     matrix = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.normal(0, tilt), 1)
     matrix[:, :2] *= np.exp(rng.normal(0, zoom) + rng.normal(0, zoom * 0.8, (2, 1)))
@@ -78,7 +78,7 @@ def marked(picture: Array, rng: Rng) -> Array:
             continue
         if choice < 0.35:
             canvas[y : y + rng.integers(8, 30), x : x + rng.integers(20, 110)] = 255 - shade
-        box = (x, y, int(rng.integers(10, 130)), int(rng.integers(10, 40)))
+        box = (x, y, int(rng.integers(10, 150)), int(rng.integers(10, 60)))
         write_lines(canvas, box, rng.uniform(5, 16), shade, rng)
     return canvas
 

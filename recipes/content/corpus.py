@@ -65,17 +65,12 @@ def _is_child(age: str) -> bool | None:
 
 
 def _nih(data: Path) -> list[Example]:
-    return [
-        Example(
-            data / "nih" / row["path"],
-            "nih",
-            "frontal",
-            _part(row["patient"]),
-            row["view"] == "AP",
-            _is_child(row["age"]),
-        )
-        for row in _rows(data / "nih/labels.csv")
-    ]
+    examples = []
+    for row in _rows(data / "nih/labels.csv"):
+        part = _part(str(int(float(row["patient"]))))  # the table spells some patients' numbers in two ways
+        path = data / "nih" / row["path"]
+        examples.append(Example(path, "nih", "frontal", part, row["view"] == "AP", _is_child(row["age"])))
+    return examples
 
 
 def _cohen(data: Path) -> list[Example]:

@@ -67,7 +67,7 @@ def _spoilt(picture: Array, kind: str, fault: str | None, rng: Rng) -> Array:
         picture = augment.burnt_out(picture, rng, is_slice=kind == "axial")
     # A frame may have been added before the picture was inverted, or after.
     picture = _sometimes(augment.padded, 0.15, picture, rng)
-    picture = _sometimes(augment.marked, 0.25, picture, rng)
+    picture = _sometimes(augment.marked, 0.3, picture, rng)
     if fault == "inverted":
         picture = 255 - picture
     if fault == "turned":

@@ -52,7 +52,7 @@ def spoilt(image):
         "turned": np.rot90(image),
         "inverted": 255 - image,
         "cropped": image[:, :128],
-        "exposure": cv2.convertScaleAbs(image, alpha=4, beta=60),
+        "exposure": cv2.convertScaleAbs(image, alpha=3.5),
         "too_small": cv2.resize(image, (48, 48)),
         "screenshot": in_a_viewer(image),
         "not_chest": skimage.data.chelsea(),
@@ -160,6 +160,12 @@ def test_a_header_is_contradicted_only_by_a_sure_reading(values, detail):
 @pytest.mark.parametrize(("part", "noted"), [("KNEE", True), ("CHEST", False), ("CHESTABDOMEN", False), ("", False)])
 def test_only_a_plainly_other_body_part_is_noted(part, noted):
     assert bool(body_part_notes(dicom_dataset(None, BodyPartExamined=part))) == noted
+
+
+def test_an_almost_blank_picture_is_burnt_out_whatever_it_was(screen):
+    blank = np.full((256, 256), 255, np.uint8)
+    blank[:20, :30] = 0
+    assert screen({"blank.png": blank})[1] == {"blank.png": {"drop exposure"}}
 
 
 def test_an_unsure_reading_is_for_review():

@@ -23,15 +23,21 @@ FAULTS = ("screenshot", "exposure", "inverted", "turned", "cropped", "mirrored")
 """Each has a chance of its own, which means something only for a chest film or an axial slice."""
 TRAITS = ("ap", "child")
 """The chances of AP against PA, and of a child (under 13) against an adult. Only for upright frontal films."""
-RECORD = np.dtype([(name, np.float32) for name in (*KINDS, *FAULTS, *TRAITS)])
+RECORD = np.dtype([(name, np.float32) for name in (*KINDS, *FAULTS, *TRAITS, "saturated")])
+"""`saturated` is the share of the picture's middle that is white, or that is black, whichever is more."""
+
+_MIDDLE = slice(INPUT_SIDE // 5, -INPUT_SIDE // 5)
+_BLACK, _WHITE = 5, 250
 
 
 def read_content(network: Network, pictures: Array) -> Array:
     """A `RECORD` for each 8-bit picture."""
     small = np.stack([shrink(picture, INPUT_SIDE) for picture in pictures])
     kinds, others = network.run(small / np.float32(255))
-    chances = np.hstack([softmax(kinds, axis=1), expit(others)]).astype(np.float32)
-    return chances.view(RECORD)[:, 0]
+    middle = small[:, _MIDDLE, _MIDDLE]
+    saturated = np.maximum((middle <= _BLACK).mean((1, 2)), (middle >= _WHITE).mean((1, 2)))
+    fields = np.column_stack([softmax(kinds, axis=1), expit(others), saturated]).astype(np.float32)
+    return fields.view(RECORD)[:, 0]
 
 
 def _network(workspace: Workspace) -> Network:

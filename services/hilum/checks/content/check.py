@@ -14,7 +14,7 @@ from hilum.domain.policy import Share, Status, Thresholds, worst
 from hilum.domain.reading_notes import OTHER_MODALITY, OTHER_VIEWS
 from hilum.domain.report import Finding
 from hilum.domain.specs import Modality
-from hilum.domain.wording import count, listing, percent
+from hilum.domain.wording import count, percent
 
 _WANTED = {"cxr": "an upright frontal chest X-ray", "ct": "an axial CT slice of the chest"}
 _MODALITIES = {"cxr": "X-rays", "ct": "CT slices"}
@@ -72,13 +72,16 @@ def _finding(context: Context, flags: pl.DataFrame, modality: Modality) -> Findi
     said, advice = [], []
     if dropped:
         said.append(f"{dropped:,} ({percent(dropped / images)}) cannot be used as {wanted}")
+    if dropped > usual:
         advice.append("Leave out the images that flags.csv drops, and ask the sender for the right ones.")
+    if usual:
+        advice.append("Leave out the scans' scout views, reformats and saved screens. They need no replacing.")
     if doubtful:
         said.append(f"{count(doubtful, 'needs', 'need')} a person's look")
         advice.append("Look at the images that flags.csv marks for review. They are kept unless you drop them.")
     if modality == "cxr" and "lateral" in flags["flag"]:
         advice.append("If you want lateral films, set 'allow_laterals: true' under 'policy'.")
-    return Finding(status=status, summary=f"Of {count(images, 'image')}, {listing(said)}.", advice=advice)
+    return Finding(status=status, summary=f"Of {count(images, 'image')}, {', and '.join(said)}.", advice=advice)
 
 
 def _with_scans(finding: Finding, of_scans: Finding) -> Finding:

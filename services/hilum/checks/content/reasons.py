@@ -6,8 +6,10 @@ from hilum.domain.specs import Modality
 
 DROP_FROM = 0.8
 REVIEW_FROM = 0.5
-"""Of the chance that an image is unfit. Both were chosen on images that neither trained nor test the network."""
+"""Of the chance that an image is unfit. Try a change with the benchmark's `--part tune`, not on its test images."""
 MIRRORED_FROM = 0.8
+BLANK_FROM = 0.97
+"""Of `saturated`. Beyond it nothing is left by which the network could tell what the picture was."""
 SMALLEST_SIDE = {"cxr": 128, "ct": 100}
 """In pixels, of the longer side. Slices are smaller to begin with, and papers crop them."""
 
@@ -70,6 +72,8 @@ def with_reasons(seen: pl.DataFrame, modality: Modality, *, allow_laterals: bool
     reason = (
         pl.when(is_small)
         .then(_reason("too_small", size, pl.lit(1), "drop"))
+        .when(pl.col("saturated") >= BLANK_FROM)
+        .then(_reason("exposure", _FAULTS["exposure"], pl.col("saturated"), "drop"))
         .when(unfit >= DROP_FROM)
         .then(_likeliest(chances, unfit, "drop"))
         .when(mirrored >= MIRRORED_FROM)
