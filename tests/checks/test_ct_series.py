@@ -202,5 +202,6 @@ def test_the_bolus_tracking_of_a_whole_scan_is_not_asked_for_again(tmp_path):
 def test_a_series_whose_positions_were_all_zeroed_is_said_to_be_unchecked(tmp_path):
     pictures = drawn_scan(0)[[0, 1, 2, 3, 4, 5, 12]]
     report, flags, _ = audited(tmp_path, series("a", pictures, np.zeros(7), SliceThickness=5))
-    assert not {row["flag"] for row in flags} & SERIES_FLAGS
+    # Each picture is still judged by itself, and these end below the lungs.
+    assert not {row["flag"] for row in flags} & (SERIES_FLAGS - {"not_chest"})
     assert any("7 CT slices have no recorded place" in note for note in report.checks["content"].notes)

@@ -18,7 +18,7 @@ from hilum.imaging.dicom_geometry import geometry
 from hilum.imaging.dicom_grey import Shown, grey_levels
 from hilum.imaging.dicom_header import attributes, first, identifier, numbers
 from hilum.imaging.dicom_identities import screen_header
-from hilum.imaging.dicom_view import modality_of, view_of
+from hilum.imaging.dicom_view import body_part_notes, modality_of, view_of
 from hilum.imaging.limits import Budget, check_size
 from hilum.imaging.orientation import Turn, turned
 from hilum.imaging.picture import Picture, display_range, split_colour, stretch
@@ -81,7 +81,7 @@ def decode_dicom(content: bytes, budget: Budget) -> Iterator[Picture]:
             geometry=geometry(dataset, frame) if is_ct else {},
             identifying_fields=identifying_fields,
             is_ct=is_ct if modality in {"CT", "CR", "DX"} else None,
-            notes=(*shown.notes, TURNED) if turn else shown.notes,
+            notes=(*shown.notes, *([TURNED] if turn else []), *body_part_notes(dataset)),
             view_problem=view_problem,
             turn=turn,
             uncorrected=uncorrected,

@@ -13,7 +13,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.catalogue import USABLE
 from hilum.domain.shard import digest
 
-DECODER_VERSION = "7"
+DECODER_VERSION = "8"
 """Part of every cache key: raise it when a file would decode to other pixels, traces or facts."""
 
 _FILE_PREFIX = "4"

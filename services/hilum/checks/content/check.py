@@ -5,7 +5,7 @@ import polars as pl
 from hilum.checks.content.exhibits import exhibits
 from hilum.checks.content.headers import Stated, header_flags
 from hilum.checks.content.reasons import with_reasons
-from hilum.checks.content.series import NEEDS, judge_series
+from hilum.checks.content.series import METRICS, NEEDS, judge_series
 from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.classifier.content import Content
@@ -130,7 +130,7 @@ CHECK = Check(
     trouble="many images are no usable chest images",
     doubt="some images are to be dropped or looked at",
     assess=assess,
-    metrics=("flagged", "dropped"),
+    metrics=("flagged", "dropped", *METRICS),
     needs=(Content(), Stated(), *NEEDS),
     thresholds=Limits,
     screens=True,
