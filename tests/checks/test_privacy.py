@@ -87,7 +87,8 @@ def test_a_pass_needs_every_file_to_be_read_and_clear(tmp_path, extra, status, s
 
 
 def test_files_that_are_no_usable_image_are_screened_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(measure, "find_identities", lambda _: [Identity("name", 0.4, 0.0, 0.6, 0.1)])
+    name = Identity("name", 0.4, 0.0, 0.6, 0.1)
+    monkeypatch.setattr(measure, "identities_in", lambda picture: [name] if picture.format == "DICOM" else [])
     record = pydicom.Dataset()
     record.PatientName = "Canary^Alpha"
     workbook, content = openpyxl.Workbook(), io.BytesIO()

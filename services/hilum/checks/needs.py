@@ -34,6 +34,7 @@ class Need(Generic[Result]):
     when: Condition
     early: bool
     seconds: Seconds
+    without_images: bool
 
     @property
     def name(self) -> str:
@@ -45,14 +46,18 @@ class Need(Generic[Result]):
 
 
 def need(
-    *needs: Need[Any] | Measure, when: Condition = lambda *_: True, early: bool = False, seconds: Seconds = lambda *_: 0
+    *needs: Need[Any] | Measure,
+    when: Condition = lambda *_: True,
+    early: bool = False,
+    seconds: Seconds = lambda *_: 0,
+    without_images: bool = False,
 ) -> Callable[[Callable[["Plan"], Awaitable[Result | None]]], Need[Result]]:
     """Makes a need of a coroutine that awaits steps and returns a small value, or None if there is nothing to have.
 
     It runs after `needs`, and only `when` that holds. An `early` one runs before any image is read, so that what can
-    fail does not do so after an hour of decoding.
+    fail does not do so after an hour of decoding. If no image is usable, only those `without_images` run.
     """
-    return lambda prepare: Need(prepare, needs, when, early, seconds)
+    return lambda prepare: Need(prepare, needs, when, early, seconds, without_images)
 
 
 def in_order(needs: Iterable[Need[Any] | Measure], holds: Callable[[Condition], object]) -> list[Need[Any] | Measure]:

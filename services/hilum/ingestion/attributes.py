@@ -10,6 +10,7 @@ import polars as pl
 
 from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT, RARE, USABLE, Attribute
 from hilum.domain.hiding import stand_ins
+from hilum.domain.identities.text import signs_in
 from hilum.domain.safe_words import looks_like_full_name
 from hilum.ingestion.tables.columns import is_acquisition, is_diagnostic, is_numbering
 from hilum.ingestion.vocabulary import fold
@@ -102,6 +103,8 @@ def _pool_rare(levels: pl.Series, people: pl.Series) -> pl.Series:
 def _may_be_a_name(level: str, patients: int, *, acquisition: bool) -> bool:
     """Hospitals are named as people are. So are origins and diseases, but many patients share those."""
     if "^" in level:  # as DICOM writes a person's name
+        return True
+    if any(sign.sure for sign in signs_in(level)):  # such as a doctor's practice among the sites
         return True
     return looks_like_full_name(level) and not acquisition and patients < MIN_PATIENTS_TO_PRINT
 

@@ -74,7 +74,7 @@ def _pixels(content: bytes, screen: FileScreen) -> None:
         if frame == MAX_FRAMES:
             screen.is_whole = False
         else:
-            screen.in_pixels += measure.find_identities(picture.levels)
+            screen.in_pixels += measure.identities_in(picture)
 
 
 def screen_file(source: Source, path: str, *, pixels: bool = False) -> FileScreen:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from hilum.domain.identities.paths import judge_paths
+from hilum.domain.identities.paths import judge_paths, may_name_a_patient
 from hilum.domain.identities.signs import joined
 from hilum.domain.safe_words import is_known_safe
 from hilum.ingestion.entries import Entry
@@ -15,7 +15,7 @@ _MOST_CLASSES = 30
 
 
 def identifying_names(dataset: str, entries: Sequence[Entry], source: Source) -> pl.Series:
-    """For each entry, what its path gives away. The first file of each class shows whether the class is its patient."""
+    """For each entry, what its path gives away. The first file of a class or dataset shows if that is its patient."""
     paths = pl.Series([f"{dataset}/{entry.path}" for entry in entries], dtype=pl.String)
     usable = sorted((entry for entry in entries if entry.status == "usable"), key=lambda entry: entry.path)
     examples = {label: entry.path for entry in reversed(usable) for label in entry.findings}
@@ -24,4 +24,7 @@ def identifying_names(dataset: str, entries: Sequence[Entry], source: Source) ->
     for label in sorted(folders)[:_MOST_CLASSES]:
         if repeated := joined(screen_file(source, examples[label]).known.repeated_in(label)):
             signs = signs.set(paths.str.contains(f"/{label}/", literal=True), repeated)
+    if usable and may_name_a_patient(dataset):
+        repeated = joined(screen_file(source, usable[0].path).known.repeated_in(dataset))
+        signs = signs.fill_null(repeated) if repeated else signs
     return signs

@@ -103,8 +103,9 @@ def expected_seconds(options: AuditSpec, found: Survey) -> float:
 
 
 async def _run_checks(plan: Plan, checks: list[Check], found: Survey) -> dict[str, CheckResult]:
-    for wanted in _needs(checks, plan.options, found) if plan.catalogue.usable else ():
-        await plan.prepare(wanted)
+    for wanted in _needs(checks, plan.options, found):
+        if plan.catalogue.usable or (isinstance(wanted, Need) and wanted.without_images):
+            await plan.prepare(wanted)
     results = await plan.steps.map([run_check(plan.audit(*check.needs), check.name) for check in checks])
     return {check.name: result for check, result in zip(checks, results, strict=True)}
 

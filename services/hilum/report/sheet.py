@@ -29,7 +29,8 @@ REQUESTS = {
         "The picture shows {}.", "Export it without the patient's details on the picture, and send it again."
     ),
     "identity_in_name": Request(
-        "Its name, or a folder's, holds {}.", "Rename it with a study number, and send it again."
+        "Its name, or a folder's, holds {}.",
+        "Rename it with a study number, and send it again. This sheet withholds such names: ask us which file it is.",
     ),
     "identity_in_table": Request(
         "The table holds {}.", "Delete those columns, or put study numbers in them, and send it again."
@@ -65,7 +66,9 @@ REQUESTS = {
         "Its header and its picture disagree: {}.", "Check that the header belongs to this image.", is_needed=False
     ),
     "possible_identity": Request(
-        "We cannot tell whether this is real or a pseudonym: {}.", "Confirm that it is a pseudonym.", is_needed=False
+        "We cannot tell whether this identifies someone: {}.",
+        "If it does, remove it and send the file again. If it is a pseudonym, or names no one, say so.",
+        is_needed=False,
     ),
     "copy": Request(
         "It is a copy of another image in this delivery.",

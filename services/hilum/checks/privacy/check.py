@@ -66,6 +66,8 @@ def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[s
         yield from (f"The sender must {fix}." for fix in fixes)
     if has_doubts:
         yield "Ask the sender to confirm that the doubtful fields, names and columns hold pseudonyms."
+    if findings.files("perhaps_pixels"):
+        yield "Look yourself at the pictures whose text could not be read. flags.csv lists them as possible_identity."
     if findings.unscreened:
         yield "Look yourself at the files that flags.csv lists as not_screened, such as PDFs, or remove them."
 

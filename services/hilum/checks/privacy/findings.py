@@ -12,7 +12,7 @@ from hilum.domain.identities.signs import NAME, PARTLY_SCREENED, PERHAPS, RECORD
 from hilum.domain.reading_notes import FRAMES_LEFT_OUT, SEPARATOR
 from hilum.domain.wording import listing
 from hilum.ingestion.delivered import SYSTEM_FILE
-from hilum.ingestion.identity_steps import FOUND, Screened, screen_the_rest
+from hilum.ingestion.identity_steps import Screened, screen_the_rest
 from hilum.ingestion.tables.screening import Column
 from hilum.ingestion.text.identity import Identity
 from hilum.ingestion.text.measure import BurnedInIdentities
@@ -22,7 +22,7 @@ _KINDS = {"name": NAME, "date": "a date", "number": RECORD_NUMBER, "unread": "te
 _FILE = ["dataset", "path"]
 
 
-@need()
+@need(without_images=True)
 async def tables_and_other_files(plan: Plan) -> Screened:
     plan.catalogue, screened = await screen_the_rest(plan.steps, plan.job.datasets, plan.catalogue)
     return screened
@@ -83,9 +83,8 @@ def _sure_and_not(column: str, place: str) -> dict[str, pl.Expr]:
 
 
 def gather(context: Context) -> Findings:
-    """Without a usable image no need is prepared, and then only names are known."""
-    screened = context.get(tables_and_other_files)
-    found = context.workspace.table(screened.found) if screened else pl.DataFrame(schema=FOUND)
+    screened = context.require(tables_and_other_files)
+    found = context.workspace.table(screened.found)
     by_file = found.group_by(_FILE).agg(
         pl.col("in_text").drop_nulls().first(), pl.col("is_whole").all(), pl.col("is_screened").any()
     )
@@ -93,7 +92,7 @@ def gather(context: Context) -> Findings:
     rows = rows.join(_in_pixels(context, found), on="row", how="left", maintain_order="left")
     is_screened = USABLE.any().over(_FILE) | pl.col("is_screened").fill_null(False)
     is_missing = pl.col("status") == "missing"
-    is_left_out = ~is_screened & ~is_missing & (pl.col("status") != "unreadable") & pl.lit(screened is not None)
+    is_left_out = ~is_screened & ~is_missing & (pl.col("status") != "unreadable")
     has_gap = (
         ~pl.col("is_whole")
         | pl.col("identifying_fields").str.contains(PARTLY_SCREENED, literal=True)
@@ -114,7 +113,7 @@ def gather(context: Context) -> Findings:
     )
     return Findings(
         rows=lists,
-        columns=screened.columns if screened else (),
+        columns=screened.columns,
         screened=rows.filter(is_screened).n_unique(_FILE),
         unscreened=rows.filter(has_gap).n_unique(_FILE)
         + found.filter(~pl.col("is_whole")).join(rows, on=_FILE, how="anti").height,

@@ -165,15 +165,33 @@ def judge_paths(paths: pl.Series, shared: Collection[str] = ()) -> pl.Series:
     return pl.Series([texts.get(at) for at in range(len(paths))], dtype=pl.String)
 
 
+def may_name_a_patient(dataset: str) -> bool:
+    """As 'Canary_Alpha.zip' may. Only its files' headers can tell."""
+    return sum(map(may_be_name, words_of(re.sub(_SUFFIX, "", dataset)))) >= 2
+
+
+def _own_parts(paths: pl.Series, is_flagged: pl.Series) -> pl.Series:
+    """The folders and files of the flagged paths that no other path has."""
+    own = _parts(paths.filter(is_flagged))["part"].unique()
+    return own.filter(~own.is_in(_parts(paths.filter(~is_flagged))["part"].implode()))
+
+
+def private_labels(labels: Collection[str], paths: pl.Series, is_flagged: pl.Series) -> list[str]:
+    """The labels that a report withholds, since they are the names of folders that may identify someone."""
+    own = set(_own_parts(paths, is_flagged).str.to_lowercase()) if is_flagged.any() else set()
+    return [label for label in labels if label.lower() in own and not _is_harmless(label)]
+
+
 def _private_texts(rows: pl.DataFrame) -> pl.Series:
     """The flagged paths, those of their parts that no other path has, and other names that a report may print."""
     is_flagged = rows["identifying_name"].is_not_null()
     texts = [rows["path"].filter(is_flagged)]
     if is_flagged.any():
-        own = _parts(texts[0])["part"].unique()
-        texts.append(own.filter(~own.is_in(_parts(rows["path"].filter(~is_flagged))["part"].implode())))
+        texts.append(_own_parts(rows["path"], is_flagged))
         datasets = rows["dataset"].unique()
         texts.append(datasets.filter(judge_paths(datasets, list(datasets)).is_not_null()))
+        wholly_flagged = set(datasets) - set(rows["dataset"].filter(~is_flagged).unique())
+        texts.append(pl.Series(list(filter(may_name_a_patient, wholly_flagged)), dtype=pl.String))
     if "elsewhere_path" in rows.columns and len(others := rows["elsewhere_path"].drop_nulls().unique()):
         texts.append(others.filter(judge_paths(others).is_not_null()))
     groups = pl.concat([rows["label"], rows["split"]]).drop_nulls().unique().str.split("|").explode().drop_nulls()

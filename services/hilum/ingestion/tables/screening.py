@@ -46,7 +46,10 @@ class TableScreen:
         self.partly_read: set[str] = set()
 
     def columns(self, sheet: Sheet) -> Iterator[Column]:
-        headings = [name for name in sheet.columns if not (name in _WRITTEN_BY_HILUM and is_own_table(sheet))]
+        own_columns = _WRITTEN_BY_HILUM if is_own_table(sheet) else set()
+        if own_columns and sheet.folder is None:  # an earlier audit's table, whose paths are judged as paths
+            own_columns = own_columns | {"path"}
+        headings = [name for name in sheet.columns if name not in own_columns]
         values = {heading: different_values(sheet.values(heading)) for heading in headings}
         signs = {heading: judge_column(heading, values[heading]) for heading in headings}
         about_patients = list(filter(columns.is_about_patients, headings))

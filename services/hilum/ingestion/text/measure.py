@@ -16,7 +16,7 @@ from hilum.ingestion.text.identity import Identity, Kind, covered, enclosing
 from hilum.ingestion.text.reading import reader_version
 from hilum.ingestion.text.search import find_identities, identities_in
 
-__all__ = ["BurnedInIdentities", "Identity", "Kind", "covered", "find_identities"]
+__all__ = ["BurnedInIdentities", "Identity", "Kind", "covered", "find_identities", "identities_in"]
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _MOST_OF_A_KIND = 6

@@ -6,6 +6,7 @@ from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
 from hilum.domain.export import DISPUTED, DROPPED, NOT_KEPT, NOT_USABLE
 from hilum.domain.flags import is_kept
+from hilum.domain.identities.paths import private_labels
 from hilum.domain.identities.text import signs_in
 from hilum.domain.images_csv import FLAG_SEPARATOR
 from hilum.domain.shard import digest
@@ -50,11 +51,16 @@ def _refuse_leaks(chosen: pl.DataFrame) -> None:
             )
 
 
-def _refuse_names(chosen: pl.DataFrame) -> None:
-    """A folder named after a patient can have become a label."""
-    labels = chosen["label"].drop_nulls().unique()
+def _refuse_names(images: pl.DataFrame) -> None:
+    """A folder named after a patient can have become a label. Only the audit may know, from the headers."""
+    chosen = images.filter(CHOSEN)
+    labels = chosen["label"].drop_nulls().unique().to_list()
     names = [label for label in labels if any(sign.sure for sign in signs_in(label))]
     refuse(IMAGES, chosen.filter(pl.col("label").is_in(names)), "has a label that identifies someone; correct it")
+    is_flagged = images.select(was_flagged("identity_in_name")).to_series()
+    folders = private_labels(labels, images["path"], is_flagged)
+    problem = "has a label that is the name of a folder which may identify someone; give its images another label"
+    refuse(IMAGES, chosen.filter(pl.col("label").is_in(folders)), problem)
 
 
 def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
@@ -78,5 +84,5 @@ def choose(images: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
         file_name=_file_names(images),
     )
     _refuse_leaks(images.filter(CHOSEN))
-    _refuse_names(images.filter(CHOSEN))
+    _refuse_names(images)
     return images.with_columns(file=pl.format("{}/{}", "suggested_split", "file_name"))
