@@ -54,11 +54,13 @@ def test_images_that_their_headers_exclude_count_as_unusable(deliver):
     assert deliver(SOUND | scans)[0].decision == "send_back"
 
 
-def test_one_identity_sends_it_back_and_is_on_no_sheet(deliver):
+def test_one_identity_sends_it_back_and_is_on_no_sheet(deliver, tmp_path):
     named = {"a.dcm": dicom(film(20), PatientName=NAME), "Zebedee_Quillfeather_1961-04-23/b.png": b""}
     report, sheet = deliver(SOUND | named)
     assert report.decision == "send_back"
-    assert [row["File"] for row in sheet] == ["a.dcm", "[withheld 1]/b.png", "[withheld 1]/b.png"]
+    withheld = "[withheld 1]/b.png (ask us for line 12 of images.csv)"
+    assert [row["File"] for row in sheet] == ["a.dcm", withheld, withheld]
+    assert (tmp_path / "out/images.csv").read_text().splitlines()[11].startswith("Zebedee")
     assert "quillfeather" not in f"{sheet}{report.model_dump_json()}".lower()
 
 

@@ -30,7 +30,7 @@ REQUESTS = {
     ),
     "identity_in_name": Request(
         "Its name, or a folder's, holds {}.",
-        "Rename it with a study number, and send it again. This sheet withholds such names: ask us which file it is.",
+        "Rename it with a study number, and send it again.",
     ),
     "identity_in_table": Request(
         "The table holds {}.", "Delete those columns, or put study numbers in them, and send it again."
@@ -97,9 +97,10 @@ def requests_for(rows: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
     is_doubtful = (pl.col("action") == "review") & ~pl.col("flag").is_in(_ALWAYS_CERTAIN)
     # A spoilt copy needs no mending, since a better one is kept.
     is_spare = (pl.col("check") == "content") & (pl.col("flag") == "copy").any().over("row")
+    files = rows.select("row", "dataset", "path", "frame").sort("dataset", "path", "frame").with_row_index("line", 2)
     return (
         flags.filter(pl.col("flag").is_in(list(REQUESTS)), ~is_spare)
-        .join(rows.select("row", "dataset", "path", "frame"), on="row")
+        .join(files, on="row")
         .with_columns(is_needed=pl.col("flag").is_in(needed) & ~is_doubtful)
         .sort(~pl.col("is_needed"), pl.col("flag").cast(pl.Enum(list(REQUESTS))), "dataset", "path", "frame")
         .unique(["dataset", "path", "flag"], keep="first", maintain_order=True)
@@ -112,10 +113,11 @@ def _printable_paths(rows: pl.DataFrame, requests: pl.DataFrame) -> list[str]:
     paths = [f"{name}/{path}" if is_merge else path for name, path in requests.select("dataset", "path").rows()]
     private = private_stand_ins(rows, "\n".join(paths))
     printable = []
-    for path, own_path in zip(paths, requests["path"], strict=True):
+    for path, own_path, line in zip(paths, requests["path"], requests["line"], strict=True):
         hidden = "/".join(private.get(part, part) for part in path.split("/"))
-        # Its parts may be harmless, or shared with other files, and yet identify someone together.
-        printable.append(private.get(own_path, hidden) if hidden == path else hidden)
+        if hidden == path:  # its parts may be harmless, or shared with other files, and identify someone together
+            hidden = private.get(own_path, path)
+        printable.append(path if hidden == path else f"{hidden} (ask us for line {line} of images.csv)")
     return printable
 
 
