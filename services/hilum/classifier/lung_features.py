@@ -33,7 +33,8 @@ def _box(lungs: Array, margin: int) -> tuple[slice, slice]:
 
 def _stretched(picture: Array, lungs: Array) -> Array:
     """Levels from 0 to 1 between the lungs' darkest and the brightest of what lies between them."""
-    hull = cv2.convexHull(cv2.findNonZero(lungs.astype(np.uint8)))
+    outlines, _ = cv2.findContours(lungs.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(np.concatenate(outlines))
     chest = cv2.fillConvexPoly(np.zeros(lungs.shape, np.uint8), hull, 1) > 0
     darkest, brightest = np.percentile(picture[chest][::7], [1, 99]).tolist()
     levels: Array = (picture.astype(np.float32) - darkest) / max(brightest - darkest, 1)
