@@ -4,6 +4,7 @@ from typing import Literal
 
 import polars as pl
 
+from hilum.domain.remedy import EarlierRemedy
 from hilum.domain.specs import Modality
 from hilum.domain.values import Table, Value
 from hilum.domain.wording import count, listing
@@ -96,6 +97,7 @@ class Labelling(Value):
     warnings: tuple[str, ...] = ()
     stand_ins: dict[str, str] = {}
     """What an anonymous report prints for each label or other text of the dataset that could name a person."""
+    remedy: EarlierRemedy = EarlierRemedy()
 
 
 class Catalogue(Value):
