@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import hilum
+from hilum.checks.content import series
 from hilum.checks.registry import CHECKS
 
 from builders import audit, ct_slice, dicom, film, put, read_rows, write_rows
@@ -236,7 +237,8 @@ def test_report_json_keeps_the_contract(demo):
         for metric, value in found["metrics"].items()
         if value is None
     }
-    assert unmeasured == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted"}
+    of_ct = {f"content.{metric}" for metric in series.METRICS}
+    assert unmeasured == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted", *of_ct}
     assert hilum.Report.model_validate(report) == demo[2]
 
 
