@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hilum.checks import duplicates, files, histograms, leakage
-from hilum.checks.confounders import check as confounders
+from hilum.checks.confounders import diagnosis as confounders
 from hilum.checks.external import check as external
 from hilum.checks.model_attention import check as attention
 from hilum.checks.performance import check as performance

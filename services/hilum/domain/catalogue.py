@@ -47,7 +47,7 @@ _MASKS = {
 SCHEMA = pl.Schema({**LISTED, **DECODED, **_ASSEMBLED, **_COPIES, **_MASKS})
 
 MEASURE_PREFIX = "measure:"
-_OPEN_COLUMNS = {"finding:": pl.Int8(), "attribute:": _TEXT, MEASURE_PREFIX: _TEXT}
+_OPEN_COLUMNS = {"finding:": pl.Int8(), "attribute:": _TEXT, "inferred:": _TEXT, MEASURE_PREFIX: _TEXT}
 PICTURE, MASK = "picture", "mask"
 MEASURABLE = ("row", "dataset", "path", "key", f"^({PICTURE}|{MASK}|{MEASURE_PREFIX}.*)$")
 """The columns that a selection of rows must keep, to be measured."""
@@ -77,15 +77,29 @@ class Attribute(Value):
     """Something known about each image besides its label. Its column holds a few printable levels."""
 
     name: str
-    source: Literal["origin", "table", "header", "file"]
+    source: Literal["origin", "table", "header", "file", "pixels"]
     acquisition: bool
     """Says where or how the picture was made, not who is in it."""
     diagnostic: bool = False
     """Is named as a label or a finding is."""
 
     @property
+    def is_inferred(self) -> bool:
+        return self.source == "pixels"
+
+    @property
     def column(self) -> str:
-        return f"attribute:{self.name}"
+        return f"inferred:{self.name}" if self.is_inferred else f"attribute:{self.name}"
+
+    @property
+    def word(self) -> str:
+        """Its name in a sentence."""
+        return self.name.removesuffix(" (pixels)") if self.is_inferred else self.name
+
+    @property
+    def title(self) -> str:
+        """For a report, where a reading of the pictures must not pass for a record."""
+        return f"{self.word} (inferred)" if self.is_inferred else self.name
 
 
 class Labelling(Value):
@@ -112,6 +126,8 @@ class Catalogue(Value):
     attributes: tuple[Attribute, ...]
     withheld: tuple[str, ...]
     """Columns that identify a row or a person, and so are not attributes."""
+    inferred: tuple[Attribute, ...] = ()
+    """Those that were read from the pictures, once the need `inferred_attributes` is prepared."""
 
     @property
     def usable_rows(self) -> Table:

@@ -8,6 +8,8 @@ import scipy
 from hilum.domain.arrays import Array
 
 _Z = 1.96
+REFIT_INFLATION = 1.35
+"""How much the formula usually understates the error of out-of-fold scores, which share their training data."""
 
 
 def _placements(scores: Array, weights: Array, positive: Array) -> Array:
@@ -19,14 +21,19 @@ def _placements(scores: Array, weights: Array, positive: Array) -> Array:
     return np.where(positive, controls_below[rank], cases_above[rank])
 
 
-def auc_and_error(scores: Array, positive: Array, weights: Array, groups: Array) -> tuple[float, float]:
-    """DeLong's estimate, with each group's influences summed before they are squared."""
+def auc_and_influences(scores: Array, positive: Array, weights: Array, groups: Array) -> tuple[float, Array]:
+    """DeLong's estimate, and how far each group pulls it. Both classes must have some weight."""
     case_weight, control_weight = weights[positive].sum(), weights[~positive].sum()
-    if not case_weight or not control_weight:
-        return 0.5, 0.5
     placements = _placements(scores, weights, positive)
     value = float(placements[positive] @ weights[positive] / case_weight)
-    influence = np.bincount(groups, (placements - value) * weights / np.where(positive, case_weight, control_weight))
+    return value, np.bincount(groups, (placements - value) * weights / np.where(positive, case_weight, control_weight))
+
+
+def auc_and_error(scores: Array, positive: Array, weights: Array, groups: Array) -> tuple[float, float]:
+    """DeLong's estimate, with each group's influences summed before they are squared."""
+    if not weights[positive].any() or not weights[~positive].any():
+        return 0.5, 0.5
+    value, influence = auc_and_influences(scores, positive, weights, groups)
     count = np.count_nonzero(np.bincount(groups))
     return value, float(np.sqrt(influence @ influence * count / max(count - 1, 1)))
 
@@ -66,6 +73,22 @@ class Estimate:
     high: float
     error: float
     p_value: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """How much higher an AUC is with other scores for the same images."""
+
+    value: float
+    error: float
+
+    @property
+    def low(self) -> float:
+        return self.value - _Z * self.error
+
+    @property
+    def high(self) -> float:
+        return self.value + _Z * self.error
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,22 @@ def overlap_weights(strata: Array, classes: Array, weights: Array) -> Array:
     return factors
 
 
+def independence_weights(strata: Array, classes: Array, weights: Array) -> Array:
+    """Overlap weights that leave each class its share of the whole, so that a rare class costs the others little."""
+    factors = overlap_weights(strata, classes, weights)
+    columns = np.unique(classes, return_inverse=True)[1]
+    kept = np.bincount(columns, weights * factors) / np.bincount(columns, weights)
+    return factors / np.maximum(kept, 1e-12)[columns]
+
+
 def matched(strata: Array, classes: Array, ranks: Array) -> Array:
-    """A subset with equally many of each class in every stratum."""
+    """The largest subset in which every stratum has the classes in the shares of the whole, to the nearest item."""
     table, rows, columns = _crosstab(strata, classes, np.ones(len(strata)))
+    shares = table.sum(0) / table.sum()
+    sizes = np.rint((table / shares).min(1, keepdims=True) * shares)
     cells = rows * table.shape[1] + columns
     order = np.lexsort((ranks, cells))
     place = np.empty(len(order), np.int64)
     place[order] = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
-    kept: Array = place < table.min(1)[rows]
+    kept: Array = place < sizes[rows, columns]
     return kept

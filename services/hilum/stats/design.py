@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from hilum.domain.arrays import Array
-from hilum.stats.auc import Chance, Estimate, auc_and_error, auc_within, effective_size
+from hilum.stats.auc import (
+    REFIT_INFLATION,
+    Chance,
+    Change,
+    Estimate,
+    auc_and_error,
+    auc_and_influences,
+    auc_within,
+    effective_size,
+)
 from hilum.stats.grouping import partition
 
 FOLDS = 5
@@ -38,12 +47,21 @@ class Design:
     def weighted(self, factors: Array) -> "Design":
         return replace(self, weights=self.weights * factors)
 
+    def subset(self, chosen: Array) -> "Design":
+        """Of some of the rows, each still in its fold."""
+        groups = np.unique(self.groups[chosen], return_inverse=True)[1]
+        return replace(
+            self, positive=self.positive[chosen], weights=self.weights[chosen], groups=groups, folds=self.folds[chosen]
+        )
+
+    def patients(self, among: Array) -> float:
+        """The effective number of groups among some of the rows."""
+        return effective_size(np.bincount(self.groups, self.weights * among))
+
     @cached_property
     def smaller_class(self) -> float:
         """The effective number of groups in the class that has fewer."""
-        return min(
-            effective_size(np.bincount(self.groups, self.weights * side)) for side in (self.positive, ~self.positive)
-        )
+        return min(self.patients(self.positive), self.patients(~self.positive))
 
     @cached_property
     def _donors(self) -> Array:
@@ -100,6 +118,20 @@ class Design:
 
     def estimate(self, scores: Array, chance: Chance) -> Estimate:
         return chance.estimate(*self.auc(scores), self.smaller_class)
+
+    def rough_estimate(self, scores: Array) -> Estimate:
+        """Of out-of-fold scores that were not refitted on permuted labels. The error is widened as such refits do."""
+        value, error = self.auc(scores)
+        spread = max(error * REFIT_INFLATION, 1e-9)
+        return Chance(0.5, spread, REFIT_INFLATION, PERMUTATIONS).estimate(value, error, self.smaller_class)
+
+    def change(self, before: Array, after: Array) -> Change:
+        """From one set of out-of-fold scores to another. Both classes must have some weight."""
+        (old, old_pulls), (new, new_pulls) = (
+            auc_and_influences(self._compared(scores, self.positive), self.positive, self.weights, self.groups)
+            for scores in (before, after)
+        )
+        return Change(new - old, REFIT_INFLATION * float(np.linalg.norm(new_pulls - old_pulls)))
 
 
 def centre_within(values: Array, weights: Array, strata: Array) -> Array:

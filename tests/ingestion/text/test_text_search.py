@@ -104,7 +104,7 @@ def test_a_page_of_text_is_read_in_part_and_the_rest_is_not_taken_for_clean(monk
     page, _ = burn(np.zeros((500, 400), np.uint8), "PORTABLE AP SUPINE CHEST\n" * 20, (8, 6), 10)
     page, ink = burn(page, "4821377", (8, 470), 10)
     (picture,) = decode(encoded(page))
-    boxes = BurnedInIdentities().of_picture(picture).reshape(-1, 4)
+    boxes = BurnedInIdentities().of_picture(picture)["boxes"].reshape(-1, 4)
     assert 0 < sum(widths) <= 2000
     assert hides([Identity("unread", *box) for box in boxes if box.any()], ink)
     assert kinds(find_identities(page)) == {"unread"}

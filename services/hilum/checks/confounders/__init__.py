@@ -1,1 +1,1 @@
-"""What causes a shortcut, and what removes it?"""
+"""What causes a shortcut, what does it cost, and what removes it?"""

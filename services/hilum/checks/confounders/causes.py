@@ -1,7 +1,6 @@
 """Which attributes predict the label, and which of those show in the pixels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,7 +9,9 @@ import scipy
 from hilum.checks.shared.cohort import MIN_GROUPS
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import Attribute
-from hilum.stats.auc import auc_within, effective_size
+from hilum.domain.values import Value
+from hilum.stats.against import case_excess, held_out_excess
+from hilum.stats.auc import REFIT_INFLATION, auc_within
 from hilum.stats.balance import overlap_weights
 from hilum.stats.design import Design, centre_within
 from hilum.stats.probe import Detector, Probe
@@ -24,18 +25,20 @@ _ORDER: tuple[Role, ...] = (
     "unrelated",
     "restates the label",
 )
-_SOURCES = ("origin", "table", "header", "file")
+_SOURCES = ("origin", "table", "header", "file", "pixels")
 
 _COINCIDES = 0.9
 _MIN_LABEL_AUC = 0.55
 _MIN_PIXEL_AUC = 0.6
 _MIN_PIXEL_Z = 3
 _MIN_GROUPS_IN_CELL = 5
-_REFIT_INFLATION = 1.35
+_MIN_SURROUNDINGS_Z = 2
+_SURROUNDINGS_TELL = 0.8
+_INFERRED_DISCOUNT = 0.8
+"""What was read from the pixels is bound to show in them, so a record of the same thing should rank first."""
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Value):
     attribute: Attribute
     role: Role
     label_auc: float
@@ -45,23 +48,16 @@ class Cause:
 
     @property
     def strength(self) -> float:
-        return max(self.label_auc - 0.5, 0) * max((self.pixel_auc or 0.5) - 0.5, 0)
+        strength = max(self.label_auc - 0.5, 0) * max((self.pixel_auc or 0.5) - 0.5, 0)
+        return strength * _INFERRED_DISCOUNT if self.attribute.is_inferred else strength
 
-
-def _case_rates(codes: Array, design: Design, rows: Array) -> Array:
-    """Each level's share of cases among `rows`, pulled slightly towards the overall share."""
-    weights = design.weights * rows / design.weights.mean()
-    overall = weights @ design.positive / weights.sum()
-    excess: Array = np.bincount(codes, weights * (design.positive - overall)) / (np.bincount(codes, weights) + 1)
-    return excess
+    @property
+    def is_likely(self) -> bool:
+        return self.role in {"inseparable", "likely cause"}
 
 
 def _label_auc(codes: Array, design: Design) -> float:
-    scores = np.zeros(len(codes))
-    for fold in np.unique(design.folds):
-        held_out = design.folds == fold
-        scores[held_out] = _case_rates(codes, design, ~held_out)[codes[held_out]]
-    return auc_within(scores, design.positive, design.weights, design.folds) or 0.5
+    return auc_within(held_out_excess(codes, design), design.positive, design.weights, design.folds) or 0.5
 
 
 def _label_p_value(codes: Array, targets: Array) -> float:
@@ -80,10 +76,7 @@ def _pixel_evidence(scores: Array, contrast: Array, design: Design) -> tuple[flo
     """The within-class AUC, where a class has enough on both sides, and whether it is beyond chance."""
     information, measurable = 0.0, np.zeros(len(scores), bool)
     for side in (design.positive, ~design.positive):
-        sizes = [
-            effective_size(np.bincount(design.groups, design.weights * (side & level)))
-            for level in (contrast, ~contrast)
-        ]
+        sizes = [design.patients(side & level) for level in (contrast, ~contrast)]
         if min(sizes) >= _MIN_GROUPS_IN_CELL:
             information += 12 / (1 / sizes[0] + 1 / sizes[1])
             measurable |= side
@@ -91,59 +84,78 @@ def _pixel_evidence(scores: Array, contrast: Array, design: Design) -> tuple[flo
     beyond = (
         value is not None
         and value >= _MIN_PIXEL_AUC
-        and (value - 0.5) * information**0.5 > _MIN_PIXEL_Z * _REFIT_INFLATION
+        and (value - 0.5) * information**0.5 > _MIN_PIXEL_Z * REFIT_INFLATION
     )
     return value, beyond
+
+
+def _shows_without_disease(revealed: Array, design: Design) -> bool:
+    """Whether an attribute still follows the label when it is read from the surroundings alone.
+
+    Dense lungs can make a film look AP. Such a reading follows the label, and causes nothing.
+    """
+    estimate = design.rough_estimate(revealed)
+    return estimate.auc - 0.5 > _MIN_SURROUNDINGS_Z * estimate.error
+
+
+def _role_when_coinciding(attribute: Attribute, design: Design, outside_scores: Array | None) -> Role:
+    if not attribute.is_inferred:
+        return "inseparable" if attribute.acquisition else "restates the label"
+    is_outside = outside_scores is not None and design.auc(outside_scores)[0] >= _SURROUNDINGS_TELL
+    return "inseparable" if is_outside else "follows the label"
 
 
 def rank_causes(
     levels: Mapping[Attribute, Array],
     design: Design,
     detectors: Mapping[str, Detector],
-    outside_scores: Array,
+    outside_scores: Array | None,
     *,
     significance: float,
     accepted: Sequence[str],
-) -> list[Cause]:
-    """The likeliest cause first."""
+) -> tuple[list[Cause], dict[Attribute, Array]]:
+    """The likeliest cause first; and what the detectors read of each attribute, out of fold."""
     coded = {attribute: np.unique(values, return_inverse=True)[1] for attribute, values in levels.items()}
     coded = {attribute: codes for attribute, codes in coded.items() if codes.any()}
     if not coded:
-        return []
+        return [], {}
     # The pixels are asked the one question that matters: is this a level that takes more than its share of cases?
     contrasts = np.column_stack(
-        [_case_rates(codes, design, np.ones(len(codes)))[codes] > 0 for codes in coded.values()]
+        [case_excess(codes, design, np.ones(len(codes)))[codes] > 0 for codes in coded.values()]
     )
     weights = np.broadcast_to(design.weights[:, None], contrasts.shape)
-    revealed: Array = Probe(
-        detectors, centre_within(contrasts, weights, 2 * design.folds + design.positive), design.folds
-    ).scores
+    within_class = centre_within(contrasts, weights, 2 * design.folds + design.positive)
+    scores: Array = Probe(detectors, within_class, design.folds).scores
+    revealed = dict(zip(coded, scores.T, strict=True))
     targets = design.targets()
 
     causes = []
-    for (attribute, codes), contrast, scores in zip(coded.items(), contrasts.T, revealed.T, strict=True):
+    for (attribute, codes), contrast in zip(coded.items(), contrasts.T, strict=True):
         label_auc = _label_auc(codes, design)
-        pixel_auc, shows = _pixel_evidence(scores, contrast, design)
-        comparable = (
-            design.weighted(overlap_weights(codes, design.positive, design.weights)).smaller_class >= MIN_GROUPS
-        )
+        pixel_auc, shows = _pixel_evidence(revealed[attribute], contrast, design)
+        if attribute.is_inferred:
+            shows = shows and _shows_without_disease(revealed[attribute], design)
+        comparable = balanced_within(codes, design).smaller_class >= MIN_GROUPS
         role: Role
         if attribute.column in accepted:
             role = "accepted"
         elif label_auc < _MIN_LABEL_AUC or _label_p_value(codes, targets) >= significance / len(coded):
             role = "unrelated"
         elif label_auc >= _COINCIDES and not comparable:
-            role = "inseparable" if attribute.acquisition else "restates the label"
+            role = _role_when_coinciding(attribute, design, outside_scores)
             pixel_auc = None
         elif attribute.diagnostic:
             role = "restates the label" if label_auc >= _COINCIDES else "follows the label"
         else:
             role = "likely cause" if shows else "follows the label"
+        within = design.auc_within(outside_scores, codes) if comparable and outside_scores is not None else None
         causes.append(
-            Cause(
-                attribute, role, label_auc, pixel_auc, design.auc_within(outside_scores, codes) if comparable else None
-            )
+            Cause(attribute=attribute, role=role, label_auc=label_auc, pixel_auc=pixel_auc, auc_within=within)
         )
-    return sorted(
-        causes, key=lambda c: (_ORDER.index(c.role), -c.strength, _SOURCES.index(c.attribute.source), -c.label_auc)
-    )
+    causes.sort(key=lambda c: (_ORDER.index(c.role), -c.strength, _SOURCES.index(c.attribute.source), -c.label_auc))
+    return causes, revealed
+
+
+def balanced_within(levels: Array, design: Design) -> Design:
+    """The design in which cases meet only controls of their own level."""
+    return design.weighted(overlap_weights(levels, design.positive, design.weights))

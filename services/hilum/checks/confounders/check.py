@@ -1,232 +1,180 @@
-"""What causes the shortcut, and what removes it?"""
+"""What causes the shortcut, what does it cost, and what removes it?"""
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from hilum.checks.confounders import exhibits
-from hilum.checks.confounders.causes import Cause, rank_causes
-from hilum.checks.confounders.remedies import RemedyTrial, equalised, recommend
-from hilum.checks.confounders.sources import find_sources
+from hilum.checks.confounders import exhibits, sentences
+from hilum.checks.confounders.analysis import Analysis
+from hilum.checks.confounders.cost import further_images
+from hilum.checks.confounders.diagnosis import Diagnosis, diagnoses, worst_of
+from hilum.checks.confounders.questions import CauseContext
+from hilum.checks.confounders.remedies import Remedy
 from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
-from hilum.checks.shared import pictures
-from hilum.checks.shared.cohort import COUNTED, accepted_columns, levels_of
-from hilum.checks.shared.detectors import outside_detectors
-from hilum.checks.shared.outside import OutsideFit, ProbeContext, outside_fits
-from hilum.checks.shared.samples import Sample
-from hilum.domain.arrays import Array
-from hilum.domain.catalogue import RARE, Target
-from hilum.domain.evidence import Gallery, Grid, Strip
+from hilum.checks.shared.cohort import levels_of
+from hilum.domain.flags import flag
 from hilum.domain.report import Finding
-from hilum.domain.wording import count, percent, quoted
-
-SOURCE = "apparent source"
-FALSE_ALARM_SHARE = 0.15
-_EXPLAINS = 0.5
-"""A cause explains the shortcut when no more than this share of it remains within its levels."""
-_CAUSES_TRIED = 2
-_LISTED = 12
+from hilum.domain.wording import count, listing, quoted
 
 
-def _shares(context: ProbeContext, target: Target, levels: Array) -> pl.DataFrame:
-    """Each level's share of the cases and of the controls, the most lopsided towards cases first."""
-    answer = pl.col(target.column)
-    rows = context.rows.with_columns(level=levels).filter(COUNTED, answer.is_not_null(), pl.col("level") != "")
-    sums = rows.group_by("level").agg(
-        images=pl.len(), cases=(pl.col("weight") * answer).sum(), controls=(pl.col("weight") * (1 - answer)).sum()
-    )
-    shares = sums.with_columns(pl.col(side) / pl.col(side).sum() for side in ("cases", "controls"))
-    return shares.sort((pl.col("controls") - pl.col("cases")).round(9), "level")
+def _without_cause(context: CauseContext, worst: Diagnosis) -> Finding:
+    if not worst.causes:
+        return Finding(status="not_assessed", summary="No attribute varies, and no shortcut was found to explain.")
+    if context.status_of(context.fits[0]) != "pass":
+        return Finding(status="not_assessed", summary="No cause was found, but the images are too few to rule one out.")
+    summary = "No attribute both predicts the label and shows in the pictures."
+    if context.skipped:
+        summary += f" Not assessed: {quoted((target.positive for target in context.skipped), most=3)}."
+    return Finding(status="pass", summary=summary)
 
 
-def _shares_table(title: str, shares: pl.DataFrame, target: Target) -> Grid:
-    largest = shares.filter(pl.col("images").rank("ordinal", descending=True) <= _LISTED)
-    return Grid(
-        title=title,
-        columns=["Level", "Images", f"Share of {target.positive}", f"Share of {target.negative}"],
-        rows=[[level, images, percent(cases), percent(controls)] for level, images, cases, controls in largest.rows()],
-    )
-
-
-def _lopsidedness(name: str, shares: pl.DataFrame, target: Target) -> str:
-    telling = shares.filter(pl.col("level") != RARE) if shares["level"][0] == RARE and shares.height > 2 else shares
-    first, last = telling.row(0), telling.row(-1)
-    level, _, cases, controls = first if first[2] - first[3] >= 0.5 * (last[3] - last[2]) else last
-    return (
-        f"{name[:1].upper()}{name[1:]} '{level}' took {percent(cases)} of the {target.positive} images and "
-        f"{percent(controls)} of the {target.negative} images"
-    )
-
-
-def _remains(name: str, before: float, within: float | None) -> str:
-    if within is None:
-        return ""
-    if within > before - 0.02:
-        return f", yet within one {name} the AUC outside the lungs is still {within:.2f}"
-    return f"; within one {name} the AUC outside the lungs falls from {before:.2f} to {within:.2f}"
-
-
-def _ranking(causes: list[Cause]) -> list[dict[str, Any]]:
-    return [
-        {
-            "attribute": c.attribute.name,
-            "label_auc": c.label_auc,
-            "pixel_auc": c.pixel_auc,
-            "auc_within": c.auc_within,
-            "role": c.role,
-            "source": c.attribute.source,
-        }
-        for c in causes
-    ]
-
-
-def _ranking_table(causes: list[Cause]) -> Grid:
-    return Grid(
-        title="Attributes, likeliest cause first",
-        caption="A cause must predict the label and show in the pixels within each class. All figures are AUCs; 0.5 "
-        "is chance.",
-        columns=["Attribute", "Predicts the label", "Shows in the pixels", "Shortcut left within it", "Reading"],
-        rows=[[c.attribute.name, c.label_auc, c.pixel_auc, c.auc_within, c.role] for c in causes[:_LISTED]],
-    )
-
-
-def _add_sources(finding: Finding, context: ProbeContext, sample: Sample, fit: OutsideFit) -> tuple[Array, str]:
-    """Each catalogue row's apparent source, and a sentence about them."""
-    letters, distances = find_sources(context, sample, fit)
-    levels = np.full(context.rows.height, "", letters.dtype)
-    levels[context.nearest_scored["row"]] = letters[context.nearest_scored["position"]]
-    shares, strips = _shares(context, fit.target, levels), []
-    typical = (
-        context.scored.with_columns(source=letters, distance=distances)
-        .sort("distance")
-        .unique("group", keep="first", maintain_order=True)
-    )
-    for source, images, cases, controls in shares.rows():
-        members = typical.filter(source=source).head(3).iter_rows(named=True)
-        tiles = [pictures.unmarked(context.workspace, row, row["label"] or "") for row in members]
-        caption = (
-            f"Source {source}, {count(images, 'image')}: {percent(cases)} of {fit.target.positive}, "
-            f"{percent(controls)} of {fit.target.negative}."
-        )
-        strips.append(Strip(tiles=tiles, caption=caption))
-    finding.evidence += [
-        Gallery(
-            title="Apparent sources",
-            caption="Typical members of each cluster of backgrounds. Clusters use the measures that differ most "
-            "between the classes, so they show what differs, not why.",
-            strips=strips,
-        ),
-        _shares_table("Classes by apparent source", shares, fit.target),
-    ]
-    finding.metrics["apparent_sources"] = shares.height
-    within = sample.design.auc_within(context.scores(sample, fit), levels[sample.rows["row"]])
-    return levels, f"{_lopsidedness(SOURCE, shares, fit.target)}{_remains('source', fit.estimate.auc, within)}"
-
-
-def _name_cause(finding: Finding, context: ProbeContext, cause: Cause, fit: OutsideFit) -> None:
-    name = cause.attribute.name
-    shares = _shares(context, fit.target, levels_of(context.rows, [cause.attribute.column]))
-    finding.metrics |= {"cause": name, "auc_within_cause": cause.auc_within}
-    finding.evidence.append(_shares_table(f"Classes by {name}", shares, fit.target))
-    lopsided = _lopsidedness(name, shares, fit.target)
-    if cause.role == "inseparable":
-        finding.status = "fail"
-        finding.summary = f"Class and {name} coincide, so nothing can tell the disease from the {name}. {lopsided}."
-        finding.advice = [
-            "No remedy exists: weighting, cropping and normalising cannot part what never varies apart. "
-            f"{exhibits.COLLECT}"
-        ]
-    else:
-        finding.status = "warn"
-        finding.summary = f"{lopsided}{_remains(name, fit.estimate.auc, cause.auc_within)}."
-
-
-def _try_remedies(
-    finding: Finding, context: ProbeContext, sample: Sample, fit: OutsideFit, likely: list[Cause], *, shortcut: bool
-) -> Answer:
-    levels = {
-        cause.attribute.name: levels_of(context.rows, [cause.attribute.column]) for cause in likely[:_CAUSES_TRIED]
-    }
-    explained = any(
-        c.auc_within is not None and c.auc_within - 0.5 <= _EXPLAINS * (fit.estimate.auc - 0.5) for c in likely
-    )
-    if shortcut and not explained:
-        levels[SOURCE], sentence = _add_sources(finding, context, sample, fit)
-        unexplained = (
-            f"{finding.summary} No recorded attribute explains most of the shortcut."
-            if likely
-            else f"No recorded attribute explains the shortcut. {sentence}."
-        )
-        finding.status, finding.summary = "warn", unexplained
-    remedies = RemedyTrial(context, fit).try_all(levels)
-    best = recommend(remedies)
-    finding.advice = exhibits.advice(remedies, best)
-    finding.evidence.append(exhibits.as_table(remedies, best))
-    finding.metrics |= {
-        "remedy": best.kind if best else None,
-        "effective_images": best.effective_images if best else None,
-    }
-    setattr(finding, "remedies", exhibits.as_records(remedies, best))  # noqa: B010
-    columns, flags = exhibits.apply(context.rows, best)
-    if best and best.cause == SOURCE:
-        finding.advice[0] += " The clusters were drawn from these same images, so treat that as optimistic."
-    if SOURCE in levels:
-        finding.advice.append(
-            "Record each image's hospital and device in the label table, so that the cause can be named."
-        )
-        columns = columns.with_columns(apparent_source=pl.Series(levels[SOURCE]).replace("", None))
-    return Answer(finding, flags, columns)
-
-
-def assess(given: Context) -> Finding | Answer:
-    context = ProbeContext(given.workspace, given.audit)
-    fit = context.fits[0]
-    sample = context.fitted(fit.target)
-    causes = rank_causes(
-        {attribute: levels_of(sample.rows, [attribute.column]) for attribute in context.catalogue.attributes},
-        sample.design,
-        outside_detectors(sample.outside, context.outside_cells),
-        context.scores(sample, fit),
-        significance=context.policy.significance(FALSE_ALARM_SHARE, len(context.fits)),
-        accepted=accepted_columns(context.catalogue, context.options),
-    )
-    lists: dict[str, Any] = {"ranking": _ranking(causes), "identifying_columns": list(context.catalogue.withheld)}
-    summary = (
-        "No attribute both predicts the label and shows in the pixels."
-        if causes
-        else "No attribute varies, and there is no shortcut to explain."
-    )
-    finding = Finding(
-        status="pass" if causes else "not_assessed", summary=summary, metrics={"attributes": len(causes)}, **lists
-    )
-    if causes:
-        finding.evidence.append(_ranking_table(causes))
-    if restating := [cause.attribute.name for cause in causes if cause.role == "restates the label"]:
-        finding.notes.append(
+def _notes(context: CauseContext, worst: Diagnosis) -> list[str]:
+    notes = []
+    if restating := [cause.attribute.name for cause in worst.causes if cause.role == "restates the label"]:
+        notes.append(
             f"Taken to restate the label: {quoted(restating)}. If one of them names a site or a device, class "
             "and source coincide."
         )
     if context.catalogue.withheld:
-        finding.notes.append(f"Left out because they identify a row or a person: {quoted(context.catalogue.withheld)}.")
+        notes.append(f"Left out because they identify a row or a person: {quoted(context.catalogue.withheld)}.")
+    if any(cause.attribute.is_inferred for cause in worst.causes):
+        notes.append(
+            "An inferred attribute was read from the pictures by a program, and is wrong for some. Leads and tubes "
+            "are not read."
+        )
+    return notes
 
-    likely = [cause for cause in causes if cause.role in {"inseparable", "likely cause"}]
-    if likely:
-        _name_cause(finding, context, likely[0], fit)
-    shortcut = context.status_of(fit) in {"warn", "fail"}
-    if finding.status != "fail" and (likely or shortcut):
-        return _try_remedies(finding, context, sample, fit, likely, shortcut=shortcut)
-    return finding
+
+def _name_cause(finding: Finding, analysis: Analysis) -> None:
+    context, worst, cause = analysis.context, analysis.worst, analysis.worst.likeliest
+    parts = []
+    if worst.is_unexplained:
+        parts.append("Nothing that is recorded, or that Hilum can read from the pictures, explains the shortcut.")
+    if cause:
+        name, word = cause.attribute.title, cause.attribute.word
+        shares = exhibits.shares_by_level(context, worst.target, levels_of(context.rows, [cause.attribute.column]))
+        if analysis.is_inseparable:
+            parts.append(f"Class and {word} coincide, so nothing can tell the disease from the {word}.")
+        parts.append(sentences.lopsidedness(cause.attribute, shares, worst.target))
+        finding.evidence.append(exhibits.shares_table(name, shares, worst.target))
+    if cause and not worst.is_unexplained:
+        finding.metrics |= {"cause": cause.attribute.name, "auc_within_cause": cause.auc_within}
+    parts.append(sentences.how_much_is_explained(worst, analysis.rest))
+    if others := [each for each in analysis.found if each.likeliest and each is not worst]:
+        names = listing(dict.fromkeys(each.together[0].title for each in others), most=3)
+        parts.append(f"{count(len(others), 'other finding has', 'other findings have')} a cause too: {names}.")
+    finding.summary = " ".join(filter(None, parts))
+    finding.metrics |= {"share_explained": worst.explained, "rest": analysis.rest}
+
+
+def _state_cost(finding: Finding, analysis: Analysis) -> None:
+    target, trial = analysis.worst.target, analysis.trial
+    costing, yardstick = analysis.costings[target], analysis.yardsticks[target]
+    effect = trial.effects.get(target) if trial else None
+    remedied = (trial.recommended.remedy, effect) if trial and trial.recommended and effect else None
+    shares = exhibits.shares_by_level(analysis.context, target, yardstick.levels)
+    setattr(finding, "cost", sentences.cost(costing, yardstick.name, shares, remedied))  # noqa: B010
+    finding.metrics |= exhibits.cost_metrics(costing, effect)
+    finding.evidence.insert(0, exhibits.cost_bars(costing, yardstick.name, effect))
+
+    what_to_collect = sentences.collect(yardstick.name, shares, target)
+    if analysis.is_inseparable:
+        finding.advice = [
+            "No remedy exists: weighting, cropping and normalising cannot part what never varies apart. "
+            f"{what_to_collect}"
+        ]
+    elif trial:
+        finding.advice = sentences.advice(trial, what_to_collect)
+    else:
+        finding.advice = [
+            f"The weights are left as they are: one finding should not set those of all. {what_to_collect} To try "
+            "remedies for one finding alone, name it with --positive."
+        ]
+    if analysis.sources and (analysis.rest != "patient" or analysis.worst.is_unexplained):
+        finding.advice.append(sentences.RECORD_SOURCES)
+    if analysis.sources and not analysis.sources.are_distinct:
+        finding.notes.append(sentences.NO_WEIGHTS_BY_SOURCE)
+
+
+def _report_remedies(finding: Finding, analysis: Analysis) -> Remedy | None:
+    trial = analysis.trial
+    if trial is None or analysis.deciding is None:
+        return None
+    target = analysis.deciding.target
+    costing = analysis.costings[target]
+    finding.evidence.append(exhibits.remedies_table(trial, costing, analysis.yardsticks[target].name))
+    setattr(finding, "remedies", exhibits.remedy_records(trial, costing))  # noqa: B010
+    if trial.recommended is None:
+        return None
+    remedy = trial.recommended.remedy
+    finding.metrics |= {"remedy": remedy.kind, "effective_images": remedy.effective_images}
+    return remedy
+
+
+def _applied(rows: pl.DataFrame, remedy: Remedy) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Columns for `images.csv`, and flags for the images that the remedy leaves out."""
+    columns = rows.select("row", remedy=pl.lit(remedy.kind))
+    if not remedy.balances:
+        return columns, []
+    dropped = pl.Series(remedy.factors == 0)
+    reason = pl.lit(f"no counterpart in the other class by {listing(remedy.balances)}")
+    columns = columns.with_columns(
+        weights_from=pl.lit("|".join(remedy.balances)),
+        weight=(rows["weight"] * pl.Series(remedy.factors)).round(6),
+        reason=pl.when(dropped).then(reason).otherwise(rows["reason"]),
+    )
+    return columns, [flag(rows.filter(dropped), "no_counterpart", "drop", detail=reason)]
+
+
+def assess(given: Context) -> Answer:
+    context = CauseContext(given.workspace, given.audit)
+    found = context.require(diagnoses) if context.cohort.targets else []
+    worst = worst_of(context, found)
+    columns = context.rows.select("row")
+    flags: list[pl.DataFrame] = []
+    analysis = Analysis(context, found) if worst.likeliest or worst.has_shortcut else None
+    if analysis is None:
+        finding = _without_cause(context, worst)
+    else:
+        finding = Finding(status="fail" if analysis.is_inseparable else "warn", summary="")
+        _name_cause(finding, analysis)
+        _state_cost(finding, analysis)
+        if remedy := _report_remedies(finding, analysis):
+            columns, flags = _applied(context.rows, remedy)
+        if analysis.sources:
+            sources = pl.Series(analysis.sources.levels).replace("", None)
+            finding.evidence += analysis.sources.exhibits
+            finding.metrics["apparent_sources"] = sources.drop_nulls().n_unique()
+            columns = columns.with_columns(apparent_source=sources)
+
+    records = exhibits.by_finding(
+        context, found, analysis.costings if analysis else {}, analysis.trial if analysis else None
+    )
+    if analysis and len(records) > 1:
+        finding.evidence.insert(2, exhibits.findings_table(records))
+    if worst.causes:
+        finding.evidence.append(exhibits.ranking_table(worst.causes))
+    finding.metrics |= {"finding": worst.target.positive, "attributes": len(worst.causes)}
+    finding.notes += _notes(context, worst)
+    lists: dict[str, Any] = {
+        "cost": getattr(finding, "cost", ""),
+        "ranking": exhibits.ranking(worst.causes),
+        "together": [attribute.name for attribute in worst.together],
+        "by_finding": records,
+        "identifying_columns": list(context.catalogue.withheld),
+    }
+    inferred = [context.rows[attribute.column] for attribute in context.catalogue.inferred]
+    return Answer(finding.model_copy(update=lists), flags, columns.with_columns(inferred))
 
 
 CHECK = Check(
     "confounders",
-    "What causes it, and what removes it?",
+    "What causes it, what does it cost, and what removes it?",
     "the classes were collected differently",
     assess,
-    ("cause", "remedy"),
-    lists=("ranking", "remedies", "identifying_columns"),
+    ("cause", "remedy", "share_explained", "rest", *exhibits.cost_metrics(None, None)),
+    lists=("ranking", "together", "by_finding", "remedies", "identifying_columns"),
     builds_on=("shortcuts",),
-    needs=(outside_fits, equalised),
+    needs=(further_images,),
 )

@@ -1,166 +1,189 @@
-"""Tries each remedy: chosen on two folds of the sample, and measured on the other three."""
+"""The remedies that could be tried, and how much of the shortcut each leaves in the pictures."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from hilum.checks.needs import Plan, need
-from hilum.checks.shared.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, accepted_columns, levels_of, lungs
+from hilum.checks.confounders.balancing import balancing_factors
+from hilum.checks.confounders.diagnosis import diagnoses, worst_of
+from hilum.checks.confounders.questions import CauseContext
+from hilum.checks.needs import Audit, Plan, need
+from hilum.checks.shared.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, lungs
 from hilum.checks.shared.detectors import all_detectors, inside_detectors, outside_detectors
-from hilum.checks.shared.outside import TRACE_SHOWS, OutsideFit, ProbeContext, trace_in_lungs
-from hilum.checks.shared.samples import Sample, has_targets, in_sample, probe_inputs
+from hilum.checks.shared.outside import TRACE_SHOWS, OutsideFit, trace_in_lungs
+from hilum.checks.shared.samples import Sample, has_targets, in_sample
 from hilum.classifier.measures import OutsideLungs, ViewFeatures
 from hilum.domain.arrays import Array
-from hilum.domain.values import Table
-from hilum.imaging.regions import EQUALISED
+from hilum.domain.catalogue import Target
+from hilum.domain.policy import lies_in_lungs
+from hilum.domain.remedy import RemedyKind
+from hilum.domain.values import Table, Value
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
+from hilum.imaging.regions import EQUALISED, LUNGS_ONLY, WHOLE
 from hilum.stats.auc import Estimate, effective_size
-from hilum.stats.balance import matched, overlap_weights
 from hilum.stats.design import Design
 from hilum.stats.probe import Detector, Probe
 
-Kind = Literal["none", "weighting", "matching", "cropping", "normalising"]
-_CHOOSING_FOLDS = 2
-_WORKS, _NEVER_WORKS = 0.6, 0.7
-_EQUALISED_VIEW = ViewFeatures(views=(EQUALISED,))
+EQUALISED_VIEW = ViewFeatures(views=(EQUALISED,))
+_VIEWS: dict[RemedyKind | None, str] = {"cropping": LUNGS_ONLY, "normalising": EQUALISED}
+_ERASED = 0.6
+"""The most that may be left by a remedy which claims to erase the trace."""
+_STILL_TELLS = 0.8
+_SHARED_WEIGHTS_KEEP = 0.5
 
 
-@need(probe_inputs, when=has_targets, seconds=in_sample(0.008))
-async def equalised(plan: Plan) -> Table:
-    """The sample, as it would be with its tone normalised."""
-    cohort = plan[lungs]
-    table = await plan.measured(cohort.sample, _EQUALISED_VIEW)
-    return await plan.measured(table, OutsideLungs(region=cohort.outside, equalised=True))
+class Leftover(Value):
+    """What a remedy leaves in the pictures."""
+
+    shortcut: Estimate
+    everything: Estimate
+    """What all detectors find in all that is left; real disease counts here too."""
+    objection: str | None = None
+    """Why it is not tried on a classifier."""
 
 
 @dataclass(frozen=True)
 class Remedy:
-    kind: Kind
-    cause: str | None
-    choosing: Estimate
-    """The shortcut that is left, on the images that choose."""
-    shortcut: Estimate
-    everything: Estimate
-    """What all detectors find in all that the remedy leaves; real disease counts here too."""
-    weights: Array
-    """For each row of the catalogue; NaN where the remedy has nothing to say."""
-
-    ruled_out: bool = False
+    kind: RemedyKind | None
+    """None is to do nothing."""
+    balances: tuple[str, ...]
+    """The titles of the attributes."""
+    factors: Array
+    """For the weight of each row of the catalogue."""
+    leftover: Leftover
+    images: int
+    effective_images: int
 
     @property
-    def images(self) -> int:
-        return int((self.weights > 0).sum())
+    def view(self) -> str:
+        """What a classifier is then shown."""
+        return _VIEWS.get(self.kind, WHOLE)
+
+
+class PixelRemedies(Value):
+    equalised: Table
+    """The cohort's sample, measured with its tone normalised."""
+    leftovers: dict[RemedyKind, Leftover]
 
     @property
-    def effective_images(self) -> int:
-        return round(effective_size(np.nan_to_num(self.weights)))
-
-    @property
-    def works(self) -> bool:
-        """What is left is small, or no more than chance would show."""
-        return not self.ruled_out and self.choosing.auc <= min(
-            max(_WORKS, 0.5 + 2.5 * self.choosing.error), _NEVER_WORKS
-        )
+    def views(self) -> tuple[str, ...]:
+        """Those that classifiers are trained on."""
+        return WHOLE, *(_VIEWS[kind] for kind, left in self.leftovers.items() if not left.objection)
 
 
-class RemedyTrial:
-    def __init__(self, context: ProbeContext, fit: OutsideFit) -> None:
-        self._context, self._fit = context, fit
-        self._sample: Sample = context.viewed(fit.target)
-        self._counted = context.rows.filter(COUNTED, pl.col(fit.target.column).is_not_null())
-
-    def _spread(self, weights: Array) -> Array:
-        everyone = np.full(self._context.rows.height, np.nan)
-        everyone[self._counted["row"]] = weights / weights[weights > 0].mean() if weights.any() else 0
-        return everyone
-
-    def _balancing(self, levels: Array) -> dict[Kind, Array]:
-        """Factors for each counted row. A level of '' is an image that belongs to no stratum."""
-        context, rows = self._context, self._counted
-        own, weights = levels[rows["row"]], rows["weight"].to_numpy()
-        accepted = accepted_columns(context.catalogue, context.options)
-        strata = np.char.add(own, levels_of(rows, accepted)) if accepted else own
-        assessed = [target.positive for target in context.cohort.targets]
-        classes = rows[self._fit.target.column].to_numpy()
-        if len(assessed) > 2 and not context.catalogue.labelling.multi_label:
-            classes = rows["label"].replace_strict(assessed, assessed, default=assessed[-1]).to_numpy().astype(str)
-        units = np.arange(rows.height)
-        if context.catalogue.modality == "ct":  # balance patients, as they are what is scored
-            units = (
-                pl.DataFrame([rows["group"], pl.Series("class", classes), pl.Series("stratum", strata)])
-                .select(pl.struct(pl.all()).rank("dense"))
-                .to_series()
-                .to_numpy()
-            )
-        _, first, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
-        chosen = matched(strata[first], classes[first], rows["rank"].to_numpy()[first])[unit_of]
-        return {
-            "weighting": overlap_weights(strata, classes, weights / sizes[unit_of]) * (own != ""),
-            "matching": chosen * (own != "") * 1.0,
-        }
-
-    def _judge(
-        self, kind: Kind, cause: str | None, design: Design, scores: tuple[Array, Array], weights: Array
-    ) -> Remedy:
-        choosing = design.weighted(design.folds < _CHOOSING_FOLDS)
-        chance = self._fit.chance
-        measuring = design.weighted(design.folds >= _CHOOSING_FOLDS)
-        estimates = (
-            choosing.estimate(scores[0], chance),
-            measuring.estimate(scores[0], chance),
-            measuring.estimate(scores[1], chance),
-        )
-        return Remedy(kind, cause, *estimates, self._spread(weights))
-
-    def _refit(self, detectors: Mapping[str, Detector], *designs: Design) -> Array:
-        targets = np.hstack([design.targets(permuted=False) for design in designs])
-        return Probe(detectors, targets, self._sample.design.folds).scores.T
-
-    def try_all(self, causes: Mapping[str, Array]) -> list[Remedy]:
-        """`causes` gives a level for each row of the catalogue. The first remedy is to do nothing."""
-        sample, cells = self._sample, self._context.outside_cells
-        design, weights = sample.design, self._counted["weight"].to_numpy()
-        positions = np.searchsorted(self._counted["row"], sample.rows["row"])
-        trials: list[tuple[Kind, str | None, Design, Array]] = [("none", None, design, weights)]
-        for cause, levels in causes.items():
-            for kind, factors in self._balancing(levels).items():
-                if (balanced := sample.unwaived_design.weighted(factors[positions])).smaller_class >= 2 * MIN_GROUPS:
-                    trials.append((kind, cause, balanced, weights * factors))
-        designs = [trial[2] for trial in trials]
-        left = zip(
-            self._refit(outside_detectors(sample.outside, cells), *designs),
-            self._refit(all_detectors(sample, cells), *designs),
-            strict=True,
-        )
-        remedies = [
-            self._judge(kind, cause, tried, scores, kept)
-            for (kind, cause, tried, kept), scores in zip(trials, left, strict=True)
-        ]
-
-        trace, correlation = trace_in_lungs(self._context, sample, self._fit)
-        in_lungs = trace, self._refit(inside_detectors(sample), design)[0]
-        cropping = self._judge(
-            "cropping", None, design, in_lungs, weights * self._counted.select(HAS_LUNGS).to_series().to_numpy()
-        )
-        remedies.append(replace(cropping, ruled_out=correlation > TRACE_SHOWS))
-        table = self._context.require(equalised)
-        outside = outside_detectors(
-            sample.read(OutsideLungs(region=self._context.cohort.outside, equalised=True), table), cells
-        )
-        whole = outside | {
-            "whole": Detector(sample.read(_EQUALISED_VIEW, table)[EQUALISED]),
-            "lung texture": inside_detectors(sample)["lung texture"],
-        }
-        remedies.append(
-            self._judge(
-                "normalising", None, design, (self._refit(outside, design)[0], self._refit(whole, design)[0]), weights
-            )
-        )
-        return remedies
+def shortcut_fit(context: CauseContext, target: Target) -> OutsideFit:
+    """A question that has no probe of its own is given that of the worst finding."""
+    return context.fit_of(target) or context.fits[0]
 
 
-def recommend(remedies: list[Remedy]) -> Remedy | None:
-    """The first that works. Balancing comes first because it also removes what no detector saw."""
-    return next((remedy for remedy in remedies[1:] if remedy.works), None)
+def _refit(detectors: Mapping[str, Detector], fit: OutsideFit, *designs: Design) -> list[Estimate]:
+    targets = np.hstack([design.targets(permuted=False) for design in designs])
+    scores: Array = Probe(detectors, targets, designs[0].folds).scores.T
+    return [design.estimate(column, fit.chance) for design, column in zip(designs, scores, strict=True)]
+
+
+def _cropping(context: CauseContext, sample: Sample, fit: OutsideFit) -> Leftover:
+    trace, correlation = trace_in_lungs(context, sample, fit)
+    shortcut = sample.design.estimate(trace, fit.chance)
+    objection = None
+    if correlation > TRACE_SHOWS or shortcut.auc > _ERASED:
+        objection = "the trace is in the lungs too"
+    elif not all(lies_in_lungs(context.policy, target.positive) for target in context.targets):
+        objection = "some findings lie outside the lungs"
+    (everything,) = _refit(inside_detectors(sample), fit, sample.design)
+    return Leftover(shortcut=shortcut, everything=everything, objection=objection)
+
+
+def _normalising(context: CauseContext, sample: Sample, fit: OutsideFit, equalised: Table) -> Leftover:
+    measures = sample.read(OutsideLungs(region=context.cohort.outside, equalised=True), equalised)
+    outside = outside_detectors(measures, context.outside_cells)
+    whole = outside | {
+        "whole": Detector(sample.read(EQUALISED_VIEW, equalised)[EQUALISED]),
+        "lung texture": inside_detectors(sample)["lung texture"],
+    }
+    (shortcut,), (everything,) = (_refit(detectors, fit, sample.design) for detectors in (outside, whole))
+    objection = "the trace survives it" if shortcut.auc > _ERASED else None
+    return Leftover(shortcut=shortcut, everything=everything, objection=objection)
+
+
+@step("orchestrator", "Trying remedies")
+def screen_pixel_remedies(workspace: Workspace, audit: Audit, equalised: Table) -> PixelRemedies:
+    context = CauseContext(workspace, audit)
+    worst = worst_of(context, context.require(diagnoses))
+    fit = shortcut_fit(context, worst.target)
+    sample = context.viewed(fit.target)
+    leftovers: dict[RemedyKind, Leftover] = {
+        "cropping": _cropping(context, sample, fit),
+        "normalising": _normalising(context, sample, fit, equalised),
+    }
+    if context.status_of(fit) not in {"warn", "fail"}:
+        objection = {"objection": "no trace was found for it to remove"}
+        leftovers = {kind: left.model_copy(update=objection) for kind, left in leftovers.items()}
+    return PixelRemedies(equalised=equalised, leftovers=leftovers)
+
+
+@need(diagnoses, when=has_targets, seconds=in_sample(0.016))
+async def pixel_remedies(plan: Plan) -> PixelRemedies | None:
+    """Only if there is something to remedy."""
+    if not any(each.likeliest or each.has_shortcut for each in plan[diagnoses]):
+        return None
+    cohort = plan[lungs]
+    table = await plan.measured(cohort.sample, EQUALISED_VIEW)
+    table = await plan.measured(table, OutsideLungs(region=cohort.outside, equalised=True))
+    return await plan.steps.run(screen_pixel_remedies(plan.audit(diagnoses), table))
+
+
+def _remedy(
+    context: CauseContext, kind: RemedyKind | None, balances: tuple[str, ...], factors: Array, leftover: Leftover
+) -> Remedy:
+    labelled = context.rows.with_columns(factor=factors).filter(COUNTED, pl.col("label").is_not_null())
+    weights = (labelled["weight"] * labelled["factor"]).to_numpy()
+    return Remedy(kind, balances, factors, leftover, int((weights > 0).sum()), round(effective_size(weights)))
+
+
+def _objection_to_weights(context: CauseContext, remedy: Remedy, untouched: Remedy) -> str | None:
+    if remedy.leftover.shortcut.auc > _STILL_TELLS:
+        return "the surroundings would still give the label away"
+    if len(context.targets) > 1 and remedy.effective_images < _SHARED_WEIGHTS_KEEP * untouched.effective_images:
+        return "every finding would lose over half of its images"
+    return None
+
+
+def list_remedies(context: CauseContext, target: Target, levels: Mapping[tuple[str, ...], Array]) -> list[Remedy]:
+    """Doing nothing, and then the others, the gentlest first.
+
+    `levels` has, for each set of attributes to balance, a level for each row of the catalogue.
+    """
+    fit = shortcut_fit(context, target)
+    sample = context.viewed(fit.target)
+    unchanged = np.ones(context.rows.height)
+    trials: list[tuple[RemedyKind | None, tuple[str, ...], Array]] = [(None, (), unchanged)]
+    designs = [sample.design]
+    for balances, of_rows in levels.items():
+        for kind, factors in balancing_factors(context, target, of_rows).items():
+            design = sample.unwaived_design.weighted(factors[sample.rows["row"]])
+            if design.smaller_class >= MIN_GROUPS:
+                trials.append((kind, balances, factors))
+                designs.append(design)
+    shortcuts = _refit(outside_detectors(sample.outside, context.outside_cells), fit, *designs)
+    everything = _refit(all_detectors(sample, context.outside_cells), fit, *designs)
+    untouched, *balancing = (
+        _remedy(context, *trial, Leftover(shortcut=shortcut, everything=whole))
+        for trial, shortcut, whole in zip(trials, shortcuts, everything, strict=True)
+    )
+    balancing = [_objecting(each, _objection_to_weights(context, each, untouched)) for each in balancing]
+    leftovers = context.require(pixel_remedies).leftovers
+    with_lungs = context.rows.select(HAS_LUNGS.fill_null(value=False)).to_series().to_numpy().astype(float)
+    return [
+        untouched,
+        *balancing,
+        _remedy(context, "cropping", (), with_lungs, leftovers["cropping"]),
+        _remedy(context, "normalising", (), unchanged, leftovers["normalising"]),
+    ]
+
+
+def _objecting(remedy: Remedy, objection: str | None) -> Remedy:
+    return replace(remedy, leftover=remedy.leftover.model_copy(update={"objection": objection}))

@@ -8,6 +8,7 @@ import polars as pl
 
 from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared.copies import copies
+from hilum.checks.shared.inferred import acceptable_attributes
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, USABLE, Catalogue, Target
 from hilum.domain.errors import InputError
@@ -98,12 +99,12 @@ def levels_of(rows: pl.DataFrame, columns: Sequence[str]) -> Array:
 
 
 def accepted_columns(catalogue: Catalogue, options: AuditSpec) -> list[str]:
-    columns = {attribute.name.casefold(): attribute.column for attribute in catalogue.attributes}
+    attributes = (*catalogue.attributes, *catalogue.inferred)
+    columns = {attribute.name.casefold(): attribute.column for attribute in attributes}
     for name in options.policy.accepted_confounders:
         if name.casefold() not in columns:
             raise InputError(
-                f"the accepted confounder '{name}' is no attribute; there are "
-                f"{quoted(a.name for a in catalogue.attributes)}"
+                f"the accepted confounder '{name}' is no attribute; there are {quoted(a.name for a in attributes)}"
             )
     return [columns[name.casefold()] for name in options.policy.accepted_confounders]
 
@@ -123,6 +124,11 @@ def _obstacle(rows: pl.DataFrame, target: Target, catalogue: Catalogue, options:
     for name in (target.positive, target.negative):
         if not lies_in_lungs(options.policy, name):
             return f"'{name}' lies outside the lungs, so a signal there is expected"
+    return too_few(rows, target, catalogue, options)
+
+
+def too_few(rows: pl.DataFrame, target: Target, catalogue: Catalogue, options: AuditSpec) -> str | None:
+    """Why these rows are too few to compare the target's classes, if they are."""
     drawn = draw(rows, target, VIEW_SAMPLE)
     unit = "patient" if drawn["patient"].count() else "distinct image"
     for answer, name in ((1, target.positive), (0, target.negative)):
@@ -190,7 +196,7 @@ def choose_cohort(workspace: Workspace, audit: Audit) -> Cohort:
     )
 
 
-@need(copies, seconds=lambda images, _: 0.008 * images)
+@need(copies, acceptable_attributes, seconds=lambda images, _: 0.008 * images)
 async def lungs(plan: Plan) -> Cohort:
     plan.catalogue = await find_lungs(plan.steps, plan.catalogue)
     cohort = await plan.steps.run(choose_cohort(plan.audit()))

@@ -6,7 +6,16 @@ import unicodedata
 from dataclasses import dataclass, field
 
 from hilum.ingestion.text.identity import Kind
-from hilum.ingestion.text.vocabulary import COMMON_MARKERS, INSTITUTIONS, KNOWN, MARKERS, MONTHS, PARTICLES, PSEUDONYMS
+from hilum.ingestion.text.vocabulary import (
+    COMMON_MARKERS,
+    INSTITUTIONS,
+    KNOWN,
+    MARKERS,
+    MONTHS,
+    PARTICLES,
+    POSITIONS,
+    PSEUDONYMS,
+)
 
 FIRST_EXAMINATION_YEAR = 2010
 """A date with no label and no time of day is taken for a birth date if it is earlier."""
@@ -93,6 +102,8 @@ class Meaning:
     possible: set[Kind] = field(default_factory=set)
     """A recent date, a lone word or other digits, which count only beside an identity."""
     has_marker: bool = False
+    positions: set[str] = field(default_factory=set)
+    """Its words that say how the film was taken, as `POSITIONS` spells them."""
     resembles_marker: bool = False
     """It has one, or the whole line could be one that was badly misread."""
     is_lone_word: bool = False
@@ -212,6 +223,7 @@ def _note_names(text: str, meaning: Meaning) -> None:
         meaning.bare.add("name")
     words = list(_WORD.finditer(capitals))
     meaning.has_marker = any(_is_marker(word[0]) for word in words)
+    meaning.positions = {name for word in words for name in difflib.get_close_matches(word[0], POSITIONS, 1, 0.8)}
     # In a sentence, only words with a capital can be names.
     is_sentence = len(words) > 3
     for number, first in enumerate(words):

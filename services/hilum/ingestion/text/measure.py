@@ -1,6 +1,7 @@
-"""Where a picture has text that identifies someone."""
+"""Where a picture has text that identifies someone, and which markers it has."""
 
 from functools import cache
+from itertools import compress
 from typing import Any, get_args
 
 import numpy as np
@@ -14,14 +15,15 @@ from hilum.ingestion.measures import OriginalMeasure
 from hilum.ingestion.text import lines
 from hilum.ingestion.text.identity import Identity, Kind, covered, enclosing
 from hilum.ingestion.text.reading import reader_version
-from hilum.ingestion.text.search import find_identities, identities_in
+from hilum.ingestion.text.search import find_identities, identities_in, text_in
+from hilum.ingestion.text.vocabulary import POSITIONS
 
 __all__ = ["BurnedInIdentities", "Identity", "Kind", "covered", "find_identities", "identities_in"]
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _MOST_OF_A_KIND = 6
-_RECORD = np.dtype((np.float32, (len(_KINDS), _MOST_OF_A_KIND, 4)))
-"""The edges of each kind's boxes. Those not in use are all zero."""
+_RECORD = np.dtype([("boxes", np.float32, (len(_KINDS), _MOST_OF_A_KIND, 4)), ("positions", bool, len(POSITIONS))])
+"""The edges of each kind's boxes, all zero where not in use; and which of `POSITIONS` were read."""
 
 
 @cache
@@ -31,7 +33,7 @@ def _networks() -> str:
 
 class BurnedInIdentities(OriginalMeasure):
     name = "burned_in_identities"
-    version = 1
+    version = 2
     title = "Reading text in the images"
     seconds = 0.006
 
@@ -42,9 +44,10 @@ class BurnedInIdentities(OriginalMeasure):
         return _networks()
 
     def of_picture(self, picture: Picture) -> Array:
-        found = identities_in(picture)
+        found, positions = text_in(picture)
         record = np.zeros((), _RECORD)
-        for kind, boxes in zip(_KINDS, record, strict=True):
+        record["positions"] = [word in positions for word in POSITIONS]
+        for kind, boxes in zip(_KINDS, record["boxes"], strict=True):
             of_kind = [identity for identity in found if identity.kind == kind]
             if len(of_kind) > _MOST_OF_A_KIND:  # the last box takes in the rest
                 of_kind[_MOST_OF_A_KIND - 1 :] = [enclosing(of_kind[_MOST_OF_A_KIND - 1 :])]
@@ -56,6 +59,11 @@ class BurnedInIdentities(OriginalMeasure):
         """For each row."""
         found: list[list[Identity]] = [[] for _ in range(rows.height)]
         for positions, records in self.read_in_parts(workspace, rows):
-            for row, kind, box in np.argwhere(records.any(-1)):
-                found[positions[row]].append(Identity(_KINDS[kind], *records[row, kind, box].tolist()))
+            boxes = records["boxes"]
+            for row, kind, box in np.argwhere(boxes.any(-1)):
+                found[positions[row]].append(Identity(_KINDS[kind], *boxes[row, kind, box].tolist()))
         return found
+
+    def marker_words(self, workspace: Workspace, rows: pl.DataFrame) -> list[str]:
+        """For each row, such as "PORTABLE SUPINE", or ""."""
+        return [" ".join(compress(POSITIONS, read)) for read in self.read(workspace, rows, "positions")]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -148,24 +149,32 @@ def _identity(kind: Kind, line: Line, levels: Array) -> Identity:
     return Identity(kind, *edges.tolist())
 
 
-def _search(levels: Array, *, is_shrunk: bool) -> list[Identity]:
+class Text(NamedTuple):
+    identities: list[Identity]
+    positions: set[str]
+    """The markers' words that say how the film was taken, such as PORTABLE."""
+
+
+def _search(levels: Array, *, is_shrunk: bool) -> Text:
     if is_shrunk:  # enlarged, so that type of three pixels is found
         levels = cv2.resize(levels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     try:
         judged = _judge_lines(levels, find_lines(levels))
     except TooMuchTextError:
-        return [Identity("unread", 0, 0, 1, 1)]
+        return Text([Identity("unread", 0, 0, 1, 1)], set())
     has_identity = any(each.identities for each in judged) or _has_name_on_two_lines(judged)
-    return [
+    identities = [
         _identity(kind, each.line, levels)
         for each in judged
         for kind in sorted(each.kinds(is_beside_identity=has_identity, is_shrunk=is_shrunk))
     ]
+    harmless = [each.meaning for each in judged if each.meaning and not each.guesses]
+    return Text(identities, {word for meaning in harmless for word in meaning.positions})
 
 
 def find_identities(levels: Array) -> list[Identity]:
     """In an 8-bit grey picture of any size."""
-    return _search(levels, is_shrunk=False)
+    return _search(levels, is_shrunk=False).identities
 
 
 def _planes(picture: Picture) -> list[Array]:
@@ -175,9 +184,14 @@ def _planes(picture: Picture) -> list[Array]:
     return [picture.levels, picture.chroma]
 
 
-def identities_in(picture: Picture) -> list[Identity]:
+def text_in(picture: Picture) -> Text:
     """In a file's picture, at its own size."""
-    return [identity for plane in _planes(picture) for identity in find_identities(plane)]
+    planes = [_search(plane, is_shrunk=False) for plane in _planes(picture)]
+    return Text([identity for plane in planes for identity in plane.identities], planes[0].positions)
+
+
+def identities_in(picture: Picture) -> list[Identity]:
+    return text_in(picture).identities
 
 
 def doubtful_text(shown: Array) -> list[Identity]:
@@ -188,4 +202,4 @@ def doubtful_text(shown: Array) -> list[Identity]:
     channels = np.atleast_3d(shown)
     colour = channels if channels.shape[2] == 3 else None
     picture = Picture(channels.mean(2).astype(np.uint8), "", rgb=colour)
-    return [identity for plane in _planes(picture) for identity in _search(plane, is_shrunk=True)]
+    return [identity for plane in _planes(picture) for identity in _search(plane, is_shrunk=True).identities]

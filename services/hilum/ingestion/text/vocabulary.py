@@ -29,6 +29,12 @@ COMMON_MARKERS = _words("""
 """)
 """Also recognised when they are cut off or slightly misread. With more, Stephen would pass for "stehen"."""
 
+POSITIONS = tuple(sorted(COMMON_MARKERS | _words("""
+    PORT ERECT SEMI SEATED STANDING RECUMBENT SITZEND STEHEND LIEGEN BETT LIGGEND COUCHE DEBOUT ASSIS LETTO PORTATILE
+    SENTADO ACOSTADO LEITO
+""")))  # fmt: skip
+"""Markers that say how a film was taken. No other word that is read from a picture is ever kept."""
+
 INSTITUTIONS = _words("""
     HOSPITAL HOSPITALS HOSP CLINIC CLINICS CENTER CENTRE CTR INFIRMARY INSTITUTE UNIVERSITY UNIV COLLEGE HEALTH
     HEALTHCARE TRUST FOUNDATION MEDICAL IMAGING RADIOLOGY DIAGNOSTICS DEPARTMENT DEPT SYSTEMS INC LTD GMBH COPYRIGHT

@@ -1,0 +1,118 @@
+"""What a cause costs: a classifier's AUC as usual, and on the images that go against the cause."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hilum.checks.confounders.diagnosis import deciding, diagnoses, worst_of
+from hilum.checks.confounders.questions import CauseContext
+from hilum.checks.confounders.remedies import EQUALISED_VIEW, Remedy, pixel_remedies
+from hilum.checks.needs import Audit, Plan, need
+from hilum.checks.shared.cohort import MIN_GROUPS, VIEW_SAMPLE, draw
+from hilum.checks.shared.samples import LUNG_VIEWS, Sample, has_targets, probe_inputs
+from hilum.classifier.measures import ViewFeatures
+from hilum.domain.arrays import Array
+from hilum.domain.catalogue import MEASURABLE
+from hilum.domain.values import Table
+from hilum.engine.progress import report_progress
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
+from hilum.imaging.regions import EQUALISED, WHOLE
+from hilum.stats.against import Against
+from hilum.stats.auc import Estimate
+from hilum.stats.classifier import Classifier, classifier_inputs
+
+COST_SAMPLE = 2000
+
+
+@step("orchestrator", "Trying remedies")
+def choose_further_images(workspace: Workspace, audit: Audit) -> Table:
+    """Beyond the cohort's sample. Few images go against a cause, so a question that has one gets more."""
+    context = CauseContext(workspace, audit)
+    found = context.require(diagnoses)
+    foremost = (worst_of(context, found), deciding(context, found))
+    wanted: list[int] = []
+    for diagnosis in found:
+        cause = diagnosis.likeliest
+        has_cost = cause is not None and cause.role != "inseparable" and not diagnosis.is_unexplained
+        size = COST_SAMPLE if has_cost and diagnosis in foremost else VIEW_SAMPLE
+        wanted.extend(draw(context.sample(diagnosis.target).rows, diagnosis.target, size)["row"])
+    further = context.scored.filter(pl.col("row").is_in(wanted))
+    further = further.join(workspace.table(context.cohort.sample), on="row", how="anti", maintain_order="left")
+    return workspace.put_table(further.select(MEASURABLE))
+
+
+@need(pixel_remedies, when=has_targets, seconds=lambda images, _: ViewFeatures.seconds * min(images, COST_SAMPLE))
+async def further_images(plan: Plan) -> Table | None:
+    remedies = plan[pixel_remedies]
+    if remedies is None:
+        return None
+    table = await plan.steps.run(choose_further_images(plan.audit(diagnoses)))
+    return await plan.measured(table, ViewFeatures(views=remedies.views), "Trying remedies")
+
+
+class Costing:
+    """Classifiers for one question, all on the same images and folds.
+
+    `levels` and `trace` are of the cause, for each row of the sample. They are None if there is no cause.
+    """
+
+    def __init__(self, context: CauseContext, sample: Sample, levels: Array | None, trace: Array | None) -> None:
+        self._context = context
+        self.target = sample.target
+        tables = (context.cohort.sample, context.require(further_images))
+        measured = pl.concat(context.workspace.table(table)["row"] for table in tables)
+        rows = draw(sample.rows.filter(pl.col("row").is_in(measured.implode())), sample.target, COST_SAMPLE)
+        chosen = sample.rows["row"].is_in(rows["row"].implode()).to_numpy()
+        self._sample = sample
+        self._chosen = chosen
+        self._trace = None if trace is None else trace[chosen]
+        self.design = sample.design.subset(chosen)
+        self.images = rows.height
+        self.against = None if levels is None else Against.of(levels[chosen], self.design, MIN_GROUPS)
+
+    def _features(self, view: str) -> Array:
+        context = self._context
+        remedies = context.require(pixel_remedies)
+        in_sample = (
+            (EQUALISED_VIEW, remedies.equalised)
+            if view == EQUALISED
+            else (LUNG_VIEWS, context.require(probe_inputs).sample)
+        )
+        further = (ViewFeatures(views=remedies.views), context.require(further_images))
+        wanted = self._sample.rows.filter(self._chosen).select("row").with_row_index("place")
+        places, parts = [], []
+        for measure, table in (in_sample, further):
+            rows = wanted.join(context.workspace.table(table), on="row", maintain_order="left")
+            places.append(rows["place"].to_numpy())
+            parts.append(measure.read(context.workspace, rows, view))
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
+
+    def _inputs_of(self, view: str) -> Array:
+        # Cropping and normalising are tried only once the detectors have failed to find the trace in what they leave.
+        return classifier_inputs(self._features(view), self._trace if view == WHOLE else None)
+
+    def trained_with(self, remedy: Remedy) -> Classifier | None:
+        """None if the remedy leaves too few of a class."""
+        report_progress()
+        design = self._sample.unwaived_design if remedy.balances else self._sample.design
+        design = design.weighted(remedy.factors[self._sample.rows["row"]]).subset(self._chosen)
+        return Classifier(self._inputs_of(remedy.view), design) if design.smaller_class >= MIN_GROUPS else None
+
+    def untouched(self) -> Classifier:
+        report_progress()
+        return Classifier(self._inputs_of(WHOLE), self.design)
+
+    @cached_property
+    def scores(self) -> Array:
+        """With no remedy. The classifier itself is too large to keep one for each of many findings."""
+        return self.untouched().scores
+
+    @cached_property
+    def usual(self) -> Estimate:
+        return self.design.rough_estimate(self.scores)
+
+    @cached_property
+    def against_cause(self) -> Estimate | None:
+        return self.against.design.rough_estimate(self.scores) if self.against else None

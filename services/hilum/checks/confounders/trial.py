@@ -1,0 +1,83 @@
+"""Tries the remedies on classifiers, and recommends one only if it is shown to work."""
+
+from dataclasses import dataclass, field
+
+from hilum.checks.confounders.cost import Costing
+from hilum.checks.confounders.remedies import Remedy
+from hilum.domain.catalogue import Target
+from hilum.stats.remedy_choice import Effect, choose_remedy
+
+_HARM = 0.02
+"""How much more another finding may lose as usual than it gains against its cause."""
+
+
+@dataclass
+class Outcome:
+    remedy: Remedy
+    effect: Effect | None = None
+    objection: str | None = None
+    """Why it is not recommended. None for doing nothing, too."""
+
+
+@dataclass
+class Trial:
+    outcomes: list[Outcome]
+    """The first is of doing nothing."""
+    recommended: Outcome | None = None
+    effects: dict[Target, Effect] = field(default_factory=dict)
+    """Of the recommended remedy, on each question that has a cost."""
+
+
+def _apply_to_others(remedy: Remedy, others: list[Costing]) -> tuple[dict[Target, Effect], str | None]:
+    """The effects, and an objection if one question pays for the others."""
+    effects = {}
+    for costing in others:
+        classifier = costing.trained_with(remedy)
+        if classifier is None:
+            return {}, f"it leaves too few images of {costing.target.positive}"
+        before, after = costing.scores, classifier.scores
+        gain = 0.0
+        if costing.against:
+            effects[costing.target] = Effect.of(costing.design, costing.against, before, after)
+            gain = max(effects[costing.target].gain.value, 0)
+        change = costing.design.change(before, after)
+        if change.high < 0 and -change.value > gain + _HARM:
+            return {}, f"it harms {costing.target.positive}"
+    return effects, None
+
+
+def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing]) -> Trial:
+    trial = Trial([Outcome(remedy, objection=remedy.leftover.objection) for remedy in remedies])
+    design, against = deciding.design, deciding.against
+    tried, classifiers = [trial.outcomes[0]], [deciding.untouched()]
+    for outcome in trial.outcomes[1:]:
+        if outcome.objection:
+            continue
+        if against is None:
+            outcome.objection = "too few images go against the cause to test it"
+        elif (classifier := deciding.trained_with(outcome.remedy)) is None:
+            outcome.objection = "it leaves too few images"
+        else:
+            outcome.effect = Effect.of(design, against, deciding.scores, classifier.scores)
+            outcome.objection = outcome.effect.objection or "another remedy is better, or gentler"
+            tried.append(outcome)
+            classifiers.append(classifier)
+    if against is None or len(tried) == 1:
+        return trial
+
+    number, effect = choose_remedy(design, against, classifiers)
+    best = tried[number]
+    if best.effect and not best.effect.objection:
+        best.effect = effect
+        best.objection = effect.objection
+    if best.effect and not best.objection:
+        effects, best.objection = _apply_to_others(best.remedy, others)
+        if not best.objection:
+            trial.recommended = best
+            trial.effects = effects | {deciding.target: effect}
+    if trial.recommended is None:
+        # One that was not chosen has not been measured on images that had no say.
+        for outcome in tried[1:]:
+            if outcome is not best and outcome.effect and not outcome.effect.objection:
+                outcome.objection = "its gain could not be confirmed"
+    return trial
