@@ -420,7 +420,8 @@ def test_a_bucket_takes_and_gives_what_a_folder_does(audited, bucket, store, mon
     hilum.export(on_disk, audit=audited.audit, out=audited.out)
     assert {name: (out / name).open().read() for name in files_below(out)} == contents(audited.out)
     assert audit(str(out))[0].dataset.classes == summary.classes
-    for refused, message in ((f"{bucket}/films/x", "inside the dataset"), (bucket, "no export wrote")):
+    locate(bucket).bucket.put("other/notes.txt", io.BytesIO(b"kept"))
+    for refused, message in ((f"{bucket}/films/x", "inside the dataset"), (f"{bucket}/other", "no export wrote")):
         with pytest.raises(hilum.InputError, match=message):
             audited.export(out=refused)
 
