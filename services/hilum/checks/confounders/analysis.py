@@ -25,7 +25,7 @@ class Yardstick:
     name: str
     levels: Array
     """For each row of the catalogue."""
-    trace: Array
+    trace: Array | None
     """For each row of the question's sample."""
 
 
@@ -46,7 +46,10 @@ class Analysis:
         context = self.context
         fit = context.fit_of(diagnosis.target)
         if diagnosis is self.worst and diagnosis.is_unexplained and fit and self.sources:
-            return Yardstick(APPARENT_SOURCE, self.sources.levels, context.scores(context.fitted(fit.target), fit))
+            # Where the probe's score only shades from one source to the next, a classifier that is given that very
+            # score would fail by construction.
+            scores = context.scores(context.fitted(fit.target), fit) if self.sources.are_distinct else None
+            return Yardstick(APPARENT_SOURCE, self.sources.levels, scores)
         if diagnosis.trace is None:
             return None
         cause = diagnosis.together[0]

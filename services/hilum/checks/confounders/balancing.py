@@ -36,9 +36,11 @@ def balancing_factors(context: CauseContext, target: Target, levels: Array) -> d
     )
     strata, classes = (rows[column].to_numpy().astype(str) for column in ("stratum", "class"))
     weights = rows["weight"].to_numpy()
+    # Samples are drawn in order of `rank`. Matched in that order too, a sample would lose less than its share.
+    order = rows["rank"].to_numpy().byteswap()
     of_rows: dict[RemedyKind, Array] = {
         "weighting": independence_weights(strata, classes, weights / sizes[unit_of]),
-        "matching": matched(strata[first], classes[first], rows["rank"].to_numpy()[first])[unit_of],
+        "matching": matched(strata[first], classes[first], order[first])[unit_of],
     }
     everyone: dict[RemedyKind, Array] = {}
     for kind, factors in of_rows.items():

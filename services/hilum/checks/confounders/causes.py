@@ -1,7 +1,7 @@
 """Which attributes predict the label, and which of those show in the pixels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import scipy
@@ -16,18 +16,19 @@ from hilum.stats.balance import overlap_weights
 from hilum.stats.design import Design, centre_within
 from hilum.stats.probe import Detector, Probe
 
-Role = Literal["inseparable", "likely cause", "accepted", "follows the label", "unrelated", "restates the label"]
-_ORDER: tuple[Role, ...] = (
+Role = Literal[
     "inseparable",
     "likely cause",
     "accepted",
+    "repeats a record",
     "follows the label",
     "unrelated",
     "restates the label",
-)
+]
 _SOURCES = ("origin", "table", "header", "file", "pixels")
 
 _COINCIDES = 0.9
+_AGREES = 0.95
 _MIN_LABEL_AUC = 0.55
 _MIN_PIXEL_AUC = 0.6
 _MIN_PIXEL_Z = 3
@@ -35,7 +36,7 @@ _MIN_GROUPS_IN_CELL = 5
 _MIN_SURROUNDINGS_Z = 2
 _SURROUNDINGS_TELL = 0.8
 _INFERRED_DISCOUNT = 0.8
-"""What was read from the pixels is bound to show in them, so a record of the same thing should rank first."""
+"""What was read from the pixels is bound to show in them, so a record that is as good ranks first."""
 
 
 class Cause(Value):
@@ -128,6 +129,7 @@ def rank_causes(
     scores: Array = Probe(detectors, within_class, design.folds).scores
     revealed = dict(zip(coded, scores.T, strict=True))
     targets = design.targets()
+    recorded = contrasts[:, [not (each.is_inferred or each.diagnostic) for each in coded]]
 
     causes = []
     for (attribute, codes), contrast in zip(coded.items(), contrasts.T, strict=True):
@@ -148,11 +150,19 @@ def rank_causes(
             role = "restates the label" if label_auc >= _COINCIDES else "follows the label"
         else:
             role = "likely cause" if shows else "follows the label"
+        if (
+            role == "likely cause"
+            and attribute.is_inferred
+            and (contrast == recorded.T).mean(1).max(initial=0) > _AGREES
+        ):
+            role = "repeats a record"
         within = design.auc_within(outside_scores, codes) if comparable and outside_scores is not None else None
         causes.append(
             Cause(attribute=attribute, role=role, label_auc=label_auc, pixel_auc=pixel_auc, auc_within=within)
         )
-    causes.sort(key=lambda c: (_ORDER.index(c.role), -c.strength, _SOURCES.index(c.attribute.source), -c.label_auc))
+    causes.sort(
+        key=lambda c: (get_args(Role).index(c.role), -c.strength, _SOURCES.index(c.attribute.source), -c.label_auc)
+    )
     return causes, revealed
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from hilum.checks.confounders import exhibits, sentences
 from hilum.checks.confounders.analysis import Analysis
-from hilum.checks.confounders.cost import further_images
+from hilum.checks.confounders.cost import cost_images
 from hilum.checks.confounders.diagnosis import Diagnosis, diagnoses, worst_of
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.confounders.remedies import Remedy
@@ -15,7 +15,7 @@ from hilum.checks.contract import Answer, Check
 from hilum.checks.shared.cohort import levels_of
 from hilum.domain.flags import flag
 from hilum.domain.report import Finding
-from hilum.domain.wording import count, listing, quoted
+from hilum.domain.wording import listing, quoted
 
 
 def _without_cause(context: CauseContext, worst: Diagnosis) -> Finding:
@@ -61,9 +61,8 @@ def _name_cause(finding: Finding, analysis: Analysis) -> None:
     if cause and not worst.is_unexplained:
         finding.metrics |= {"cause": cause.attribute.name, "auc_within_cause": cause.auc_within}
     parts.append(sentences.how_much_is_explained(worst, analysis.rest))
-    if others := [each for each in analysis.found if each.likeliest and each is not worst]:
-        names = listing(dict.fromkeys(each.together[0].title for each in others), most=3)
-        parts.append(f"{count(len(others), 'other finding has', 'other findings have')} a cause too: {names}.")
+    if others := [each.target.positive for each in analysis.found if each.likeliest and each is not worst]:
+        parts.append(f"Causes were also found for {listing(others, most=3)}.")
     finding.summary = " ".join(filter(None, parts))
     finding.metrics |= {"share_explained": worst.explained, "rest": analysis.rest}
 
@@ -87,10 +86,11 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
     elif trial:
         finding.advice = sentences.advice(trial, what_to_collect)
     else:
-        finding.advice = [
-            f"The weights are left as they are: one finding should not set those of all. {what_to_collect} To try "
-            "remedies for one finding alone, name it with --positive."
-        ]
+        finding.advice = [f"No weights are given: a rare finding must not set those of all. {what_to_collect}"]
+    if len(analysis.found) > 1 and effect is None and not analysis.is_inseparable:
+        finding.advice.append(
+            "For a model of one finding alone, name it with --positive: it may have a remedy of its own."
+        )
     if analysis.sources and (analysis.rest != "patient" or analysis.worst.is_unexplained):
         finding.advice.append(sentences.RECORD_SOURCES)
     if analysis.sources and not analysis.sources.are_distinct:
@@ -176,5 +176,5 @@ CHECK = Check(
     ("cause", "remedy", "share_explained", "rest", *exhibits.cost_metrics(None, None)),
     lists=("ranking", "together", "by_finding", "remedies", "identifying_columns"),
     builds_on=("shortcuts",),
-    needs=(further_images,),
+    needs=(cost_images,),
 )

@@ -14,11 +14,11 @@ from hilum.checks.shared.samples import LUNG_VIEWS, Sample, has_targets, probe_i
 from hilum.classifier.measures import ViewFeatures
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE
-from hilum.domain.values import Table
+from hilum.domain.values import Table, Value
 from hilum.engine.progress import report_progress
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
-from hilum.imaging.regions import EQUALISED, WHOLE
+from hilum.imaging.regions import EQUALISED, LUNGS_ONLY, WHOLE
 from hilum.stats.against import Against
 from hilum.stats.auc import Estimate
 from hilum.stats.classifier import Classifier, classifier_inputs
@@ -26,30 +26,43 @@ from hilum.stats.classifier import Classifier, classifier_inputs
 COST_SAMPLE = 2000
 
 
+class CostImages(Value):
+    """The images that classifiers are trained on, measured in each view that a remedy which may work would show."""
+
+    wanted: Table
+    further: Table
+    """Those that the cohort's sample lacks."""
+    further_views: tuple[str, ...] = (WHOLE,)
+
+
 @step("orchestrator", "Trying remedies")
-def choose_further_images(workspace: Workspace, audit: Audit) -> Table:
-    """Beyond the cohort's sample. Few images go against a cause, so a question that has one gets more."""
+def choose_cost_images(workspace: Workspace, audit: Audit) -> CostImages:
+    """Few images go against a cause, so the foremost questions get more than the cohort's sample."""
     context = CauseContext(workspace, audit)
     found = context.require(diagnoses)
     foremost = (worst_of(context, found), deciding(context, found))
-    wanted: list[int] = []
+    sampled = workspace.table(context.cohort.sample)["row"].to_list()
+    rows = set(sampled)
     for diagnosis in found:
         cause = diagnosis.likeliest
         has_cost = cause is not None and cause.role != "inseparable" and not diagnosis.is_unexplained
         size = COST_SAMPLE if has_cost and diagnosis in foremost else VIEW_SAMPLE
-        wanted.extend(draw(context.sample(diagnosis.target).rows, diagnosis.target, size)["row"])
-    further = context.scored.filter(pl.col("row").is_in(wanted))
-    further = further.join(workspace.table(context.cohort.sample), on="row", how="anti", maintain_order="left")
-    return workspace.put_table(further.select(MEASURABLE))
+        rows.update(draw(context.sample(diagnosis.target).rows, diagnosis.target, size)["row"])
+    wanted = context.scored.filter(pl.col("row").is_in(rows)).select(MEASURABLE)
+    further = wanted.filter(~pl.col("row").is_in(sampled))
+    return CostImages(wanted=workspace.put_table(wanted), further=workspace.put_table(further))
 
 
 @need(pixel_remedies, when=has_targets, seconds=lambda images, _: ViewFeatures.seconds * min(images, COST_SAMPLE))
-async def further_images(plan: Plan) -> Table | None:
+async def cost_images(plan: Plan) -> CostImages | None:
     remedies = plan[pixel_remedies]
     if remedies is None:
         return None
-    table = await plan.steps.run(choose_further_images(plan.audit(diagnoses)))
-    return await plan.measured(table, ViewFeatures(views=remedies.views), "Trying remedies")
+    images = await plan.steps.run(choose_cost_images(plan.audit(diagnoses)))
+    views = (WHOLE,) if remedies.cropping.objection else (WHOLE, LUNGS_ONLY)
+    further = await plan.measured(images.further, ViewFeatures(views=views), "Trying remedies")
+    wanted = images.wanted if remedies.normalising.objection else await plan.measured(images.wanted, EQUALISED_VIEW)
+    return CostImages(wanted=wanted, further=further, further_views=views)
 
 
 class Costing:
@@ -61,8 +74,8 @@ class Costing:
     def __init__(self, context: CauseContext, sample: Sample, levels: Array | None, trace: Array | None) -> None:
         self._context = context
         self.target = sample.target
-        tables = (context.cohort.sample, context.require(further_images))
-        measured = pl.concat(context.workspace.table(table)["row"] for table in tables)
+        self._images = context.require(cost_images)
+        measured = context.workspace.table(self._images.wanted)["row"]
         rows = draw(sample.rows.filter(pl.col("row").is_in(measured.implode())), sample.target, COST_SAMPLE)
         chosen = sample.rows["row"].is_in(rows["row"].implode()).to_numpy()
         self._sample = sample
@@ -74,16 +87,15 @@ class Costing:
 
     def _features(self, view: str) -> Array:
         context = self._context
-        remedies = context.require(pixel_remedies)
-        in_sample = (
-            (EQUALISED_VIEW, remedies.equalised)
-            if view == EQUALISED
-            else (LUNG_VIEWS, context.require(probe_inputs).sample)
-        )
-        further = (ViewFeatures(views=remedies.views), context.require(further_images))
+        sources = [
+            (LUNG_VIEWS, context.require(probe_inputs).sample),
+            (ViewFeatures(views=self._images.further_views), self._images.further),
+        ]
+        if view == EQUALISED:
+            sources = [(EQUALISED_VIEW, self._images.wanted)]
         wanted = self._sample.rows.filter(self._chosen).select("row").with_row_index("place")
         places, parts = [], []
-        for measure, table in (in_sample, further):
+        for measure, table in sources:
             rows = wanted.join(context.workspace.table(table), on="row", maintain_order="left")
             places.append(rows["place"].to_numpy())
             parts.append(measure.read(context.workspace, rows, view))

@@ -16,7 +16,7 @@ from hilum.checks.shared.outside import TRACE_SHOWS, OutsideFit, trace_in_lungs
 from hilum.checks.shared.samples import Sample, has_targets, in_sample
 from hilum.classifier.measures import OutsideLungs, ViewFeatures
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import Target
+from hilum.domain.catalogue import MEASURABLE, Target
 from hilum.domain.policy import lies_in_lungs
 from hilum.domain.remedy import RemedyKind
 from hilum.domain.values import Table, Value
@@ -64,14 +64,8 @@ class Remedy:
 
 
 class PixelRemedies(Value):
-    equalised: Table
-    """The cohort's sample, measured with its tone normalised."""
-    leftovers: dict[RemedyKind, Leftover]
-
-    @property
-    def views(self) -> tuple[str, ...]:
-        """Those that classifiers are trained on."""
-        return WHOLE, *(_VIEWS[kind] for kind, left in self.leftovers.items() if not left.objection)
+    cropping: Leftover
+    normalising: Leftover
 
 
 def shortcut_fit(context: CauseContext, target: Target) -> OutsideFit:
@@ -109,20 +103,28 @@ def _normalising(context: CauseContext, sample: Sample, fit: OutsideFit, equalis
     return Leftover(shortcut=shortcut, everything=everything, objection=objection)
 
 
+def _worst_fit(context: CauseContext) -> OutsideFit:
+    return shortcut_fit(context, worst_of(context, context.require(diagnoses)).target)
+
+
+@step("orchestrator", "Trying remedies")
+def choose_equalised(workspace: Workspace, audit: Audit) -> Table:
+    context = CauseContext(workspace, audit)
+    return workspace.put_table(context.viewed(_worst_fit(context).target).rows.select(MEASURABLE))
+
+
 @step("orchestrator", "Trying remedies")
 def screen_pixel_remedies(workspace: Workspace, audit: Audit, equalised: Table) -> PixelRemedies:
     context = CauseContext(workspace, audit)
-    worst = worst_of(context, context.require(diagnoses))
-    fit = shortcut_fit(context, worst.target)
+    fit = _worst_fit(context)
     sample = context.viewed(fit.target)
-    leftovers: dict[RemedyKind, Leftover] = {
-        "cropping": _cropping(context, sample, fit),
-        "normalising": _normalising(context, sample, fit, equalised),
-    }
+    cropping = _cropping(context, sample, fit)
+    normalising = _normalising(context, sample, fit, equalised)
     if context.status_of(fit) not in {"warn", "fail"}:
         objection = {"objection": "no trace was found for it to remove"}
-        leftovers = {kind: left.model_copy(update=objection) for kind, left in leftovers.items()}
-    return PixelRemedies(equalised=equalised, leftovers=leftovers)
+        cropping = cropping.model_copy(update=objection)
+        normalising = normalising.model_copy(update=objection)
+    return PixelRemedies(cropping=cropping, normalising=normalising)
 
 
 @need(diagnoses, when=has_targets, seconds=in_sample(0.016))
@@ -130,10 +132,11 @@ async def pixel_remedies(plan: Plan) -> PixelRemedies | None:
     """Only if there is something to remedy."""
     if not any(each.likeliest or each.has_shortcut for each in plan[diagnoses]):
         return None
-    cohort = plan[lungs]
-    table = await plan.measured(cohort.sample, EQUALISED_VIEW)
-    table = await plan.measured(table, OutsideLungs(region=cohort.outside, equalised=True))
-    return await plan.steps.run(screen_pixel_remedies(plan.audit(diagnoses), table))
+    audit = plan.audit(diagnoses)
+    table = await plan.steps.run(choose_equalised(audit))
+    table = await plan.measured(table, EQUALISED_VIEW)
+    table = await plan.measured(table, OutsideLungs(region=plan[lungs].outside, equalised=True))
+    return await plan.steps.run(screen_pixel_remedies(audit, table))
 
 
 def _remedy(
@@ -175,13 +178,13 @@ def list_remedies(context: CauseContext, target: Target, levels: Mapping[tuple[s
         for trial, shortcut, whole in zip(trials, shortcuts, everything, strict=True)
     )
     balancing = [_objecting(each, _objection_to_weights(context, each, untouched)) for each in balancing]
-    leftovers = context.require(pixel_remedies).leftovers
+    leftovers = context.require(pixel_remedies)
     with_lungs = context.rows.select(HAS_LUNGS.fill_null(value=False)).to_series().to_numpy().astype(float)
     return [
         untouched,
         *balancing,
-        _remedy(context, "cropping", (), with_lungs, leftovers["cropping"]),
-        _remedy(context, "normalising", (), unchanged, leftovers["normalising"]),
+        _remedy(context, "cropping", (), with_lungs, leftovers.cropping),
+        _remedy(context, "normalising", (), unchanged, leftovers.normalising),
     ]
 
 

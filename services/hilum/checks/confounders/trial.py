@@ -1,11 +1,13 @@
 """Tries the remedies on classifiers, and recommends one only if it is shown to work."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from hilum.checks.confounders.cost import Costing
+from hilum.checks.confounders.questions import ANY_FINDING
 from hilum.checks.confounders.remedies import Remedy
 from hilum.domain.catalogue import Target
-from hilum.stats.remedy_choice import Effect, choose_remedy
+from hilum.stats.remedy_choice import LEAST_GAIN, Effect, choose_remedy
 
 _HARM = 0.02
 """How much more another finding may lose as usual than it gains against its cause."""
@@ -29,7 +31,7 @@ class Trial:
 
 
 def _apply_to_others(remedy: Remedy, others: list[Costing]) -> tuple[dict[Target, Effect], str | None]:
-    """The effects, and an objection if one question pays for the others."""
+    """The effects; or an objection, if a finding pays for it."""
     effects = {}
     for costing in others:
         classifier = costing.trained_with(remedy)
@@ -72,6 +74,10 @@ def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing
         best.objection = effect.objection
     if best.effect and not best.objection:
         effects, best.objection = _apply_to_others(best.remedy, others)
+        # "Any finding" may gain while the findings that a model will be trained on gain nothing.
+        gains = [each.gain.value for each in effects.values()]
+        if deciding.target == ANY_FINDING and gains and fmean(gains) < LEAST_GAIN:
+            best.objection = "the single findings gain too little"
         if not best.objection:
             trial.recommended = best
             trial.effects = effects | {deciding.target: effect}
