@@ -43,19 +43,23 @@ def test_the_demo_finds_every_planted_fault(demo):
 def test_the_cause_is_the_attribute_that_also_shows_in_the_pixels(demo):
     confounders = demo[2].checks["confounders"]
     roles = {cause["attribute"]: cause["role"] for cause in confounders.ranking}
-    assert list(roles.items()) == [("scanner", "likely cause"), ("ward", "follows the label"), ("age", "unrelated")]
-    assert re.match(r"Scanner 'B' took 8\d% of the pneumonia images and 1\d% of the normal images", confounders.summary)
+    assert list(roles.items()) == [
+        ("scanner", "likely cause"),
+        ("marker", "likely cause"),
+        ("ward", "follows the label"),
+        ("age", "unrelated"),
+    ]
+    assert re.match(
+        r"Scanner is 'B' in 8\d% of the pneumonia images and 1\d% of the normal images", confounders.summary
+    )
 
 
-def test_the_recommended_remedy_removes_the_shortcut_and_keeps_the_disease(demo):
-    dataset, out, report = demo
-    assert report.checks["confounders"].metrics["remedy"] == "weighting"
-    cleaned, _ = audit(dataset, labels=out / "images.csv", cleaned=True, checks="confounders,leakage")
-    shortcuts = cleaned.checks["shortcuts"]
-    assert shortcuts.status in {"pass", "not_assessed"}
-    assert shortcuts.metrics["auc_outside"] < 0.65 < 0.9 < shortcuts.metrics["auc_lungs_only"]
-    assert (cleaned.checks["duplicates"].status, cleaned.checks["leakage"].status) == ("pass", "pass")
-    assert {cause["attribute"] for cause in cleaned.checks["confounders"].ranking} == {"scanner", "ward", "age"}
+def test_a_cause_that_costs_nothing_gets_no_remedy(demo):
+    confounders = demo[2].checks["confounders"]
+    assert (confounders.status, confounders.metrics["remedy"]) == ("warn", None)
+    assert confounders.metrics["auc_against_cause"] > 0.95
+    assert "loses too little" in confounders.advice[0]
+    assert {row["weight"] for row in read_rows(demo[1] / "images.csv") if row["keep"] == "true"} == {"1.0"}
 
 
 def test_images_csv_scores_each_image(demo):
@@ -67,18 +71,6 @@ def test_images_csv_scores_each_image(demo):
         np.mean([float(row["shortcut_score"]) for row in cases if scanner[row["path"]] == name]) for name in "BA"
     )
     assert stamped > 0.5 > -0.3 > plain
-
-
-def test_an_unrecorded_cause_is_shown_as_apparent_sources(demo, tmp_path):
-    report, rows = audit(
-        demo[0], labels=relabelled(demo[0], tmp_path, lambda *_: {"scanner": None}), checks="confounders"
-    )
-    assert report.checks["confounders"].summary.startswith("No recorded attribute explains")
-    pairs = [(row["scanner"], rows[row["path"]]["apparent_source"]) for row in read_rows(demo[0] / "labels.csv")[:-2]]
-    agreeing = sum(
-        max(pairs.count((scanner, source)) for scanner in "AB") for source in {source for _, source in pairs}
-    )
-    assert agreeing > 0.95 * len(pairs)
 
 
 def test_columns_that_restate_identify_or_coincide_are_told_apart(demo, tmp_path):
@@ -238,7 +230,8 @@ def test_report_json_keeps_the_contract(demo):
         if value is None
     }
     of_ct = {f"content.{metric}" for metric in series.METRICS}
-    assert unmeasured == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted", *of_ct}
+    of_remedies = {name for name in unmeasured if ".remedy" in name or "_remedied" in name}
+    assert unmeasured - of_remedies == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted", *of_ct}
     assert hilum.Report.model_validate(report) == demo[2]
 
 

@@ -148,7 +148,7 @@ def test_an_anonymous_report_hides_the_cause_and_changes_no_figure(tmp_path, wei
     plain, hidden = (audit(dataset, checks="confounders", anonymous=flag)[0] for flag in (False, True))
     assert {n: f.metrics for n, f in plain.checks.items()} == {n: f.metrics for n, f in hidden.checks.items()}
     assert MARK in plain.checks["confounders"].summary
-    assert re.search(r"Hospital '\[value \d\]' took 100% of the (Ruhig|Fiebrig)", hidden.checks["confounders"].summary)
+    assert re.search(r"Hospital is '\[value \d\]' in 100% of the (Ruhig|Fiebrig)", hidden.checks["confounders"].summary)
     assert "could name a person" in hidden.dataset.understanding[-1]
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon, pdist
 from sklearn.metrics import roc_auc_score
 
-from hilum.stats.auc import auc_and_error, auc_within
-from hilum.stats.balance import matched, overlap_weights
+from hilum.stats.auc import auc_and_error, auc_within, effective_size
+from hilum.stats.balance import independence_weights, matched, overlap_weights
 from hilum.stats.design import Design
 from hilum.stats.manifold import embed, jensen_shannon_distances
 from hilum.stats.probe import Detector, Probe, probe_auc
@@ -102,16 +102,35 @@ def test_a_perfect_score_still_has_an_interval():
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2)), min_size=1, max_size=80))
-def test_weighting_and_matching_balance_every_stratum(items):
+def test_overlap_weights_balance_every_stratum(items):
     strata, classes = np.array(items).T
-    for weights in (
-        overlap_weights(strata, classes, np.ones(len(items))),
-        matched(strata, classes, np.arange(len(items))),
-    ):
-        for stratum in set(strata):
-            totals = [weights[(strata == stratum) & (classes == label)].sum() for label in set(classes)]
-            assert totals == pytest.approx([totals[0]] * len(totals))
-            assert (totals[0] > 0) == (set(classes[strata == stratum]) == set(classes))
+    weights = overlap_weights(strata, classes, np.ones(len(items)))
+    for stratum in set(strata):
+        totals = [weights[(strata == stratum) & (classes == label)].sum() for label in set(classes)]
+        assert totals == pytest.approx([totals[0]] * len(totals))
+        assert (totals[0] > 0) == (set(classes[strata == stratum]) == set(classes))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2)), min_size=1, max_size=80))
+def test_the_remedies_give_every_stratum_the_shares_of_the_whole(items):
+    strata, classes = np.array(items).T
+    shares = np.array([np.mean(classes == label) for label in set(classes)])
+    weights = independence_weights(strata, classes, np.ones(len(items)))
+    kept = matched(strata, classes, np.arange(len(items)))
+    for stratum in set(strata):
+        cells = [(strata == stratum) & (classes == label) for label in set(classes)]
+        totals, sizes = (np.array([each[cell].sum() for cell in cells]) for each in (weights, kept))
+        assert totals == pytest.approx(shares * totals.sum())
+        assert np.abs(sizes - shares * sizes.sum()).max() <= 1.5
+        assert (totals.sum() > 0) == (sizes.sum() > 0) == all(cell.any() for cell in cells)
+
+
+def test_a_rare_class_costs_the_other_few_images():
+    rng = np.random.default_rng(0)
+    is_case = rng.random(2000) < 0.03
+    is_old = rng.random(2000) < np.where(is_case, 0.6, 0.4)
+    assert effective_size(independence_weights(is_old, is_case, np.ones(2000))) > 1600
+    assert matched(is_old, is_case, np.arange(2000)).sum() > 1000
 
 
 def test_the_manifold_keeps_jensen_shannon_distances():

@@ -8,6 +8,8 @@ import numpy as np
 from hilum.domain.arrays import SIDE, Array, Rng
 from hilum.imaging.filters import blur
 
+PLAIN, FAINT = 0.34, 0.2
+"""A classifier finds every plain opacity. It misses enough faint ones that a shortcut pays."""
 _Y, _X = (np.mgrid[:SIDE, :SIDE].astype(np.float32) + 0.5) / SIDE
 
 
@@ -66,8 +68,8 @@ def _finish(image: Array, lungs: Array, rng: Rng) -> Phantom:
     return Phantom((noisy.clip(0, 1) * 255).round().astype(np.uint8), lungs)
 
 
-def draw_film(rng: Rng, *, diseased: bool = False) -> Phantom:
-    """A frontal chest film."""
+def draw_film(rng: Rng, *, diseased: bool = False, density: float = PLAIN) -> Phantom:
+    """A frontal chest film. `density` is that of the opacities."""
     x, y = _posed_grid(rng)
     reach = np.abs(x)
     cage = _ellipse(reach, y, (0.11, 0.68), (rng.uniform(0.24, 0.29), rng.uniform(0.52, 0.56)))
@@ -88,7 +90,7 @@ def draw_film(rng: Rng, *, diseased: bool = False) -> Phantom:
     image += 0.1 * blur(clavicles, 1.2) + 0.11 * air * vessels(rng, [(102, 115), (156, 112)], 26)
     image += blur(body, 4) * (0.02 * cloud(rng, 10) + 0.014 * cloud(rng, 48) + 0.01 * cloud(rng, 100))
     if diseased:
-        image += 0.34 * opacities(rng, lungs)
+        image += density * opacities(rng, lungs)
     return _finish(np.clip(image * rng.uniform(0.95, 1.2), 0, 1) ** rng.uniform(0.85, 1.1), lungs, rng)
 
 

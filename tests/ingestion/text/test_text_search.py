@@ -74,6 +74,12 @@ def test_inverted_deep_and_coloured_files_are_read():
         assert kinds(identities_in(picture)) == {"name"}
 
 
+def test_only_the_words_that_say_how_a_film_was_taken_are_kept():
+    marked, _ = burn(large_film(), "PORTABLE SUPINE\nMAJORS", (300, 10))
+    (picture,) = decode(encoded(burn(marked, "SUPINO, QUENBY DOB 03/04/1961", (8, 480))[0]))
+    assert search.text_in(picture).positions == {"PORTABLE", "SUPINE"}
+
+
 def test_markers_are_no_identity_and_stay_visible_beside_one():
     marked, marker = burn(large_film(), "L PORTABLE AP\n120 kVp 14:32", (330, 10))
     assert find_identities(marked) == []

@@ -84,7 +84,7 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
             f"{what_to_collect}"
         ]
     elif trial:
-        finding.advice = sentences.advice(trial, what_to_collect)
+        finding.advice = sentences.advice(trial, costing, what_to_collect)
     else:
         finding.advice = [f"No weights are given: a rare finding must not set those of all. {what_to_collect}"]
     if len(analysis.found) > 1 and effect is None and not analysis.is_inseparable:

@@ -14,7 +14,7 @@ from hilum.checks.confounders.causes import balanced_within
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.shared.cohort import MIN_GROUPS, levels_of
 from hilum.checks.shared.detectors import outside_detectors
-from hilum.checks.shared.outside import OutsideFit, ShortcutLimits
+from hilum.checks.shared.outside import OutsideFit
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.catalogue import Attribute
 from hilum.imaging.filters import shrink
@@ -22,7 +22,7 @@ from hilum.imaging.regions import equalise_within
 from hilum.stats.design import Design, centre_within
 from hilum.stats.probe import Detector, Probe
 
-Rest = Literal["nothing", "patient", "acquisition", "unclear"]
+Rest = Literal["chance", "patient", "acquisition", "unclear"]
 
 _CHEST_SIDE, _SILHOUETTE_SIDE = 48, 12
 _CHEST_WIDTH, _ABOVE_LUNGS = 1.5, 0.25
@@ -73,9 +73,8 @@ def rest_of_shortcut(context: CauseContext, fit: OutsideFit, causes: tuple[Attri
     design = within_causes(fitted.rows, fitted.design)
     if design.smaller_class < MIN_GROUPS:
         return "unclear"
-    left = design.estimate(context.scores(fitted, fit), fit.chance)
-    if left.low <= 0.5 and left.high < context.thresholds(ShortcutLimits).shortcut_pass:
-        return "nothing"
+    if design.estimate(context.scores(fitted, fit), fit.chance).low <= 0.5:
+        return "chance"
     sample = context.viewed(fit.target)
     design = within_causes(sample.rows, sample.design)
     if context.catalogue.modality == "ct" or design.smaller_class < MIN_GROUPS:

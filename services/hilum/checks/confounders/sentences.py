@@ -12,7 +12,7 @@ from hilum.domain.catalogue import RARE, Attribute, Target
 from hilum.domain.remedy import APPARENT_SOURCE
 from hilum.domain.wording import listing, percent, quoted
 from hilum.stats.auc import Estimate
-from hilum.stats.remedy_choice import Effect
+from hilum.stats.remedy_choice import LEAST_GAIN, Effect
 
 COLLECT = (
     "Collect cases and controls from the same sources: for every hospital, device and export that supplies one class, "
@@ -25,7 +25,7 @@ NO_WEIGHTS_BY_SOURCE = (
 )
 _LEVELS_NAMED = 3
 _RESTS: dict[Rest, str] = {
-    "nothing": "could be chance",
+    "chance": "could be chance",
     "patient": "looks like the patients (their build, posture or age) rather than the equipment",
     "acquisition": "looks like the way the images were taken or exported rather than the patients' build or age",
     "unclear": "could be the patients (their build or age) or the way the images were taken",
@@ -138,8 +138,15 @@ def collect(name: str, shares: pl.DataFrame, target: Target) -> str:
     return f"Collect more {hard_cases}, and more {hard_controls}."
 
 
-def advice(trial: Trial, what_to_collect: str) -> list[str]:
+def advice(trial: Trial, costing: Costing, what_to_collect: str) -> list[str]:
+    """`costing` is of the finding that the report describes."""
     best, untouched = trial.recommended, trial.outcomes[0].remedy
+    hard = costing.against_cause
+    if best is None and hard and hard.auc > costing.usual.auc - LEAST_GAIN:
+        return [
+            "Hilum's classifier loses too little for any remedy to prove itself, so the weights are left as they are. "
+            f"Yours may lose more: test it on such images. {what_to_collect}"
+        ]
     if best is None or best.effect is None:
         return [f"No remedy was shown to work, so the weights are left as they are. {what_to_collect}"]
     remedy = best.remedy

@@ -1,0 +1,146 @@
+"""Causes, costs and remedies, on drawn films whose disease is faint enough that a shortcut pays."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hilum
+from hilum.checks.shared.inferred import two_way
+from hilum.imaging.phantom import FAINT, draw_film
+
+from builders import audit, put, read_rows, write_rows
+
+FILMS = 220
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory, weights):
+    """Scanner B leaves a black strip along the bottom."""
+    folder, rng, rows = tmp_path_factory.mktemp("faint"), np.random.default_rng(3), []
+    for number in range(FILMS):
+        sick = number % 2 == 1
+        scanner_b = rng.random() < (0.8 if sick else 0.2)
+        pixels = draw_film(rng, diseased=sick, density=0.8 * FAINT).pixels
+        pixels[-5:] *= not scanner_b
+        put(folder, {f"{number}.png": pixels})
+        rows.append({"path": f"{number}.png", "label": "sick" if sick else "normal", "scanner": "AB"[int(scanner_b)]})
+    return folder, rows
+
+
+def audited(films, tmp_path, change=lambda *_: {}, **options):
+    """The finding, and the rows of images.csv. A change of None drops the column."""
+    rows = [row | change(number, row) for number, row in enumerate(films[1])]
+    table = write_rows(tmp_path / "table.csv", [{k: v for k, v in row.items() if v is not None} for row in rows])
+    report = hilum.audit(films[0], labels=table, checks="confounders", out=tmp_path / "out", **options)
+    return report.checks["confounders"], read_rows(tmp_path / "out/images.csv")
+
+
+def test_the_cost_is_stated_and_the_remedy_removes_the_shortcut(films, tmp_path):
+    finding, rows = audited(films, tmp_path)
+    figures = finding.metrics
+    assert (figures["cause"], figures["remedy"] in {"weighting", "matching"}) == ("scanner", True)
+    assert figures["auc_against_cause_high"] < figures["auc_usual_low"]
+    assert figures["auc_against_cause_remedied"] > figures["auc_against_cause"] + 0.1
+    assert figures["share_explained"] > 0.7
+    for name in ("auc_usual", "auc_against_cause", "auc_against_cause_remedied"):
+        assert figures[f"{name}_low"] <= figures[name] <= figures[f"{name}_high"]
+        assert f"{figures[name]:.2f}" in finding.cost
+    assert "sick images whose scanner is 'A', and normal images whose scanner is 'B'" in finding.cost
+    assert [each["remedy"] for each in finding.remedies if each["recommended"]] == [figures["remedy"]]
+    assert all(each["reason"] for each in finding.remedies[1:] if not each["recommended"])
+    assert {(row["remedy"], row["weights_from"]) for row in rows} == {(figures["remedy"], "scanner")}
+
+    cleaned, _ = audit(films[0], labels=tmp_path / "out/images.csv", cleaned=True, checks="shortcuts")
+    assert cleaned.checks["shortcuts"].status in {"pass", "not_assessed"}
+
+
+def test_an_unrecorded_scanner_is_found_as_distinct_sources_whose_weights_do_not_confirm_themselves(films, tmp_path):
+    finding, rows = audited(films, tmp_path, lambda *_: {"scanner": None})
+    assert (finding.metrics["cause"], finding.metrics["rest"]) == (None, "acquisition")
+    scanners = {row["path"]: row["scanner"] for row in films[1]}
+    pairs = [(scanners[row["path"]], row["apparent_source"]) for row in rows]
+    agreeing = sum(max(pairs.count((scanner, source)) for scanner in "AB") for source in {each for _, each in pairs})
+    assert agreeing > 0.95 * FILMS
+    assert finding.metrics["remedy"] is not None
+    assert {row["weights_from"] for row in rows} <= {"apparent source", ""}
+
+
+def test_two_causes_are_tried_together(films, tmp_path):
+    """Each column knows the scanner of half the films."""
+
+    def halves(number, row):
+        first = number % 4 < 2
+        return {"scanner": None, "room": row["scanner"] if first else "?", "site": "?" if first else row["scanner"]}
+
+    finding, _ = audited(films, tmp_path, halves)
+    assert sorted(finding.together) == ["room", "site"]
+    assert finding.metrics["share_explained"] > 0.7
+    assert "Together with" in finding.summary
+
+
+def test_each_finding_gets_a_cause_and_a_rare_one_sets_no_weights(films, tmp_path):
+    rng = np.random.default_rng(0)
+
+    def findings(_, row):
+        present = {"Rare": row["scanner"] == "B" and rng.random() < 0.15, "Mass": rng.random() < 0.5}
+        return {"label": "|".join(name for name, there in present.items() if there) or "No Finding"}
+
+    finding, rows = audited(films, tmp_path, findings)
+    each = {record["finding"]: record for record in finding.by_finding}
+    assert {name: record["cause"] for name, record in each.items()} == {
+        "any finding": None,
+        "Mass": None,
+        "Rare": "scanner",
+    }
+    assert each["Rare"]["auc_against_cause"] < each["Rare"]["auc_usual"]
+    assert (finding.metrics["remedy"], {row["weight"] for row in rows}) == (None, {"1.0"})
+    assert "rare finding" in finding.advice[0]
+
+
+def test_a_rare_class_keeps_its_weights(films, tmp_path):
+    def classes(number, row):
+        return {"label": "rare"} if number < 30 and row["scanner"] == "B" else {}
+
+    finding, rows = audited(films, tmp_path, classes)
+    assert finding.metrics["remedy"] in {"weighting", "matching"}
+    assert {row["weight"] for row in rows if row["label"] == "rare"} == {"1.0"}
+
+
+def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):
+    finding, _ = audited(films, tmp_path, lambda number, _: {"label": "ab"[number // 2 % 2] if number < 40 else ""})
+    assert (finding.status, finding.metrics["auc_usual"], finding.cost) == ("not_assessed", None, "")
+    assert "too few" in finding.summary
+
+
+def test_an_attribute_is_not_inferred_where_the_network_hedges():
+    assert two_way(pl.Series([0.99, 0.02, 0.97, 0.6, None]), "AP", "PA").to_list() == ["AP", "PA", "AP", "AP", None]
+    assert two_way(pl.Series([0.99, 0.3, 0.7, 0.6]), "AP", "PA") is None
+
+
+@pytest.mark.integration
+def test_the_view_is_named_without_its_column_and_can_be_accepted(real_data, weights, tmp_path):
+    rows = read_rows(real_data / "nih/opacity.csv")[::2]
+    (tmp_path / "images").mkdir()
+    for row in rows:
+        shutil.copy(real_data / "nih" / row["path"], tmp_path / row["path"])
+    write_rows(tmp_path / "labels.csv", [{name: row[name] for name in ("path", "label", "patient")} for row in rows])
+    report, images = audit(tmp_path, checks="confounders")
+    finding = report.checks["confounders"]
+    assert (finding.ranking[0]["attribute"], finding.ranking[0]["source"]) == ("view", "pixels")
+    assert np.mean([images[row["path"]]["inferred:view"] == row["view"] for row in rows]) > 0.97
+    assert finding.metrics["auc_against_cause"] < finding.metrics["auc_usual"] - 0.1
+
+    waived, _ = audit(tmp_path, checks="shortcuts", policy={"accepted_confounders": ["view"]})
+    figures = waived.checks["shortcuts"].metrics
+    assert figures["auc_outside"] < figures["auc_outside_unadjusted"] - 0.05
+
+    write_rows(tmp_path / "labels.csv", rows)
+    ranking = audit(tmp_path, checks="confounders")[0].checks["confounders"].ranking
+    roles = {cause["attribute"]: cause["role"] for cause in ranking}
+    assert (ranking[0]["source"], roles["view"], roles["view (pixels)"]) == (
+        "table",
+        "likely cause",
+        "repeats a record",
+    )
