@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from hilum.domain.remedy import EarlierRemedy
+
 BLANK, UNCERTAIN = "\0blank", "\0uncertain"
 """Stand in for a label until `--blank` and `--uncertain` are applied."""
 NO_ROW = "no row in the table"
@@ -43,6 +45,7 @@ class Reading:
     has_table: bool = False
     is_own_table: bool = False
     """Hilum wrote the table, so its labels are already mapped."""
+    remedy: EarlierRemedy = field(default_factory=EarlierRemedy)
     several_findings: bool = False
     """The table has a column for each finding."""
     coded_finding: str | None = None

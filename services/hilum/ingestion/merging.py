@@ -1,8 +1,11 @@
 """What the names of several datasets say about them: which are splits of one source, and which are classes."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import PurePosixPath
 
+from hilum.domain.errors import InputError
+from hilum.domain.remedy import EarlierRemedy
 from hilum.domain.specs import Dataset
 from hilum.domain.wording import listing
 from hilum.ingestion.classes import names_in
@@ -29,6 +32,16 @@ def describe_sources(datasets: Sequence[Dataset]) -> list[str]:
                 "in each. If they are not, name them apart, as in north-train and south-test."
             )
     return lines
+
+
+def remedy_of(readings: Sequence[Reading]) -> EarlierRemedy:
+    """One for all the datasets, since pictures that were prepared in two ways are a shortcut."""
+    if len({reading.remedy.in_pixels for reading in readings}) > 1:
+        raise InputError.naming_nobody(
+            "one of the datasets was cropped or equalised when it was exported, and another was not, or in another "
+            "way; a model would tell them apart by that, so give their originals"
+        )
+    return reduce(EarlierRemedy.joined, (reading.remedy for reading in readings))
 
 
 def _innermost_split(name: str) -> str | None:

@@ -8,10 +8,13 @@ import polars as pl
 
 from hilum.domain.catalogue import LISTED, SPLIT_SEPARATOR, Labelling, Target
 from hilum.domain.errors import InputError
+from hilum.domain.export import CLAIM, OWN_TABLE
 from hilum.domain.hiding import stand_ins
+from hilum.domain.remedy import EarlierRemedy, PixelRemedy
 from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset
-from hilum.domain.splits import usual_names
+from hilum.domain.splits import ROLES, usual_names
+from hilum.engine.places import locate
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
@@ -19,6 +22,7 @@ from hilum.ingestion.merging import (
     describe_sources,
     name_classes_after_datasets,
     name_splits_after_datasets,
+    remedy_of,
     sources_of,
 )
 from hilum.ingestion.path_screen import identifying_names
@@ -26,6 +30,9 @@ from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import is_table, read_dataset
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
+from hilum.ingestion.tables.matching import FileIndex
+from hilum.ingestion.tables.opening import open_table
+from hilum.ingestion.tables.remedy import read_remedy
 
 
 def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
@@ -120,9 +127,19 @@ def list_with_labels(
         understanding=tuple(understanding),
         warnings=tuple(warnings),
         stand_ins=_stand_ins(datasets, readings, labels_as_read | labels_as_used),
+        remedy=remedy_of(readings),
     )
     withheld = sorted({column for reading in readings for column in reading.withheld})
     return pl.concat(listings), labelling, withheld
+
+
+def _done_by_export(dataset: Dataset) -> tuple[PixelRemedy, ...]:
+    """To pictures that are named one by one, or by their split's folder, and so without the export's table."""
+    place = locate(dataset.location)
+    folder = place.parent if place.name in ROLES else place
+    if dataset.confined or not ((folder / CLAIM).is_file() and (folder / OWN_TABLE).is_file()):
+        return ()
+    return read_remedy(open_table(str(folder / OWN_TABLE), FileIndex([]))).in_pixels
 
 
 def list_images(
@@ -144,4 +161,6 @@ def list_images(
             raise InputError(f"no images were found in {dataset.location}", anonymous="no images were found")
         unlabelled = Reading([replace(entry, findings=()) for entry in entries])
         listings.append(_listing(dataset, dataset.name, unlabelled, (), pseudonyms))
-    return pl.concat(listings), Labelling(), []
+    in_pixels = set(map(_done_by_export, datasets))
+    remedy = EarlierRemedy(in_pixels=in_pixels.pop() if len(in_pixels) == 1 else ())
+    return pl.concat(listings), Labelling(remedy=remedy), []

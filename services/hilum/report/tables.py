@@ -6,7 +6,17 @@ import polars as pl
 
 from hilum.domain.catalogue import Catalogue
 from hilum.domain.flags import is_kept
-from hilum.domain.images_csv import COLUMNS, FLAG_SEPARATOR, FOR_EXPORT, guard
+from hilum.domain.images_csv import (
+    COLUMNS,
+    FLAG_SEPARATOR,
+    FOR_EXPORT,
+    IN_PIXELS,
+    REMEDY,
+    REMEDY_SEPARATOR,
+    WEIGHTS_FROM,
+    guard,
+)
+from hilum.domain.remedy import EarlierRemedy
 
 _FLAG_COLUMNS = ("path", "frame", "flag", "check", "score", "detail", "action", "dataset")
 
@@ -20,6 +30,22 @@ def flag_names(flags: pl.DataFrame, column: str) -> pl.DataFrame:
     return flags.group_by("row").agg(pl.col("flag").unique().sort().str.join(FLAG_SEPARATOR).alias(column))
 
 
+def remedy_columns(remedy: EarlierRemedy) -> dict[str, pl.Expr]:
+    columns: dict[str, Sequence[str]] = {REMEDY: remedy.kinds, WEIGHTS_FROM: remedy.weights_from}
+    if remedy.in_pixels:
+        columns[IN_PIXELS] = remedy.in_pixels
+    return {name: pl.lit(REMEDY_SEPARATOR.join(parts) or None, pl.String) for name, parts in columns.items()}
+
+
+def _recommended(rows: pl.DataFrame) -> EarlierRemedy:
+    """The remedy that a check of this audit gave, in columns that have one value."""
+    fields = {}
+    for field, column in (("kinds", REMEDY), ("weights_from", WEIGHTS_FROM)):
+        if column in rows.columns and rows[column].count():
+            fields[field] = rows[column].drop_nulls()[0].split(REMEDY_SEPARATOR)
+    return EarlierRemedy.model_validate(fields)
+
+
 def images_csv(
     rows: pl.DataFrame, catalogue: Catalogue, from_checks: Sequence[pl.DataFrame], flags: pl.DataFrame
 ) -> str:
@@ -28,6 +54,9 @@ def images_csv(
         changed = [name for name in columns.columns if name != "row"]
         names += [name for name in changed if name not in names]
         rows = rows.drop(changed, strict=False).join(columns, on="row", how="left")
+    of_remedy = remedy_columns(catalogue.labelling.remedy.joined(_recommended(rows)))
+    rows = rows.with_columns(**of_remedy)
+    names = [*(name for name in names if name not in of_remedy), *of_remedy]
     if catalogue.labelling.multi_label:
         names += [target.column for target in catalogue.labelling.targets]
     names += [*FOR_EXPORT, *(attribute.column for attribute in catalogue.attributes)]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from hilum.domain.errors import InputError
 from hilum.domain.images_csv import FINDING_PREFIX, MARKS_EXPORT, MARKS_OWN_TABLE, unguard
+from hilum.domain.remedy import EarlierRemedy
 from hilum.ingestion.entries import NO_FILE, NO_ROW, Entry, Reading
 from hilum.ingestion.tables.grid import Row, Sheet
 from hilum.ingestion.tables.labels import NO_FINDING
+from hilum.ingestion.tables.remedy import read_remedy
 from hilum.ingestion.tables.values import CODES
 from hilum.ingestion.vocabulary import fold
 
@@ -86,11 +88,15 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         if cleaned
         else "labels, patients and splits"
     )
+    remedy = read_remedy(sheet)
+    if not cleaned:  # the weights are not used, but the files are what they are
+        remedy = EarlierRemedy(in_pixels=remedy.in_pixels)
     reading = Reading(
         entries,
-        [f"{sheet.name} is a table that Hilum wrote: {used}."],
+        [f"{sheet.name} is a table that Hilum wrote: {used}.", *remedy.describe()],
         has_table=True,
         is_own_table=True,
+        remedy=remedy,
         several_findings=bool(findings),
         quoted={sheet.name},
     )
