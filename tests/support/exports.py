@@ -78,3 +78,8 @@ class Audited:
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fill_columns(table, **cells):
+    """Gives every row those cells, as a user would in a spreadsheet."""
+    return write_rows(table, [row | cells for row in read_rows(table)])

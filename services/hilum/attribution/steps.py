@@ -1,5 +1,6 @@
 """The attribution service's steps, and its call for a single picture."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,11 @@ from hilum.domain.arrays import Array
 from hilum.domain.catalogue import PICTURE
 from hilum.domain.heatmaps import METHODS, Method
 from hilum.domain.model import Model
+from hilum.domain.specs import Modality
 from hilum.domain.values import Blob, Table
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
-from hilum.imaging.framing import frame_picture
+from hilum.imaging.framing import frame_for
 from hilum.imaging.picture import Picture
 from hilum.ingestion.measures import Framed
 from hilum.models import shared
@@ -43,6 +45,17 @@ def draw_maps(subject: "Subject", method: str, samples: int) -> Array:
     return np.nan_to_num(maps.float().cpu().numpy(), posinf=0, neginf=0)
 
 
+def _within_crop(maps: Array, model: Model, method: str, pixels: Array) -> Array:
+    """Cropping is such a model's first step, so no pixel that it blacks out can speak for a class.
+
+    A coarse map would spill over those pixels, and a gradient is not zero there.
+    """
+    if not all("cropping" in leaf.card.remedy for leaf in model.leaves):
+        return maps
+    nothing = maps.min((1, 2), keepdims=True) if METHODS[method].scale == "range" else 0
+    return np.where(pixels.any(1), maps, nothing)
+
+
 def _subject(workspace: Workspace, model: Model, pixels: Array, classes: Array, seeds: list[int]) -> "Subject":
     from hilum.attribution.subject import Subject
     from hilum.models.torch_runtime import on_device
@@ -65,8 +78,9 @@ def heatmaps(workspace: Workspace, model: Model, method: str, samples: int, seed
     with threads(1):
         from hilum.attribution.faithfulness import deletion_gains
 
-        subject = _subject(workspace, model, framed.pixels(workspace, rows), rows["explained"].to_numpy(), seeds)
-        drawn = {"maps": draw_maps(subject, method, samples)}
+        pixels = framed.pixels(workspace, rows)
+        subject = _subject(workspace, model, pixels, rows["explained"].to_numpy(), seeds)
+        drawn = {"maps": _within_crop(draw_maps(subject, method, samples), model, method, pixels)}
         if "donor" in rows.columns:
             donors = on_device(framed.pixels(workspace, rows, "donor"))
             drawn["gains"] = deletion_gains(subject, METHODS[method].support(drawn["maps"]), donors)
@@ -82,10 +96,19 @@ async def draw_heatmaps(
 
 
 def draw_one(
-    workspace: Workspace, model: Model, picture: Picture, method: Method, explained: int, samples: int, seed: int
+    workspace: Workspace,
+    model: Model,
+    picture: Picture,
+    method: Method,
+    explained: int,
+    samples: int,
+    seed: int,
+    lungs: Mapping[Modality, Array] | None = None,
 ) -> Array:
+    """`lungs` has the masks that the model crops to."""
     from hilum.models.torch_runtime import threads
 
     with threads(1):
-        pixels = model.framing.pixels([frame_picture(picture, model.framing)])
-        return draw_maps(_subject(workspace, model, pixels, np.array([explained]), [seed]), method.name, samples)[0]
+        pixels = model.framing.pixels([frame_for(model, picture, lungs)])
+        maps = draw_maps(_subject(workspace, model, pixels, np.array([explained]), [seed]), method.name, samples)
+    return _within_crop(maps, model, method.name, pixels)[0]

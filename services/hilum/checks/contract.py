@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from hilum.checks import earlier_remedy
 from hilum.checks.context import CannotAssessError, Context
 from hilum.checks.needs import Need
 from hilum.domain.policy import Thresholds
@@ -49,14 +50,21 @@ class Check:
     doubt: str | None = None
     """In place of `trouble`, if that would claim too much when the check only warns."""
 
+    def _answer(self, context: Context) -> Answer:
+        earlier_remedy.require_judgeable(self.name, context.catalogue)
+        answer = self.assess(context)
+        if isinstance(answer, Finding):
+            answer = Answer(answer)
+        if self.subject == "dataset":
+            earlier_remedy.qualify(self.name, answer.finding, context.catalogue)
+        return answer
+
     def run(self, context: Context) -> Answer:
         """With every metric and list that the check declares."""
         try:
-            answer = self.assess(context)
+            answer = self._answer(context)
         except CannotAssessError as error:
-            answer = error.finding
-        if isinstance(answer, Finding):
-            answer = Answer(answer)
+            answer = Answer(error.finding)
         finding = answer.finding
         finding.title = self.question
         finding.metrics = dict.fromkeys(self.metrics) | finding.metrics

@@ -71,6 +71,8 @@ def choose_ensemble(workspace: Workspace, models: tuple[Model, ...], training_se
         "images": {role: int((roles == role).sum()) for role in scored},
         "candidates": [{"model": model.name, **accuracies(1 << bit)} for bit, model in enumerate(models)],
     }
+    if training_set.without_lungs:
+        search["without_lungs"] = training_set.without_lungs
     seen = [workspace.seen_by(member) for member in members]
     chosen_on = set(rows.filter(role="val")["pixel_digest"]).union(*(of_member["val"] for of_member in seen))
     images = {"train": sorted(set[str]().union(*(of_member["train"] for of_member in seen))), "val": sorted(chosen_on)}

@@ -1,16 +1,18 @@
 """The classifier service's steps, and its call for a single picture."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hilum.classifier import registry
-from hilum.domain.arrays import SIDE
+from hilum.domain.arrays import SIDE, Array
 from hilum.domain.model import Model
+from hilum.domain.specs import Modality
 from hilum.domain.values import Notice, Value
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
-from hilum.imaging.framing import frame_picture
+from hilum.imaging.framing import frame_for
 from hilum.imaging.picture import Picture
 from hilum.models import shared
 from hilum.models.memory import within_memory
@@ -49,14 +51,16 @@ def import_models(workspace: Workspace, locations: tuple[str, ...], card: dict[s
         return Models(models=models, devices=tuple(loader.load(model).device for model in models))
 
 
-def predict_one(workspace: Workspace, model: Model, picture: Picture) -> tuple[list[float], str]:
-    """Each class's probability, and what ran the model."""
+def predict_one(
+    workspace: Workspace, model: Model, picture: Picture, lungs: Mapping[Modality, Array] | None = None
+) -> tuple[list[float], str]:
+    """Each class's probability, and what ran the model. `lungs` has the masks that it crops to."""
     from hilum.models.torch_runtime import on_device, threads
 
     answers = []
     with threads(1):
         loaded = workspace.shared(shared.loader).load(model)
         for leaf, member in zip(model.leaves, loaded.leaves, strict=True):
-            pixels = on_device(leaf.framing.pixels([frame_picture(picture, leaf.framing)]))
+            pixels = on_device(leaf.framing.pixels([frame_for(leaf, picture, lungs)]))
             answers.append(within_memory(member.probabilities, pixels)[0].tolist())
     return np.mean(answers, 0).tolist(), loaded.device

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hilum.app.out_folder import check_holds_no_input, check_spares_inputs, check_writable, write_outputs
 from hilum.cli.jobs import Flags, backend, job_of
 from hilum.cli.terminal import say
 from hilum.domain.model import CARD_FILE, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, ModelCard
+from hilum.domain.remedy import as_done
 from hilum.domain.specs import Job, ModelSpec
 from hilum.domain.wording import count, listing, percent
 from hilum.engine.settings import load_settings
@@ -32,6 +34,24 @@ def _make_model(job: Job, out: Path, flags: Flags) -> tuple[ModelCard, list[str]
     return ModelCard.model_validate_json((out / CARD_FILE).read_bytes()), names
 
 
+def _say_without_lungs(record: dict[str, Any]) -> None:
+    if sizes := record.get("without_lungs"):
+        labels = listing(f"{size:,} '{label}'" for label, size in sizes.items())
+        images = count(sum(sizes.values()), "image was", "images were")
+        say(f"Warning: {images} left out, because no lungs could be outlined for cropping ({labels}).", "yellow")
+
+
+def _say_remedy(card: ModelCard) -> None:
+    if "weights_from" in card.training:
+        say("Training and those figures use the weights of images.csv.")
+    _say_without_lungs(card.training)
+    if card.remedy:
+        say(
+            f"It learnt from pictures that were {as_done(card.remedy)}. Hilum does the same to every image that it "
+            f"gives this model. {ONNX_FILE} does not, so outside Hilum you must do it first."
+        )
+
+
 def train(dataset: str, out: Path, flags: Flags) -> None:
     card, names = _make_model(job_of("train", [dataset], flags), out, flags)
     record = card.training
@@ -41,6 +61,7 @@ def train(dataset: str, out: Path, flags: Flags) -> None:
         f"{len(record['epochs'])} was best on {count(record['images']['val'], 'validation image')}: AUC "
         f"{record['val_auc']:.2f}, accuracy {percent(record['val_accuracy'])}."
     )
+    _say_remedy(card)
     if record["recipe"]["snapshots_above"] is not None:
         say(
             f"{count(snapshots, 'snapshot')} passed {percent(record['recipe']['snapshots_above'])}, in "
@@ -57,6 +78,7 @@ def ensemble(models: Sequence[str], dataset: str, out: Path, flags: Flags) -> No
         f"Its accuracy on {count(search['images']['val'], 'validation image')} is {percent(search['val_accuracy'])}, "
         f"and the best single model's {percent(alone)}. Choosing the best flatters both."
     )
+    _say_without_lungs(search)
     if "test_accuracy" in search:
         say(
             f"On {count(search['images']['test'], 'test image')}, which had no say, it is "
@@ -76,6 +98,8 @@ def explain(images: Sequence[str], out: Path, flags: Flags) -> None:
     index = json.loads((out / INDEX_FILE).read_bytes())
     for row in index["unreadable"]:
         say(f"Unreadable: {row['path']}: {row['reason']}.", "yellow")
+    for row in index.get("unscored", []):
+        say(f"No score: {row['path']}: {row['reason']}.", "yellow")
     for model, notes in index.get("assumed", {}).items():  # an older server sends none
         if notes:
             say(f"The card of {model} does not say so, but Hilum took it that {listing(notes)}.")

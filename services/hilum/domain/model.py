@@ -1,15 +1,19 @@
 """A classifier: what it eats, what its outputs mean, and where its weights are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import not_
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from hilum.domain.arrays import Array
+from hilum.domain.catalogue import MEASURE_PREFIX
 from hilum.domain.errors import InputError
 from hilum.domain.recipe import MAX_INPUT_SIDE, Head
+from hilum.domain.remedy import PixelRemedy
 from hilum.domain.shard import digest
+from hilum.domain.specs import Modality
 from hilum.domain.values import Blob, Value
 from hilum.domain.wording import quoted, spelling
 
@@ -19,13 +23,20 @@ MAX_OUTPUTS = 1000
 MODULE, TRITON, STORED = "module://", "triton://", "model://"
 UNNAMED_CLASSES = ("negative", "positive")
 """Of a model with one output whose card names no class."""
+CARD_VERSION = 2
+NO_SCORE = "the model must crop each image to its lungs, and none could be outlined; it needs a whole, uncropped chest"
+
+
+def crop_column(modality: Modality) -> str:
+    """Of a measured table. It has the mask that each picture is cropped to, which is empty if none was found."""
+    return f"{MEASURE_PREFIX}crop_masks {modality}"
 
 
 def _square(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value, value)
 
 
-def _per_channel(value: Any) -> Any:
+def _one_or_several(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value,)
 
 
@@ -62,6 +73,18 @@ class Framing(Value):
     fit: Fit = "stretch"
     crop_share: float = 1
     interpolation: Interpolation = "bilinear"
+    remedy: tuple[PixelRemedy, ...] = ()
+    """What is done to the picture first, at its own size."""
+    modality: Modality = "cxr"
+    """Whose segmenter finds the lungs for cropping."""
+
+    @property
+    def crops(self) -> bool:
+        return "cropping" in self.remedy
+
+    def lacks_lungs(self, pixels: Array) -> Array:
+        """For each image of a batch. Cropping leaves nothing of it if its lungs were not found."""
+        return np.asarray(self.crops & ~pixels.any((1, 2, 3)))
 
     def pixels(self, framed: Sequence[Array]) -> Array:
         """From pictures of 8 or 16 bits to a batch: image, channel, row, column; float32 in 0..1."""
@@ -76,7 +99,7 @@ class ModelCard(Value):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    format_version: Annotated[int, Field(ge=1, le=1)] = 1
+    format_version: Annotated[int, Field(ge=1, le=CARD_VERSION)] = 1
     classes: Annotated[tuple[str, ...], BeforeValidator(_with_blanks_named)] = ()
     multi_label: bool = False
     output: Literal["logits", "probabilities"] | None = None
@@ -88,9 +111,14 @@ class ModelCard(Value):
     crop_share: float = Field(default=1, gt=0.25, le=1)
     interpolation: Interpolation = "bilinear"
     white: Positive = 1
-    mean: Annotated[tuple[Finite, ...], BeforeValidator(_per_channel)] | None = None
-    std: Annotated[tuple[Positive, ...], BeforeValidator(_per_channel)] | None = None
+    mean: Annotated[tuple[Finite, ...], BeforeValidator(_one_or_several)] | None = None
+    std: Annotated[tuple[Positive, ...], BeforeValidator(_one_or_several)] | None = None
     bgr: bool = False
+
+    # A card that lacks these is written without them, so that release 1 still reads it.
+    remedy: Annotated[tuple[PixelRemedy, ...], BeforeValidator(_one_or_several)] = Field(default=(), exclude_if=not_)
+    """What was done to the pictures that it learnt from, and so must be done to every other."""
+    modality: Modality | None = Field(default=None, exclude_if=not_)
 
     architecture: str | None = None
     head: Head = "linear"
@@ -105,6 +133,22 @@ class ModelCard(Value):
         if len({name.casefold() for name in self.classes}) < len(self.classes):
             raise ValueError("a class is named twice")
         return self
+
+    @model_validator(mode="after")
+    def _complete_remedy(self) -> "ModelCard":
+        if len(set(self.remedy)) < len(self.remedy):
+            raise ValueError("a remedy is named twice")
+        if "cropping" in self.remedy and self.modality is None:
+            raise ValueError("cropping needs 'modality: cxr' or 'modality: ct', to find the lungs")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_its_version(cls, fields: Any) -> Any:
+        """Release 1 refuses version 2, where it would otherwise feed the model whole pictures."""
+        if isinstance(fields, dict) and (fields.get("remedy") or fields.get("modality")):
+            return fields | {"format_version": CARD_VERSION}
+        return fields
 
     def likeliest(self, probabilities: Array) -> Array:
         """The number of each row's likeliest class. A finding without a name is never chosen over one with a name."""
@@ -128,6 +172,12 @@ class Model(Value):
     """`images.json`: the pixel digests of its `train` and `val` images, and their ids in `train_files`, `val_files`."""
     assumed: tuple[str, ...] = ()
     """What was not declared, and so had to be inferred."""
+    in_pixels: tuple[PixelRemedy, ...] = ()
+    """What an export has already done to the files of this job, which is not done again."""
+
+    def for_files_with(self, in_pixels: tuple[PixelRemedy, ...]) -> "Model":
+        members = tuple(member.for_files_with(in_pixels) for member in self.members)
+        return self.model_copy(update={"in_pixels": in_pixels, "members": members})
 
     @property
     def identity(self) -> str:
@@ -143,13 +193,27 @@ class Model(Value):
         return list(dict.fromkeys(note for leaf in self.leaves for note in leaf.assumed))
 
     @property
+    def framings(self) -> list[Framing]:
+        """Each member's, or its own."""
+        return [leaf.framing for leaf in self.leaves]
+
+    @property
+    def has_mixed_remedies(self) -> bool:
+        return len({(framing.remedy, framing.modality) for framing in self.framings}) > 1
+
+    @property
     def framing(self) -> Framing:
         """An ensemble is explained at the size of its largest member."""
         if self.members:
-            framings = [member.framing for member in self.members]
-            largest = max(framings, key=lambda framing: framing.size[0] * framing.size[1])
-            return largest.model_copy(update={"channels": max(framing.channels for framing in framings)})
-        return Framing.model_validate(self.card.model_dump(include=set(Framing.model_fields)))
+            largest = max(self.framings, key=lambda framing: framing.size[0] * framing.size[1])
+            channels = max(framing.channels for framing in self.framings)
+            remedy = () if self.has_mixed_remedies else largest.remedy
+            return largest.model_copy(update={"channels": channels, "remedy": remedy})
+        fields = self.card.model_dump(include=set(Framing.model_fields))
+        fields["remedy"] = [remedy for remedy in self.card.remedy if remedy not in self.in_pixels]
+        if "cropping" not in fields["remedy"]:
+            fields.pop("modality", None)
+        return Framing.model_validate(fields)
 
     def class_number(self, wanted: str) -> int:
         """By its name, or else by its number."""
@@ -162,3 +226,8 @@ class Model(Value):
     @property
     def has_gradients(self) -> bool:
         return all(leaf.weights or (leaf.served or "").startswith(MODULE) for leaf in self.leaves)
+
+
+def crops_of(models: Iterable[Model]) -> list[Modality]:
+    """The modalities whose segmenters these models need, to crop the pictures."""
+    return sorted({framing.modality for model in models for framing in model.framings if framing.crops})

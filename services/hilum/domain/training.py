@@ -1,6 +1,9 @@
 """What a network learns from, and the request to train one."""
 
+from hilum.domain.model import Framing
 from hilum.domain.recipe import Recipe
+from hilum.domain.remedy import EarlierRemedy
+from hilum.domain.specs import Modality
 from hilum.domain.values import Blob, Table, Value
 
 
@@ -13,6 +16,13 @@ class TrainingSet(Value):
     multi_label: bool = False
     view: str | None = None
     """Of the 256 px pictures, which needs `mask`. Without one, the files are framed for the recipe."""
+    remedy: EarlierRemedy = EarlierRemedy()
+    modality: Modality = "cxr"
+    without_lungs: dict[str, int] = {}
+    """By label, the images that were left out because they could not be cropped."""
+
+    def framing(self, size: int) -> Framing:
+        return Framing(size=(size, size), remedy=self.remedy.to_apply, modality=self.modality)
 
 
 class TrainRequest(Value):

@@ -2,15 +2,16 @@
 
 import io
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hilum.domain.arrays import SIDE, Array
+from hilum.domain.catalogue import PICTURE
 from hilum.domain.errors import InputError, UnreadableImageError
-from hilum.domain.model import Framing
+from hilum.domain.model import Framing, crop_column
 from hilum.domain.shard import NATIVE
 from hilum.domain.specs import Modality
 from hilum.engine.measures import Batch, Measure
@@ -38,7 +39,12 @@ class OriginalMeasure(Measure):
     @abstractmethod
     def of_picture(self, picture: Picture) -> Any: ...
 
+    def of_row(self, picture: Picture, _workspace: Workspace, _row: dict[str, Any]) -> Any:
+        """For a measure that reads more of an image than its picture."""
+        return self.of_picture(picture)
+
     def compute(self, batch: Batch) -> Iterable[Any]:
+        rows = {row["key"]: row for row in batch.rows.iter_rows(named=True)}
         datasets = {dataset.name: dataset for dataset in batch.datasets}
         values = {}
         for dataset, path, keys in batch.rows.group_by("dataset", "path", maintain_order=True).agg("key").iter_rows():
@@ -48,7 +54,7 @@ class OriginalMeasure(Measure):
                 name = FileName.of(content)
                 for frame, picture in enumerate(decode(content)):
                     if name.key(frame) in keys:
-                        values[name.key(frame)] = self.of_picture(picture)
+                        values[name.key(frame)] = self.of_row(picture, batch.workspace, rows[name.key(frame)])
             except UnreadableImageError:
                 pass
             if not values.keys() >= set(keys):
@@ -80,14 +86,21 @@ class Framed(OriginalMeasure):
 
     framing: Framing
 
+    def reads(self) -> Sequence[str]:
+        return (PICTURE, crop_column(self.framing.modality)) if self.framing.crops else (PICTURE,)
+
     def record(self) -> np.dtype[Any]:
         """Bytes of an .npy file, since a picture keeps its own depth and colour. Read them with `pixels`."""
         return np.dtype(np.uint8)
 
-    def of_picture(self, picture: Picture) -> Array:
+    def of_picture(self, picture: Picture, lungs: Array | None = None) -> Array:
         npy = io.BytesIO()
-        np.save(npy, frame_picture(picture, self.framing))
+        np.save(npy, frame_picture(picture, self.framing, lungs))
         return np.frombuffer(npy.getvalue(), np.uint8)
+
+    def of_row(self, picture: Picture, workspace: Workspace, row: dict[str, Any]) -> Array:
+        lungs = workspace.masks([row[crop_column(self.framing.modality)]])[0] if self.framing.crops else None
+        return self.of_picture(picture, lungs)
 
     def pixels(self, workspace: Workspace, rows: pl.DataFrame, column: str | None = None) -> Array:
         """A batch for the model."""

@@ -9,7 +9,17 @@ from pydantic import FailFast, TypeAdapter, ValidationError
 
 from hilum.domain.documents import MAX_BYTES, load_document
 from hilum.domain.errors import ForbiddenError, InputError
-from hilum.domain.model import CARD_FILE, MAX_MODEL_BYTES, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, Model, ModelCard
+from hilum.domain.model import (
+    CARD_FILE,
+    CARD_VERSION,
+    MAX_MODEL_BYTES,
+    ONNX_FILE,
+    SEEN_FILE,
+    WEIGHTS_FILE,
+    Model,
+    ModelCard,
+)
+from hilum.domain.remedy import as_done
 from hilum.domain.validation import validated
 from hilum.domain.values import Blob
 from hilum.engine.places import locate, on_this_machine
@@ -40,8 +50,8 @@ def _read(path: Path, limit: int = MAX_MODEL_BYTES) -> bytes:
 def as_card(fields: Any, where: str) -> ModelCard:
     if not isinstance(fields, Mapping):
         raise InputError(f"{where} must hold 'field: value' lines")
-    if str(fields.get("format_version", 1)) != "1":
-        raise InputError(f"{where} is for a newer Hilum; this one reads version 1")
+    if str(fields.get("format_version", 1)) not in map(str, range(1, CARD_VERSION + 1)):
+        raise InputError(f"{where} is for a newer Hilum; this one reads up to version {CARD_VERSION}")
     card = validated(ModelCard, {str(name).replace("-", "_"): value for name, value in fields.items()}, where)
     # `training` may hold anything, and a card that was given as a dict has met no limit yet.
     try:
@@ -84,6 +94,17 @@ def _card_for(path: Path, declared: Declared, embedded: bytes | None = None) -> 
     return as_card(declared or {}, "--model-card")
 
 
+def _check_repeats_remedy(path: Path, card: ModelCard, embedded: bytes) -> None:
+    """A card beside a file outranks the one inside it, and must not drop its remedy by saying nothing."""
+    if "remedy" in card.model_fields_set or b'"remedy"' not in embedded:
+        return
+    if remedy := parse_card(embedded, f"{path}: {CARD_FILE}").remedy:
+        raise InputError(
+            f"{path} learnt from pictures that were {as_done(remedy)}, and the card beside it has no 'remedy'; "
+            "delete that card, or give it the 'remedy' and 'modality' that 'hilum train' wrote"
+        )
+
+
 def _whole_onnx(path: Path) -> Any:
     """With any weights from a data file beside it inside, so that nothing later reads a path that it names."""
     import onnx
@@ -103,9 +124,11 @@ def _read_onnx(path: Path, declared: Declared, put: Put) -> Model:
     proto = _whole_onnx(path)
     # protobuf answers with bytes where a text is not UTF-8.
     metadata = {e.key: e.value.encode() if isinstance(e.value, str) else e.value for e in proto.metadata_props}
+    card = _card_for(path, declared, metadata.get(CARD_KEY))
+    _check_repeats_remedy(path, card, metadata.get(CARD_KEY, b""))
     return Model(
         name=path.parent.name if path.name == ONNX_FILE else path.stem,
-        card=_card_for(path, declared, metadata.get(CARD_KEY)),
+        card=card,
         onnx=put(proto.SerializeToString()),
         seen=put(_checked_seen(metadata[SEEN_KEY], f"{path}: {SEEN_FILE}")) if SEEN_KEY in metadata else None,
     )
@@ -133,6 +156,8 @@ def _read_folder(folder: Path, put: Put, *, member: bool = False) -> Model:
         raise InputError(f"{folder / CARD_FILE}: its members are over the limit of {MOST_MODELS}")
     if card.members != (() if member else member_folders(len(card.members))):
         raise InputError(f"{folder / CARD_FILE}: members must be members/1, members/2 and so on, and no ensembles")
+    if card.members and card.remedy:
+        raise InputError(f"{folder / CARD_FILE}: an ensemble has no remedy of its own; each member's card gives one")
     weights = put(_read(folder / WEIGHTS_FILE)) if (folder / WEIGHTS_FILE).is_file() else None
     seen = None
     if (folder / SEEN_FILE).is_file():

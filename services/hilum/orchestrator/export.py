@@ -13,5 +13,5 @@ _FEWEST_STEPS = 64
 async def export(steps: Steps, spec: ExportSpec) -> ExportSummary:
     prepared = await steps.run(prepare_export(spec))
     parts = prepared.files.parts(min(_MOST_FILES_PER_STEP, len(prepared.files) // _FEWEST_STEPS + 1))
-    outcomes = await steps.map([write_pictures(spec, prepared.datasets, part) for part in parts])
+    outcomes = await steps.map([write_pictures(spec, prepared, part) for part in parts])
     return await steps.run(finish_export(spec, prepared, outcomes))

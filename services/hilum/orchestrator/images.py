@@ -1,18 +1,23 @@
 """Plans that make something for each image: a row, heatmaps, or a mask."""
 
+import polars as pl
+
 from hilum.attribution.steps import draw_heatmaps
 from hilum.checks.shared.held_out import ModelStudy, predicted
 from hilum.classifier.steps import import_models
 from hilum.domain.catalogue import Catalogue
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import select_methods
-from hilum.domain.specs import DatasetSpec, ExplainSpec, Job, SegmentSpec
+from hilum.domain.model import NO_SCORE, crops_of
+from hilum.domain.specs import DatasetSpec, ExplainSpec, Job, Modality, SegmentSpec
 from hilum.domain.values import Blob, Outputs
-from hilum.engine.steps import Steps
+from hilum.engine.steps import Steps, step
+from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import remember
 from hilum.ingestion.copies import find_copies
 from hilum.ingestion.steps import ingest, ingest_unlabelled, survey
 from hilum.report.explanation import choose_classes, draw_figure, write_index
+from hilum.segmentation.cropping import has_lungs, with_crop_masks
 from hilum.segmentation.steps import draw_masks, find_lungs
 
 MOST_EXPLAINED = 200
@@ -44,6 +49,19 @@ async def _explain_model(steps: Steps, job: Job, study: ModelStudy) -> ModelStud
     return study.model_copy(update={"explained": rows, "maps": maps})
 
 
+@step("orchestrator", "Finding the lungs")
+def set_aside_lungless(workspace: Workspace, catalogue: Catalogue, crops: list[Modality]) -> Catalogue:
+    """The images that a model cannot crop are excluded, with that reason."""
+    rows = workspace.table(catalogue.table)
+    usable = rows.head(catalogue.usable)
+    found = has_lungs(workspace, usable, crops)
+    if not found.any():
+        raise InputError.naming_nobody(f"no image gets a score: {NO_SCORE}")
+    lungless = usable.filter(~found).with_columns(status=pl.lit("excluded"), reason=pl.lit(NO_SCORE))
+    rows = pl.concat([usable.filter(found), lungless, rows.slice(catalogue.usable)]).drop("row").with_row_index("row")
+    return workspace.put_catalogue(catalogue, rows).model_copy(update={"usable": int(found.sum())})
+
+
 async def explain(steps: Steps, job: Job) -> Outputs:
     options = job.spec(ExplainSpec)
     models = await steps.run(import_models(options.model, options.model_card))
@@ -55,7 +73,11 @@ async def explain(steps: Steps, job: Job) -> Outputs:
     studies = []
     if catalogue.usable:
         catalogue = await find_lungs(steps, catalogue)
-        for model, device in zip(models.models, models.devices, strict=True):
+        given = [model.for_files_with(catalogue.labelling.remedy.in_pixels) for model in models.models]
+        if crops := crops_of(given):
+            table = await with_crop_masks(steps, catalogue.table, crops)
+            catalogue = await steps.run(set_aside_lungless(catalogue.model_copy(update={"table": table}), crops))
+        for model, device in zip(given, models.devices, strict=True):
             studies.append(
                 await _explain_model(steps, job, ModelStudy(model=model, device=device, rows=catalogue.usable_rows))
             )

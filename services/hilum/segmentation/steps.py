@@ -15,6 +15,7 @@ from hilum.imaging.filters import shrink
 from hilum.imaging.orientation import turned_back
 from hilum.imaging.picture import Picture
 from hilum.segmentation import choice
+from hilum.segmentation.cropping import MasksOfCropped
 from hilum.segmentation.measures import OwnMasks, segmenter, wrong_modality
 
 
@@ -29,7 +30,8 @@ def choose_masks(workspace: Workspace, catalogue: Catalogue) -> Catalogue:
 
 async def find_lungs(steps: Steps, catalogue: Catalogue) -> Catalogue:
     """The catalogue with each image's `mask`, and with `mask_problem` where that cannot be used."""
-    table = await measured(steps, catalogue.table, OwnMasks(modality=catalogue.modality))
+    masks = MasksOfCropped if "cropping" in catalogue.labelling.remedy.in_pixels else OwnMasks
+    table = await measured(steps, catalogue.table, masks(modality=catalogue.modality))
     return await steps.run(choose_masks(catalogue.model_copy(update={"table": table})))
 
 

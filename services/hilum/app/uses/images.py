@@ -14,6 +14,7 @@ from hilum.classifier.steps import predict_one
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError, NotReadyError, UnreadableImageError
 from hilum.domain.heatmaps import select_methods
+from hilum.domain.model import NO_SCORE, Model, crops_of
 from hilum.domain.specs import ExplainSpec, Modality, SegmentSpec
 from hilum.engine.places import locate
 from hilum.engine.workspace import Workspace
@@ -23,6 +24,7 @@ from hilum.ingestion.guard import CRASHES, CrashGuard
 from hilum.ingestion.measures import modality_of
 from hilum.ingestion.source import Source
 from hilum.segmentation import steps as segmentation
+from hilum.segmentation.cropping import crop_mask
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Explained(NamedTuple):
     probability: float
     values: Array
     device: str
+
+
+def _crop_masks(workspace: Workspace, model: Model, picture: Picture) -> dict[Modality, Array]:
+    masks = {modality: crop_mask(workspace, picture, modality) for modality in crops_of([model])}
+    if not all(mask.any() for mask in masks.values()):
+        raise InputError.naming_nobody(f"the image gets no score: {NO_SCORE}")
+    return masks
 
 
 class ImageUses:
@@ -93,7 +102,8 @@ class ImageUses:
 
         def run(workspace: Workspace) -> tuple[dict[str, float], str]:
             model = self._models.open(caller, workspace, named)
-            probabilities, device = predict_one(workspace, model, self._picture(caller, image))
+            picture = self._picture(caller, image)
+            probabilities, device = predict_one(workspace, model, picture, _crop_masks(workspace, model, picture))
             return dict(zip(model.card.classes, probabilities, strict=True)), device
 
         return self._app.in_turn(run)
@@ -112,12 +122,13 @@ class ImageUses:
             method = next((method for method in methods if not method.obstacle(model)), None)
             if method is None:
                 raise NotReadyError(f"no {methods[0].title}: {methods[0].obstacle(model)}")
-            probabilities, device = predict_one(workspace, model, picture)
+            lungs = _crop_masks(workspace, model, picture)
+            probabilities, device = predict_one(workspace, model, picture, lungs)
             explained = int(model.card.likeliest(np.array(probabilities)))
             if options.explained_class:
                 explained = model.class_number(options.explained_class)
             samples = options.samples or method.thorough_samples
-            values = attribution.draw_one(workspace, model, picture, method, explained, samples, seed)
+            values = attribution.draw_one(workspace, model, picture, method, explained, samples, seed, lungs)
             if method.needs != "outputs":
                 device = f"torch on {device_name()}"
             return Explained(method.name, model.card.classes[explained], probabilities[explained], values, device)

@@ -1,6 +1,6 @@
 """Divides labelled images into those that a network learns from, is chosen on, and is tested on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,14 +8,16 @@ import polars as pl
 from hilum.checks.needs import Plan
 from hilum.checks.shared.held_out import LABELLED, class_columns
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import MEASURABLE, Catalogue, is_among
+from hilum.domain.catalogue import MEASURABLE, Catalogue, class_sizes, is_among
 from hilum.domain.errors import InputError
-from hilum.domain.model import Model
+from hilum.domain.model import Model, crops_of
+from hilum.domain.specs import Modality
 from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.training import TrainingSet, TrainRequest
 from hilum.domain.wording import count, quoted, spelling
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
+from hilum.segmentation.cropping import has_lungs
 from hilum.stats.grouping import partition, seeded_ranks
 
 _ROLES = {"train": 0.7, "val": 0.1, "test": 0.2}
@@ -80,6 +82,14 @@ def _with_roles(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     )
 
 
+def _with_lungs(
+    workspace: Workspace, rows: pl.DataFrame, crops: Collection[Modality]
+) -> tuple[pl.DataFrame, dict[str, int]]:
+    """The rows that can be cropped, and how many of each label cannot."""
+    found = has_lungs(workspace, rows, crops)
+    return rows.filter(found), class_sizes(rows.filter(~found), multi_label=False)
+
+
 @step("orchestrator", "Splitting the images")
 def split_for_training(workspace: Workspace, catalogue: Catalogue) -> TrainingSet:
     """An image whose copy is kept for validation or testing is not learnt from."""
@@ -87,14 +97,22 @@ def split_for_training(workspace: Workspace, catalogue: Catalogue) -> TrainingSe
     rows = _with_roles(_labelled(workspace, catalogue), catalogue)
     copied_out = pl.col("duplicate_group").is_not_null() & (pl.col("role") != "train").any().over("duplicate_group")
     rows = rows.filter((pl.col("role") == "val") | ((pl.col("role") == "train") & (pl.col("weight") > 0) & ~copied_out))
+    remedy = catalogue.labelling.remedy
+    if remedy.weights_from:  # validation is weighted too
+        rows = rows.filter(pl.col("weight") > 0)
+    rows, without_lungs = _with_lungs(workspace, rows, [catalogue.modality] if "cropping" in remedy.to_apply else [])
     answers = _answers(rows, catalogue)
     multi_label = catalogue.labelling.multi_label
     for role, word in (("train", "training"), ("val", "validation")):
         present = (answers[(rows["role"] == role).to_numpy()] == 1).any(0)
         if present.sum() < (1 if multi_label else 2) or (role == "train" and not multi_label and not present.all()):
             absent = quoted(name for name, found in zip(classes, present, strict=True) if not found)
-            raise InputError(f"no {word} image is labelled {absent}; add images, or leave that class out")
-    return as_training_set(workspace, rows, answers, classes, multi_label=multi_label)
+            images = f"{word} image whose lungs were found" if without_lungs else f"{word} image"
+            raise InputError(f"no {images} is labelled {absent}; add images, or leave that class out")
+    training_set = as_training_set(workspace, rows, answers, classes, multi_label=multi_label)
+    return training_set.model_copy(
+        update={"remedy": remedy, "modality": catalogue.modality, "without_lungs": without_lungs}
+    )
 
 
 def _answers_for(model: Model, rows: pl.DataFrame, catalogue: Catalogue) -> Array:
@@ -125,13 +143,14 @@ def split_for_ensemble(workspace: Workspace, catalogue: Catalogue, models: tuple
     else:  # a dataset that none of the models has seen, and that has no split, is all for validation
         rows = rows.with_columns(role=pl.lit("val"))
     rows = rows.filter(pl.col("role").is_in(["val", "test"]), ~learnt)
+    rows, without_lungs = _with_lungs(workspace, rows, crops_of(models))
     if rows.filter(role="val")["label"].n_unique() < 2:
         found = count(rows.filter(role="val").height, "validation image")
         raise InputError(f"an ensemble is chosen on two classes of images that no model learnt from; there are {found}")
     card = models[0].card
-    return as_training_set(
-        workspace, rows, _answers_for(models[0], rows, catalogue), card.classes, multi_label=card.multi_label
-    )
+    answers = _answers_for(models[0], rows, catalogue)
+    training_set = as_training_set(workspace, rows, answers, card.classes, multi_label=card.multi_label)
+    return training_set.model_copy(update={"without_lungs": without_lungs})
 
 
 def fit_request(plan: Plan, preset: str, training_set: TrainingSet) -> TrainRequest:

@@ -8,7 +8,6 @@ from safetensors.torch import load
 
 from hilum.classifier.training.trainer import Examples, Trainer
 from hilum.domain.arrays import Array
-from hilum.domain.model import Framing
 from hilum.domain.shard import digest
 from hilum.domain.training import TrainRequest
 from hilum.domain.values import Blob, Value
@@ -62,7 +61,7 @@ class Run:
     def _load(self, positions: Array) -> Array:
         rows, view, size = self.rows[positions], self._request.training_set.view, self._request.recipe.size
         if view is None:
-            return Framed(framing=Framing(size=(size, size))).pixels(self._workspace, rows)
+            return Framed(framing=self._request.training_set.framing(size)).pixels(self._workspace, rows)
         pictures = self._workspace.pictures(rows["picture"])
         if view != WHOLE:
             masks = self._workspace.masks(rows["mask"])
@@ -71,18 +70,22 @@ class Run:
         return (sized[:, None] / np.float32(255)).repeat(3, 1)
 
     def _validate(self, loss: float) -> Epoch:
+        """With a remedy's weights, or else the epoch that leans most on the shortcut would be the best."""
         positions = self.positions("val")[:_MOST_VALIDATED]
+        weights = np.ones(len(positions))
+        if self._request.training_set.remedy.weights_from:
+            weights = self.rows["weight"].to_numpy()[positions]
         probabilities, answers = self.trainer.probabilities(positions), self._answers[positions]
         known = ~np.isnan(answers)
         aucs = [
-            auc_and_error(scores[has], truth[has] == 1, np.ones(has.sum()), np.arange(has.sum()))[0]
+            auc_and_error(scores[has], truth[has] == 1, weights[has], np.arange(has.sum()))[0]
             for scores, truth, has in zip(probabilities.T, answers.T, known.T, strict=True)
         ]
         if self._request.training_set.multi_label:
-            right = ((probabilities >= 0.5) == answers)[known]
+            accuracy = np.average((probabilities >= 0.5) == answers, weights=known * weights[:, None])
         else:
-            right = probabilities.argmax(1) == answers.argmax(1)
-        figures = {"loss": loss, "val_auc": np.mean(aucs), "val_accuracy": right.mean()}
+            accuracy = np.average(probabilities.argmax(1) == answers.argmax(1), weights=weights)
+        figures = {"loss": loss, "val_auc": np.mean(aucs), "val_accuracy": accuracy}
         return Epoch(epoch=self.trainer.epoch, **{name: round(float(value), 4) for name, value in figures.items()})
 
     def weights(self, epoch: Epoch) -> bytes:

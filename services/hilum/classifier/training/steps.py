@@ -119,6 +119,8 @@ def _model(workspace: Workspace, run: "Run", request: TrainRequest, epoch: "Epoc
 
     recipe, put, weights = request.recipe, workspace.put_blob, run.weights(epoch)
     sizes = dict(sorted(run.rows["role"].value_counts().rows()))
+    remedy = request.training_set.remedy
+    of_remedy = {"weights_from": remedy.weights_from, "without_lungs": request.training_set.without_lungs}
     card = ModelCard(
         classes=request.training_set.classes,
         multi_label=request.training_set.multi_label,
@@ -127,10 +129,13 @@ def _model(workspace: Workspace, run: "Run", request: TrainRequest, epoch: "Epoc
         channels=3,
         mean=run.trainer.mean,
         std=run.trainer.std,
+        remedy=remedy.of_pixels,
+        modality=request.training_set.modality if "cropping" in remedy.of_pixels else None,
         architecture=recipe.arch,
         head=recipe.head,
         training=epoch.model_dump()
         | {"seed": request.seed, "images": sizes, "recipe": recipe.model_dump()}
+        | {name: value for name, value in of_remedy.items() if value}
         | run.history.model_dump(),
     )
     record = {}

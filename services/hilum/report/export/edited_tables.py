@@ -9,11 +9,13 @@ import polars as pl
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
 from hilum.domain.flags import Action
-from hilum.domain.images_csv import ATTRIBUTE_PREFIX, FINDING_PREFIX, FOR_EXPORT, MARKS_OWN_TABLE, unguard
+from hilum.domain.images_csv import ATTRIBUTE_PREFIX, FINDING_PREFIX, FOR_EXPORT, MARKS_OWN_TABLE, column_name, unguard
+from hilum.domain.remedy import EarlierRemedy
 from hilum.domain.wording import quoted
 from hilum.engine.places import Place
-from hilum.ingestion.tables.grid import line_error, read_sheet
+from hilum.ingestion.tables.grid import Sheet, line_error, read_sheet
 from hilum.ingestion.tables.limits import Allowance
+from hilum.ingestion.tables.remedy import read_remedy
 from hilum.ingestion.tables.values import CODES
 from hilum.ingestion.vocabulary import fold, is_control, is_placeholder, split_name
 
@@ -24,28 +26,25 @@ _STATUSES = ("usable", "unreadable", "missing", "excluded", "ignored")
 _NO_ROWS = "has a header but no rows"
 
 
-def _column_name(heading: str) -> str:
-    """As Hilum spells it. What follows `finding:` or `attribute:` is the dataset's own word."""
-    name, colon, rest = heading.partition(":")
-    return name.casefold().replace(" ", "_") + colon + rest
-
-
-def _read(place: Place, columns: Collection[str]) -> pl.DataFrame:
-    """Those columns, the findings and the attributes, as text with null for a blank; and each row's `line`."""
+def _open(place: Place, columns: Collection[str]) -> Sheet:
     allowance = Allowance()
     try:
         with place.open("rb") as file:
             content = file.read(allowance.bytes_left + 1)
-        sheet = read_sheet(place.name, content, lambda cell: _column_name(cell) in columns, lambda _: False, allowance)
+        return read_sheet(place.name, content, lambda cell: column_name(cell) in columns, lambda _: False, allowance)
     except OSError as error:
         raise InputError(f"--audit: cannot read {place}: {error.strerror}") from error
     except InputError as error:
         if place.name == FLAGS and str(error).endswith(_NO_ROWS):  # nothing was found
-            return pl.DataFrame(schema={"line": pl.Int64(), **dict.fromkeys(columns, pl.String())})
+            return Sheet(FLAGS, dict.fromkeys(columns, ()), ())
         raise
-    cells = {_column_name(heading): values for heading, values in sheet.cells.items()}
+
+
+def _read(sheet: Sheet, columns: Collection[str]) -> pl.DataFrame:
+    """Those columns, the findings and the attributes, as text with null for a blank; and each row's `line`."""
+    cells = {column_name(heading): values for heading, values in sheet.cells.items()}
     if absent := sorted(set(columns) - cells.keys()):
-        problem = f"{place.name} has no column {quoted(absent, last='or')}"
+        problem = f"{sheet.name} has no column {quoted(absent, last='or')}"
         raise InputError(f"{problem}; if an earlier Hilum wrote it, audit the dataset again, and else put it back")
     table = [pl.Series("line", sheet.lines, pl.Int64)]
     for name, values in cells.items():
@@ -124,9 +123,10 @@ def _findings(images: pl.DataFrame) -> pl.DataFrame:
     return images.with_columns(pl.col("label").replace_strict(tidy, default=None, return_dtype=pl.String))
 
 
-def read_images(audit: Place) -> pl.DataFrame:
+def read_images(audit: Place) -> tuple[pl.DataFrame, EarlierRemedy]:
     """With typed columns, in an order that no sorting in a spreadsheet changes, and numbered as `row`."""
-    images = _read(audit / IMAGES, _IMAGE_COLUMNS)
+    sheet = _open(audit / IMAGES, _IMAGE_COLUMNS)
+    images = _read(sheet, _IMAGE_COLUMNS)
     images = images.with_columns(
         _parsed(IMAGES, images, "status", _one_of(_STATUSES), quoted(_STATUSES, last="or")).cast(pl.String),
         _parsed(IMAGES, images, "frame", _whole, "a whole number").cast(pl.Int64),
@@ -149,12 +149,12 @@ def read_images(audit: Place) -> pl.DataFrame:
     images = _classes(images)
     if finding_columns(images):
         images = _findings(images)
-    return images.sort("dataset", "path", "frame").with_row_index("row")
+    return images.sort("dataset", "path", "frame").with_row_index("row"), read_remedy(sheet)
 
 
 def read_flags(audit: Place, images: pl.DataFrame) -> pl.DataFrame:
     """`row`, `flag` and `action`. A row that a person adds needs only a path and an action."""
-    flags = _read(audit / FLAGS, _FLAG_COLUMNS)
+    flags = _read(_open(audit / FLAGS, _FLAG_COLUMNS), _FLAG_COLUMNS)
     actions = quoted(get_args(Action), last="or")
     flags = flags.with_columns(
         _parsed(FLAGS, flags, "action", _one_of(get_args(Action)), actions).cast(pl.String),

@@ -11,13 +11,13 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from hilum.domain.errors import InputError, UnavailableError
-from hilum.domain.export import DATALIST, METADATA, OWN_CONFIG, OWN_TABLE
+from hilum.domain.export import CLAIM, DATALIST, METADATA, OWN_CONFIG, OWN_TABLE
+from hilum.domain.specs import Modality
 from hilum.domain.splits import ROLES
 from hilum.engine.files import PARTIAL, write_whole
 from hilum.engine.places import BucketPath, files_below, locate
 from hilum.engine.store import StoreFullError
 
-_CLAIM = ".hilum-export"
 _TABLES = (DATALIST, OWN_TABLE, *(f"{split}/{METADATA}" for split in ROLES))
 _DRAFT = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL)}")
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
@@ -85,18 +85,18 @@ class ExportFolder(Folder):
         super().__init__(location, "--out")
 
     def _claim(self, names: Collection[str]) -> None:
-        self.write(_CLAIM, _Claim(files=sorted(names)).model_dump_json().encode())
+        self.write(CLAIM, _Claim(files=sorted(names)).model_dump_json().encode())
 
     def _sorted_files(self) -> tuple[set[str], set[str]]:
         """The files that are there: Hilum's own, and other people's."""
         try:
-            claimed = set(_Claim.model_validate_json(self.read(_CLAIM) or b'{"files": []}').files)
+            claimed = set(_Claim.model_validate_json(self.read(CLAIM) or b'{"files": []}').files)
         except ValidationError:
             problem = "holds an export that is damaged, or from a newer Hilum"
             raise InputError(f"--out {self.root} {problem}; choose another folder") from None
         present = {name for name in files_below(self.root) if not _LITTER.fullmatch(PurePosixPath(name).name)}
         own = {name for name in present if name in claimed or _DRAFT.fullmatch(PurePosixPath(name).name)}
-        return own, present - own - {_CLAIM}
+        return own, present - own - {CLAIM}
 
     def check_is_free(self) -> set[str]:
         """Answers with the files of an earlier export."""
@@ -114,11 +114,12 @@ class ExportFolder(Folder):
         if earlier and earlier.isdisjoint(names):
             raise InputError(f"--out {self.root} holds an export of other images; choose another folder, or delete it")
 
-    def begin(self, pictures: Collection[str]) -> None:
-        """From here until `finish`, nothing loads the export."""
+    def begin(self, pictures: Collection[str], modality: Modality | None) -> None:
+        """From here until `finish`, nothing loads the export. `modality` is for pictures that no longer show it."""
+        config = f"{_CONFIG}modality: {modality}\n" if modality else _CONFIG
         own = self.check_is_free()
         self._claim({*own, *pictures, *_TABLES, *_SIGNS, OWN_CONFIG})
-        for name, text in (_SIGNS | {OWN_CONFIG: _CONFIG}).items():
+        for name, text in (_SIGNS | {OWN_CONFIG: config}).items():
             self.write(name, text.encode())
         for name in _TABLES:
             self.delete(name)

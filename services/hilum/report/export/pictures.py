@@ -10,28 +10,38 @@ import numpy as np
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import UnreadableImageError
-from hilum.domain.export import CHANGED, GONE, TEXT_REMAINS
+from hilum.domain.export import CHANGED, GONE, NO_MASK, TEXT_REMAINS
+from hilum.domain.remedy import PixelRemedy
 from hilum.domain.shard import digest
-from hilum.domain.specs import ExportOptions
+from hilum.domain.specs import ExportOptions, Modality
 from hilum.domain.values import Value
 from hilum.engine import layout
 from hilum.engine.progress import report_progress
 from hilum.engine.steps import build_digest
-from hilum.engine.store import Store, get_if_there
+from hilum.engine.store import get_if_there
+from hilum.engine.workspace import Workspace
 from hilum.imaging.decode import decode
 from hilum.imaging.limits import Budget
 from hilum.imaging.picture import Picture
+from hilum.imaging.remedies import WHITE_16, lungs_at, remedied, sixteen_bits
 from hilum.imaging.traces import COLOURED
 from hilum.ingestion.identity import FileName
 from hilum.ingestion.source import Source
 from hilum.ingestion.text import measure as text
 from hilum.report.export.folder import Folder
+from hilum.segmentation.cropping import crop_mask
 
-_WHITE = 2**16 - 1
 _MOST_COVERED = 0.25
 """Of the picture's area."""
 _LARGE_PICTURE = threading.RLock()
 """They take turns, so that memory does not grow with the number of workers."""
+
+
+class Rendering(ExportOptions):
+    """All that decides a picture's pixels, besides its file."""
+
+    remedy: tuple[PixelRemedy, ...]
+    modality: Modality
 
 
 class Wanted(NamedTuple):
@@ -50,12 +60,18 @@ class Outcome(Value):
     """Why the image is left out."""
     png_digest: str | None = None
     covered: bool = False
+    shows_box: bool = False
+    """Cropping takes most boxes away."""
     is_deep: bool = False
     is_ct: bool = False
 
 
+def _eight_bits(grey: Array) -> Array:
+    return grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255 / WHITE_16)
+
+
 def _identities(grey: Array) -> list[text.Identity]:
-    return text.find_identities(grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255 / _WHITE))
+    return text.find_identities(_eight_bits(grey))
 
 
 def _shrunk(grey: Array, size: int) -> Array:
@@ -86,33 +102,55 @@ def _without(grey: Array, identities: list[text.Identity]) -> Array | None:
     return None if _identities(painted) else painted
 
 
-def _rendered(picture: Picture, options: ExportOptions, *, has_identity: bool) -> tuple[Outcome, bytes | None]:
-    """Text is sought at the file's own size, where it is most legible, and again in the pixels that are exported."""
-    whole = picture.levels if options.bits == 8 else np.rint(picture.pixels * _WHITE).astype(np.uint16)
+def _as_exported(grey: Array, rendering: Rendering, lungs: Array | None) -> Array:
+    """The remedy comes at the file's own size and depth, as it does when a model predicts."""
+    grey = remedied(grey, rendering.remedy, lungs)
+    if rendering.bits == 8:
+        grey = _eight_bits(grey)
+    return _shrunk(grey, rendering.size) if rendering.size and rendering.size < max(grey.shape) else grey
+
+
+def _rendered(
+    picture: Picture, rendering: Rendering, lungs: Array | None, *, has_identity: bool
+) -> tuple[Outcome, bytes | None]:
+    """Text is sought in the original, where it is most legible, and again in the pixels that are exported.
+
+    Equalising can bring out text that was too faint to be found.
+    """
+    needs_depth = rendering.bits == 16 or (rendering.remedy and picture.grey.dtype != np.uint8)
+    whole = sixteen_bits(picture) if needs_depth else picture.levels
     found = text.find_identities(picture.levels) + _coloured_identities(picture)
-    grey = _without(whole, found)
-    if grey is not None and options.size and options.size < max(grey.shape):
-        small = _shrunk(grey, options.size)
-        in_small = _identities(small)
-        found += in_small
-        grey = _without(small, in_small)
-    if grey is None or (has_identity and not found):
+    painted = _without(whole, found)
+    if painted is None:
         return Outcome(problem=TEXT_REMAINS), None
+    exported = _as_exported(painted, rendering, lungs)
+    remaining = _identities(exported) if rendering.remedy or exported.shape != whole.shape else []
+    grey = _without(exported, remaining)
+    if grey is None or (has_identity and not found + remaining):
+        return Outcome(problem=TEXT_REMAINS), None
+    shows_box = bool(found) and (lungs is None or (painted != whole)[lungs_at(lungs, whole.shape)].any())
     png = cv2.imencode(".png", grey)[1].tobytes()
-    outcome = Outcome(png_digest=digest(png), covered=bool(found), is_deep=picture.bits > 8, is_ct=bool(picture.is_ct))
+    outcome = Outcome(
+        png_digest=digest(png),
+        covered=bool(found + remaining),
+        shows_box=bool(shows_box or remaining),
+        is_deep=picture.bits > 8,
+        is_ct=bool(picture.is_ct),
+    )
     return outcome, png
 
 
 class PictureWriter:
     """Notes each outcome in the store's cache. A file that is there, and is what its note says, is finished."""
 
-    def __init__(self, store: Store, out: Folder, options: ExportOptions) -> None:
-        self._store = store
+    def __init__(self, workspace: Workspace, out: Folder, rendering: Rendering) -> None:
+        self._workspace = workspace
+        self._store = workspace.store
         self._out = out
-        self._options = options
+        self._rendering = rendering
 
     def _note(self, image: Wanted) -> str:
-        settings = f"{self._options.size} {self._options.bits} {image.has_identity}"
+        settings = f"{self._rendering.model_dump_json()} {image.has_identity}"
         return f"{layout.STEP_ANSWERS}/{digest(build_digest(), 'export', image.image_id, settings)}"
 
     def _finished(self, image: Wanted) -> Outcome | None:
@@ -122,8 +160,16 @@ class PictureWriter:
         outcome = Outcome.model_validate_json(noted)
         return outcome if outcome.problem or outcome.png_digest == digest(self._out.read(image.file) or b"") else None
 
+    def _render(self, image: Wanted, picture: Picture) -> tuple[Outcome, bytes | None]:
+        lungs = None
+        if "cropping" in self._rendering.remedy:
+            lungs = crop_mask(self._workspace, picture, self._rendering.modality)
+            if not lungs.any():
+                return Outcome(problem=NO_MASK), None
+        return _rendered(picture, self._rendering, lungs, has_identity=image.has_identity)
+
     def _write(self, image: Wanted, picture: Picture) -> Outcome:
-        outcome, png = _rendered(picture, self._options, has_identity=image.has_identity)
+        outcome, png = self._render(image, picture)
         self._store.put(self._note(image), outcome.model_dump_json().encode())
         if png and png != self._out.read(image.file):  # the cache may have been emptied
             self._out.write(image.file, png)

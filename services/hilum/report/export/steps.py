@@ -9,6 +9,7 @@ from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError, UnreadableImageError
 from hilum.domain.export import EXPORTED, LEFT_OUT, ExportSummary
 from hilum.domain.outputs import HEAD_BYTES, is_own_output
+from hilum.domain.remedy import EarlierRemedy
 from hilum.domain.report import Report
 from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset, ExportSpec
@@ -24,7 +25,7 @@ from hilum.ingestion.sources import sources
 from hilum.report.export.choice import CHOSEN, choose, was_flagged
 from hilum.report.export.edited_tables import read_flags, read_images
 from hilum.report.export.folder import ExportFolder, Folder
-from hilum.report.export.pictures import PictureWriter, Wanted
+from hilum.report.export.pictures import PictureWriter, Rendering, Wanted
 from hilum.report.export.summary import summarise
 from hilum.report.export.tables import export_tables
 from hilum.report.tables import as_csv
@@ -35,6 +36,7 @@ _OUTCOMES = pl.Schema(
         "row": pl.UInt32(),
         "problem": pl.String(),
         "covered": pl.Boolean(),
+        "shows_box": pl.Boolean(),
         "is_deep": pl.Boolean(),
         "is_ct": pl.Boolean(),
     }
@@ -47,6 +49,8 @@ class Prepared(Value):
     """`dataset` and `path` of each file to read, and its wanted `images`."""
     datasets: dict[str, Dataset]
     """By their names in the audit."""
+    remedy: EarlierRemedy
+    rendering: Rendering
     doubts: list[str]
 
 
@@ -64,12 +68,18 @@ def _read_report(audit: str) -> Report:
     return report
 
 
-def _doubts(report: Report, images: pl.DataFrame, audit: str) -> list[str]:
+def _doubts(report: Report, images: pl.DataFrame, remedy: EarlierRemedy, audit: str) -> list[str]:
     doubts = []
     if "content" not in report.checks or report.checks["content"].status == "not_assessed":
         doubts.append("The audit did not assess 'content', so the export may hold images that are no frontal chest.")
     if (absent := report.dataset.usable - images.filter(USABLE).height) > 0:
         doubts.append(f"images.csv no longer lists {count(absent, 'usable image')} of the audit. They are left out.")
+    segmentation = report.checks.get("segmentation")
+    if "cropping" in remedy.to_apply and segmentation and segmentation.metrics.get("masks_used"):
+        doubts.append(
+            "The audit used your lung masks, but the export cannot: it crops to Hilum's own, since a model must be "
+            "given the same kind of mask for new images."
+        )
     for name in ("flags", "images"):
         if (locate(audit) / f"{name}.xlsx").is_file():
             doubts.append(f"{name}.xlsx was not read. If it has your edits, save it as {name}.csv and export again.")
@@ -149,7 +159,7 @@ def prepare_export(workspace: Workspace, spec: ExportSpec) -> Prepared:
     report = _read_report(spec.audit)
     out = ExportFolder(spec.out)
     out.check_is_free()
-    images = read_images(locate(spec.audit))
+    images, remedy = read_images(locate(spec.audit))
     datasets = _datasets_by_name(spec, images)
     rows = choose(images, read_flags(locate(spec.audit), images)).filter(pl.col("status") != "ignored")
     chosen = rows.filter(CHOSEN)
@@ -160,21 +170,24 @@ def prepare_export(workspace: Workspace, spec: ExportSpec) -> Prepared:
     files = pl.concat(_files(workspace, datasets[part["dataset"][0]], part) for part in parts)
     out.check_is_of(rows["file_name"].drop_nulls().to_list())
     _clear_lists(Folder(spec.audit, "--audit"))
-    out.begin(chosen["file"].to_list())
+    modality = report.dataset.modality
+    out.begin(chosen["file"].to_list(), modality if remedy.of_pixels else None)
     return Prepared(
         rows=workspace.put_table(rows),
         files=workspace.put_table(files),
         datasets=datasets,
-        doubts=_doubts(report, images, spec.audit),
+        remedy=remedy,
+        rendering=Rendering(size=spec.size, bits=spec.bits, remedy=remedy.to_apply, modality=modality),
+        doubts=_doubts(report, images, remedy, spec.audit),
     )
 
 
 @step("ingestion", "Writing images", pure=False)
-def write_pictures(workspace: Workspace, spec: ExportSpec, datasets: dict[str, Dataset], files: Table) -> Table:
-    writer = PictureWriter(workspace.store, ExportFolder(spec.out), spec)
+def write_pictures(workspace: Workspace, spec: ExportSpec, prepared: Prepared, files: Table) -> Table:
+    writer = PictureWriter(workspace, ExportFolder(spec.out), prepared.rendering)
     outcomes = []
     for name, path, images in workspace.table(files).iter_rows():
-        source = workspace.shared(sources).open(datasets[name])
+        source = workspace.shared(sources).open(prepared.datasets[name])
         written = writer.write_file(source, path, [Wanted(**image) for image in images])
         outcomes += [{"row": row, **outcome.model_dump()} for row, outcome in written.items()]
     return workspace.put_table(pl.DataFrame(outcomes, _OUTCOMES))
@@ -191,5 +204,5 @@ def finish_export(workspace: Workspace, spec: ExportSpec, prepared: Prepared, ou
     audit.write(EXPORTED, as_csv(exported.select("file", "path", "frame", "dataset", "covered", "flags")).encode())
     if not exported.height:
         raise _nothing_to_export(rows)
-    ExportFolder(spec.out).finish(exported["file"].to_list(), export_tables(exported))
-    return summarise(rows, spec, prepared.doubts)
+    ExportFolder(spec.out).finish(exported["file"].to_list(), export_tables(exported, prepared.remedy))
+    return summarise(rows, spec, prepared.remedy, prepared.doubts)

@@ -6,8 +6,19 @@ import polars as pl
 from scipy.stats import fisher_exact
 
 from hilum.domain.catalogue import USABLE, class_sizes
-from hilum.domain.export import CHANGED, DISPUTED, DROPPED, EXPORTED, GONE, LEFT_OUT, TEXT_REMAINS, ExportSummary
+from hilum.domain.export import (
+    CHANGED,
+    DISPUTED,
+    DROPPED,
+    EXPORTED,
+    GONE,
+    LEFT_OUT,
+    NO_MASK,
+    TEXT_REMAINS,
+    ExportSummary,
+)
 from hilum.domain.images_csv import FLAG_SEPARATOR
+from hilum.domain.remedy import EarlierRemedy, as_done
 from hilum.domain.specs import ExportSpec
 from hilum.domain.splits import ROLES
 from hilum.domain.wording import count, listing, percent
@@ -32,7 +43,7 @@ def _images(number: int) -> str:
 def _uneven_covering(exported: pl.DataFrame, classes: dict[str, int]) -> str | None:
     """A warning if the boxes go with a class, for the class where they do most."""
     labelled = exported.drop_nulls("label")
-    covered = labelled["covered"]
+    covered = labelled["shows_box"]
     worst = 0.0
     warning = None
     for name, size in classes.items():
@@ -55,12 +66,37 @@ def _uneven_covering(exported: pl.DataFrame, classes: dict[str, int]) -> str | N
     return warning
 
 
-def _notes(rows: pl.DataFrame, summary: ExportSummary, spec: ExportSpec) -> Iterator[str]:
+def _of_remedy(remedy: EarlierRemedy) -> Iterator[str]:
+    if remedy.weights_from:
+        yield remedy.describe_weights()
+    if remedy.of_pixels:
+        yield (
+            f"The pictures are {as_done(remedy.of_pixels)}. The same must be done to every image that a model "
+            "trained on them is given. Hilum does so for a model that 'hilum train' makes of this export."
+        )
+
+
+def _doubts_of_remedy(rows: pl.DataFrame, remedy: EarlierRemedy) -> Iterator[str]:
+    if remedy.confirms_itself:
+        yield "No audit of these images can confirm the weights. Test the model on images from another hospital."
+    lungless = rows.filter(left_out=NO_MASK)
+    if lungless.height:
+        tried = class_sizes(rows.filter(CHOSEN | (pl.col("left_out") == NO_MASK)), multi_label=False)
+        sizes = class_sizes(lungless, multi_label=False)
+        by_label = listing(f"{size:,} of {tried[label]:,} '{label}'" for label, size in sizes.items())
+        yield (
+            f"Left out because {NO_MASK}: {_images(lungless.height)}{f' ({by_label})' if sizes else ''}. "
+            "Look at them: the worst disease can hide the lungs, and a model that crops cannot score such images."
+        )
+
+
+def _notes(rows: pl.DataFrame, summary: ExportSummary, spec: ExportSpec, remedy: EarlierRemedy) -> Iterator[str]:
     exported = rows.filter(CHOSEN)
     splits = listing(f"{name} {size:,}" for name, size in summary.splits.items())
     yield f"Exported {_images(summary.images)}: {splits}."
     classes = listing((f"'{name}' ({size:,})" for name, size in summary.classes.items()), most=20)
     yield f"Labels: {classes}." if classes else "No image has a label."
+    yield from _of_remedy(remedy)
     if exported["split"].count():
         yield "The splits are the audit's suggested ones, and not the dataset's own."
     if summary.brought_back:
@@ -80,9 +116,10 @@ def _notes(rows: pl.DataFrame, summary: ExportSummary, spec: ExportSpec) -> Iter
     if spec.bits == 8 and (deep := int(exported["is_deep"].sum())):
         yield f"{count(deep, 'image was', 'images were')} reduced to 8 bits. --bits 16 keeps the depth."
     if slices := int(exported["is_ct"].sum()):
-        yield f"{count(slices, 'CT slice is', 'CT slices are')} in the lung window, and not in Hounsfield units."
+        window = "equalised from the lung window" if "normalising" in remedy.of_pixels else "in the lung window"
+        yield f"{count(slices, 'CT slice is', 'CT slices are')} {window}, and not in Hounsfield units."
     for reason, number in summary.left_out.items():
-        if reason not in _REMEDIES:
+        if reason not in {*_REMEDIES, NO_MASK}:
             yield f"Left out because {reason}: {_images(number)}."
     yield f"{EXPORTED} and {LEFT_OUT} in {spec.audit} name the originals. Do not hand them over with the export."
 
@@ -118,7 +155,7 @@ def _warnings(rows: pl.DataFrame, summary: ExportSummary) -> Iterator[str]:
         yield f"No image is left for {listing(empty, last='or')}, so the export has no such folder."
 
 
-def summarise(rows: pl.DataFrame, spec: ExportSpec, doubts: list[str]) -> ExportSummary:
+def summarise(rows: pl.DataFrame, spec: ExportSpec, remedy: EarlierRemedy, doubts: list[str]) -> ExportSummary:
     """`doubts` are warnings about the audit itself."""
     exported = rows.filter(CHOSEN)
     splits = dict(exported["suggested_split"].value_counts().rows())
@@ -130,8 +167,10 @@ def summarise(rows: pl.DataFrame, spec: ExportSpec, doubts: list[str]) -> Export
         brought_back=exported.filter(WAS_DROPPED).height,
         for_review=int(exported["for_review"].sum()),
         left_out=dict(sorted(rows["left_out"].drop_nulls().value_counts().rows())),
+        applied=list(remedy.of_pixels),
         notes=[],
         warnings=[],
     )
-    sentences = {"notes": list(_notes(rows, summary, spec)), "warnings": [*doubts, *_warnings(rows, summary)]}
-    return summary.model_copy(update=sentences)
+    notes = list(_notes(rows, summary, spec, remedy))
+    warnings = [*doubts, *_doubts_of_remedy(rows, remedy), *_warnings(rows, summary)]
+    return summary.model_copy(update={"notes": notes, "warnings": warnings})

@@ -8,10 +8,11 @@ import polars as pl
 from hilum.domain.export import DATALIST, FORMAT_VERSION, METADATA, OWN_TABLE
 from hilum.domain.hiding import stand_ins
 from hilum.domain.images_csv import ATTRIBUTE_PREFIX, COLUMNS, FINDING_PREFIX, MARKS_EXPORT, guard
+from hilum.domain.remedy import EarlierRemedy
 from hilum.ingestion.tables.columns import is_heading
 from hilum.ingestion.vocabulary import is_control, is_placeholder
 from hilum.report.export.edited_tables import finding_columns
-from hilum.report.tables import as_csv
+from hilum.report.tables import as_csv, remedy_columns
 
 UNKNOWN_FINDING = -1
 _MONAI_NAMES = {"train": "training", "val": "validation", "test": "test"}
@@ -96,13 +97,15 @@ def _datalist(rows: pl.DataFrame) -> str:
     return json.dumps(datalist, indent=1)
 
 
-def _own_table(rows: pl.DataFrame) -> str:
+def _own_table(rows: pl.DataFrame, remedy: EarlierRemedy) -> str:
     """As an audit would write it of the export. No other kind of table gives an audit its weights."""
+    exported = remedy.model_copy(update={"in_pixels": remedy.of_pixels})
     table = rows.select(
         "label",
         "patient",
         "weight",
         "suggested_split",
+        *(value.alias(name) for name, value in remedy_columns(exported).items()),
         *_further_columns(rows),
         *_attribute_columns(rows),
         pl.lit(FORMAT_VERSION).alias(MARKS_EXPORT),
@@ -118,7 +121,7 @@ def _own_table(rows: pl.DataFrame) -> str:
     return as_csv(table.select(*first, pl.exclude(first)))
 
 
-def export_tables(exported: pl.DataFrame) -> dict[str, str]:
+def export_tables(exported: pl.DataFrame, remedy: EarlierRemedy) -> dict[str, str]:
     """By their paths. The rows go by the new names, since the originals' order may follow the patients' names."""
     rows = _without_paths(exported.sort("file"))
-    return _metadata(rows) | {OWN_TABLE: _own_table(rows), DATALIST: _datalist(rows)}
+    return _metadata(rows) | {OWN_TABLE: _own_table(rows, remedy), DATALIST: _datalist(rows)}
