@@ -178,7 +178,7 @@ def test_a_pickle_with_code_is_refused_and_not_run(stamped, tmp_path):
         (PatchModel(), CARD | {"size": 32}, "gives size"),
         (PatchModel(), CARD | {"classes": ["a", "b", "c"]}, "has 1 output, but its card names 3"),
         (PatchModel(), CARD | {"colour": True}, "colour: no such option"),
-        (PatchModel(), CARD | {"format_version": 2}, "newer Hilum"),
+        (PatchModel(), CARD | {"format_version": 3}, "newer Hilum"),
         (Wrapped(PatchModel(), after=two), PLAIN, "name the outputs under 'classes'"),
     ],
 )

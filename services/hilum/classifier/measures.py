@@ -147,7 +147,7 @@ class OutsideLungs(Measure):
 
 
 class Predictions(Measure):
-    """A probability for each of the model's classes. Needs torch."""
+    """A probability for each of the model's classes; NaN where it crops and no lungs were found. Needs torch."""
 
     name = "predict"
     version = 2
@@ -183,9 +183,11 @@ class Predictions(Measure):
                 ):
                     report_progress()
                     pixels = Framed(framing=leaf.framing).pixels(workspace, rows)
+                    unscored = leaf.framing.lacks_lungs(pixels)
                     if self.hide_lungs:
                         masks = [cv2.dilate(mask.view(np.uint8), _MARGIN) for mask in workspace.masks(rows[MASK])]
                         pixels *= ~frame_masks(masks, rows.select("width", "height").rows(), leaf.framing)[:, None]
                     parts.append(within_memory(member.probabilities, on_device(pixels)).cpu().numpy())
+                    parts[-1][unscored] = np.nan
                 answers.append(np.concatenate(parts))
         return np.mean(answers, 0)

@@ -34,6 +34,8 @@ class Method:
     def obstacle(self, model: Model) -> str | None:
         if self.needs != "outputs" and not model.has_gradients:
             return "the model gives no gradients"
+        if model.has_mixed_remedies:
+            return "its members differ in how they crop or equalise a picture, so no one map fits them"
         return "it is undefined for an ensemble" if self.needs == "layer" and model.members else None
 
     def support(self, maps: Array) -> Array:

@@ -15,6 +15,7 @@ from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, Catalogue
 from hilum.domain.errors import InputError
 from hilum.domain.heatmaps import METHODS, select_methods
+from hilum.domain.model import NO_SCORE
 from hilum.domain.specs import ExplainSpec
 from hilum.domain.values import Outputs, Table
 from hilum.engine.steps import step
@@ -128,10 +129,12 @@ def write_index(workspace: Workspace, catalogue: Catalogue, options: ExplainSpec
         about = {name: row[name] for name in ("path", "frame", "mask_problem")}
         models = [_described(_panel(workspace, options, study, row), options.fdr_threshold) for study in studies]
         images.append(about | {"figure": f"{stem}.png", "arrays": f"{stem}.npz", "models": models})
+    unscored = workspace.table(catalogue.table).filter(reason=NO_SCORE).select("path", "frame", "reason")
     index = {
         "schema_version": 1,
         "images": sorted(images, key=lambda image: image["figure"]),
         "unreadable": unread.to_dicts(),
+        "unscored": unscored.sort("path", "frame").to_dicts(),
         "assumed": {study.model.name: study.model.assumptions for study in studies},
     }
     return Outputs(files={INDEX_FILE: workspace.put_blob(json.dumps(index, indent=1).encode())})

@@ -63,7 +63,8 @@ def choose_judged(workspace: Workspace, audit: Audit, study: ModelStudy) -> Mode
     context = Context(workspace, audit)
     card, columns = study.model.card, lung_columns(context, study.model)
     probabilities = probabilities_of(workspace, study)
-    rows = context.rows_of(study.rows).filter(pl.col("part").is_in([HELD_OUT, "val"]))
+    is_scored = ~np.isnan(probabilities[:, 0])
+    rows = context.rows_of(study.rows).filter(is_scored).filter(pl.col("part").is_in([HELD_OUT, "val"]))
     rows = varied_first(rows.filter(pl.col("mask_problem").is_null()), "label").head(_MOST_JUDGED)
     if rows.is_empty() or not columns:
         return study

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from hilum.checks.context import Context
+from hilum.checks.earlier_remedy import notes_on_model
 from hilum.checks.needs import Plan, need
 from hilum.checks.shared.copies import copies
 from hilum.checks.shared.held_out import (
@@ -109,6 +110,7 @@ def of_model(context: Context, study: ModelStudy) -> tuple[list[Scored], list[st
         f"{model.name} ran with {study.device}, and is judged on "
         f"{describe_held_out(rows.filter(part=HELD_OUT), model)}."
     ]
+    notes += notes_on_model(model, rows.filter(np.isnan(probabilities[:, 0])).filter(part=HELD_OUT))
     assumed = model.assumptions
     if model.card.classes == UNNAMED_CLASSES and spelling(next(iter(columns)).positive) not in UNNAMED_CLASSES:
         assumed.append(f"its one output means {next(iter(columns)).positive}")

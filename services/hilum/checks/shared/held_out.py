@@ -10,7 +10,7 @@ from hilum.classifier.steps import Models, import_models
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, USABLE, Catalogue, Target, is_among
 from hilum.domain.errors import InputError
-from hilum.domain.model import UNNAMED_CLASSES, Model
+from hilum.domain.model import UNNAMED_CLASSES, Model, crops_of
 from hilum.domain.specs import Job
 from hilum.domain.splits import require_placed, split_roles
 from hilum.domain.values import Blob, Table, Value
@@ -19,6 +19,7 @@ from hilum.engine.measures import measured
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.measures import Framed
+from hilum.segmentation.cropping import with_crop_masks
 
 HELD_OUT = "held out"
 LABELLED = USABLE & pl.col("label").is_not_null()
@@ -113,6 +114,7 @@ class ModelStudy(Value):
 
 async def predicted(steps: Steps, job: Job, model: Model, rows: Table) -> Table:
     """The rows with the model's predictions, and framed for its heatmaps."""
+    rows = await with_crop_masks(steps, rows, crops_of([model]))
     rows = await measured(steps, rows, Framed(framing=model.framing), job.datasets)
     return await measured(steps, rows, Predictions(model=model), job.datasets)
 
@@ -127,7 +129,8 @@ async def model_studies(plan: Plan) -> list[ModelStudy]:
     if not plan.catalogue.labelling.targets:
         return []
     studies = []
-    for model, device in zip(plan[models].models, plan[models].devices, strict=True):
+    for stored, device in zip(plan[models].models, plan[models].devices, strict=True):
+        model = stored.for_files_with(plan.catalogue.labelling.remedy.in_pixels)
         rows = await plan.steps.run(choose_scored(plan.catalogue, model))
         studies.append(ModelStudy(model=model, device=device, rows=await predicted(plan.steps, plan.job, model, rows)))
     return studies
@@ -137,8 +140,9 @@ def probabilities_of(workspace: Workspace, study: ModelStudy) -> Array:
     rows = workspace.table(study.rows)
     probabilities = Predictions(model=study.model).read(workspace, rows)
     # A few images to explain may all be of one class, and saturate alike. Logarithms tell confident answers apart.
-    varied = "part" in rows.columns and rows["key"].n_unique() >= _ENOUGH_TO_VARY
-    if varied and np.ptp(np.log(probabilities + 1e-300), axis=0).max() < _SAME:
+    is_scored = ~np.isnan(probabilities[:, 0])
+    varied = "part" in rows.columns and rows.filter(is_scored)["key"].n_unique() >= _ENOUGH_TO_VARY
+    if varied and np.ptp(np.log(probabilities[is_scored] + 1e-300), axis=0).max() < _SAME:
         raise InputError(
             f"the model {study.model.name} gives the same output for every image; its preprocessing is probably wrong"
         )
