@@ -68,6 +68,11 @@ def test_other_checks_a_model_and_other_weights_may_pass():
     assert (finding.status, finding.notes) == ("pass", ["The weights balance view, which was read from the pictures."])
 
 
+def test_a_models_attention_cannot_pass_on_pictures_that_have_nothing_but_lungs():
+    assert finding_of("attention", "pass", subject="model", in_pixels=("cropping",)).status == "not_assessed"
+    assert finding_of("performance", "pass", subject="model", in_pixels=("cropping",)).status == "pass"
+
+
 def test_an_audit_of_the_originals_says_that_it_did_not_crop_them():
     finding = finding_of("shortcuts", "fail", kinds=("cropping",))
     assert "the files as they are, and not cropped to the lungs" in finding.summary

@@ -93,7 +93,6 @@ def test_a_stamp_or_a_tone_curve_moves_only_the_model_without_the_remedy(index):
     by_stamp, by_tone, by_disease = (
         np.abs(log_odds[path] - log_odds["clean.png"]) for path in ("stamped.png", "toned.png", "sick.png")
     )
-    print(by_stamp, by_tone, by_disease)
     plain, cropping, normalising = range(3)
     assert by_stamp[plain] > max(0.5, 5 * by_stamp[cropping])
     assert by_tone[plain] > max(0.5, 5 * by_tone[normalising])
@@ -223,9 +222,8 @@ def test_training_follows_the_weights(multi_label, tmp_path):
     assert (card["multi_label"], card["training"]["weights_from"]) == (multi_label, ["unknown"])
     new = put(tmp_path / "new", {"clean.png": film(200), "stamped.png": stamped(film(200))})
     found = scores(explained([new], tmp_path / "maps", tmp_path / "plain", tmp_path / "weighted"))
-    print(found)
-    assert found["stamped.png"][0] > found["clean.png"][0]
-    assert found["stamped.png"][1] < found["clean.png"][1]
+    without_weights, with_weights = np.subtract(found["stamped.png"], found["clean.png"])
+    assert with_weights < min(0, without_weights) - 0.02
 
 
 def test_augmentation_keeps_the_outside_black_and_the_tone_as_it_is():

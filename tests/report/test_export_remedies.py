@@ -71,18 +71,19 @@ def test_exporting_again_after_the_remedy_changed_mixes_no_pictures(case, tmp_pa
 
 def test_a_cropped_export_is_no_junk_passes_nothing_by_construction_and_is_not_cropped_again(case, tmp_path):
     fill_columns(case.audit / "images.csv", weights_from="scanner")
-    export(case, "weighting|cropping")
+    export(case, "weighting|cropping", bits=16)
     rows = read_rows(case.out / "images.csv")
     assert {(row["remedy"], row["weights_from"], row["remedy_in_pixels"]) for row in rows} == {
         ("weighting|cropping", "scanner", "cropping")
     }
     report = hilum.audit(case.out, out=tmp_path / "again", checks="content,segmentation")
     assert (report.decision, report.dataset.modality) == (None, "cxr")
+    assert report.checks["files"].status == "pass"
     assert {report.checks[name].status for name in ("content", "segmentation")} == {"not_assessed"}
     assert "The weights balance scanner." in report.dataset.understanding
     assert read_rows(tmp_path / "again/flags.csv") == []
 
-    assert hilum.export(case.out, audit=tmp_path / "again", out=tmp_path / "twice").applied == ["cropping"]
+    assert hilum.export(case.out, audit=tmp_path / "again", out=tmp_path / "twice", bits=16).applied == ["cropping"]
     pictures = [sorted(path.read_bytes() for path in out.rglob("*.png")) for out in (case.out, tmp_path / "twice")]
     assert pictures[0] == pictures[1]
     with pytest.raises(hilum.InputError, match="give their originals"):
@@ -103,6 +104,12 @@ def test_it_says_that_it_cannot_use_the_masks_that_the_audit_was_given(tmp_path)
     hilum.audit(dataset, out=tmp_path / "audit", checks="segmentation")
     summary = export(Audited(dataset, tmp_path / "audit", tmp_path / "out"), "cropping")
     assert any("it crops to Hilum's own" in warning for warning in summary.warnings)
+
+
+def test_it_warns_of_16_bit_pictures_that_cropping_leaves_too_dark_to_read_back(tmp_path):
+    case = Audited.of(put(tmp_path / "set", {"a/0.png": film(0) // 2}), tmp_path)
+    assert any("--bits 8" in warning for warning in export(case, "cropping", bits=16).warnings)
+    assert not any("--bits 8" in warning for warning in export(case, "cropping").warnings)
 
 
 def test_an_unknown_remedy_stops_it_before_anything_is_written(case):

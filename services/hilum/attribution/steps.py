@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
 from hilum.attribution.probe_cam import grad_cam_of_pooled_head
 from hilum.domain.arrays import Array
@@ -53,7 +54,9 @@ def _within_crop(maps: Array, model: Model, method: str, pixels: Array) -> Array
     if not all("cropping" in leaf.card.remedy for leaf in model.leaves):
         return maps
     nothing = maps.min((1, 2), keepdims=True) if METHODS[method].scale == "range" else 0
-    return np.where(pixels.any(1), maps, nothing)
+    # Resizing smears the lungs by a pixel.
+    lungs = [scipy.ndimage.binary_erosion(scipy.ndimage.binary_fill_holes(lit)) for lit in pixels.any(1)]
+    return np.where(lungs, maps, nothing)
 
 
 def _subject(workspace: Workspace, model: Model, pixels: Array, classes: Array, seeds: list[int]) -> "Subject":

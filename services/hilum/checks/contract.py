@@ -57,6 +57,8 @@ class Check:
             answer = Answer(answer)
         if self.subject == "dataset":
             earlier_remedy.qualify(self.name, answer.finding, context.catalogue)
+        else:
+            earlier_remedy.qualify_for_model(self.name, answer.finding, context.catalogue)
         return answer
 
     def run(self, context: Context) -> Answer:

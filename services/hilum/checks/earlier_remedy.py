@@ -17,6 +17,7 @@ from hilum.domain.wording import count, listing
 
 _OF_SHORTCUTS = ("shortcuts", "confounders", "occlusion", "histograms", "attention")
 """The checks that a remedy is chosen to satisfy."""
+_BLACK_OUTSIDE = "the export made everything outside the lungs black, so finding nothing there proves nothing"
 _JUDGE_A_MODEL = (
     "train a model with 'hilum train --cleaned', and audit it with --model on images from another hospital."
 )
@@ -32,7 +33,7 @@ def _doubt(remedy: EarlierRemedy) -> _Doubt | None:
     """Why finding no shortcut would prove nothing."""
     if "cropping" in remedy.in_pixels:
         return _Doubt(
-            "the export made all outside the lungs black, so finding nothing there proves nothing",
+            _BLACK_OUTSIDE,
             f"The lungs and their outline can still carry a shortcut. To rule that out, {_JUDGE_A_MODEL}",
         )
     if remedy.confirms_itself:
@@ -105,6 +106,12 @@ def qualify(name: str, finding: Finding, catalogue: Catalogue) -> None:
         _say_not_applied(name, finding, remedy)
     if remedy.weights_from:
         finding.notes.insert(0, remedy.describe_weights())
+
+
+def qualify_for_model(name: str, finding: Finding, catalogue: Catalogue) -> None:
+    """A model is judged without the weights, so only cropped pictures can flatter it."""
+    if name == "attention" and "cropping" in catalogue.labelling.remedy.in_pixels:
+        _withhold_passes(finding, _Doubt(_BLACK_OUTSIDE, "Audit the model on the original images."))
 
 
 def notes_on_model(model: Model, unscored: pl.DataFrame) -> list[str]:

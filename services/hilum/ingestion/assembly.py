@@ -3,6 +3,7 @@
 import polars as pl
 
 from hilum.domain.catalogue import USABLE
+from hilum.domain.reading_notes import UNKNOWN_UNITS
 from hilum.domain.specs import Modality
 from hilum.ingestion.patients import identify_patients
 
@@ -35,6 +36,11 @@ def overrule_modality(rows: pl.DataFrame, stated: Modality | None) -> pl.DataFra
     """When hardly any image was judged to be what the user says, it is the judgement that is wrong."""
     agreeing = rows.filter(USABLE)["is_ct"] == (stated == "ct")
     return rows.with_columns(is_ct=stated == "ct") if stated and agreeing.sum() < 0.05 * len(agreeing) else rows
+
+
+def as_exported(rows: pl.DataFrame, stated: Modality) -> pl.DataFrame:
+    """A cropped film passes for a CT slice, and with 16 bits for one in unknown units. The export knows better."""
+    return rows.with_columns(is_ct=stated == "ct", notes=pl.col("notes").replace(UNKNOWN_UNITS, None))
 
 
 def prevailing_modality(rows: pl.DataFrame) -> Modality:

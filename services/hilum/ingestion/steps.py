@@ -110,8 +110,8 @@ def assemble(
 ) -> Catalogue:
     rows = assembly.assemble(workspace.table(found.listing), workspace.tables(frames))
     rows = assembly.overrule_modality(rows, options.modality)
-    if options.modality and found.labelling.remedy.in_pixels:  # a cropped film passes for a CT slice
-        rows = rows.with_columns(is_ct=options.modality == "ct")
+    if options.modality and found.labelling.remedy.in_pixels:
+        rows = assembly.as_exported(rows, options.modality)
     rows, attributes, identifying = derive_attributes(rows, anonymous=options.anonymous)
     return Catalogue(
         table=workspace.put_table(conforming(rows)),

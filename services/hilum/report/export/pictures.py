@@ -63,6 +63,8 @@ class Outcome(Value):
     shows_box: bool = False
     """Cropping takes most boxes away."""
     is_deep: bool = False
+    is_dim: bool = False
+    """It has 16 bits and leaves the highest unused, so Hilum would read it back brighter."""
     is_ct: bool = False
 
 
@@ -135,6 +137,7 @@ def _rendered(
         covered=bool(found + remaining),
         shows_box=bool(shows_box or remaining),
         is_deep=picture.bits > 8,
+        is_dim=rendering.bits == 16 and bool(grey.max() <= WHITE_16 // 2),
         is_ct=bool(picture.is_ct),
     )
     return outcome, png

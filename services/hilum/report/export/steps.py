@@ -38,6 +38,7 @@ _OUTCOMES = pl.Schema(
         "covered": pl.Boolean(),
         "shows_box": pl.Boolean(),
         "is_deep": pl.Boolean(),
+        "is_dim": pl.Boolean(),
         "is_ct": pl.Boolean(),
     }
 )

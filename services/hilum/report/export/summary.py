@@ -79,6 +79,11 @@ def _of_remedy(remedy: EarlierRemedy) -> Iterator[str]:
 def _doubts_of_remedy(rows: pl.DataFrame, remedy: EarlierRemedy) -> Iterator[str]:
     if remedy.confirms_itself:
         yield "No audit of these images can confirm the weights. Test the model on images from another hospital."
+    if "cropping" in remedy.of_pixels and (dim := rows.filter(CHOSEN, "is_dim").height):
+        yield (
+            f"Cropping left {_images(dim)} so dark that Hilum would read their 16 bits back too bright. For "
+            "'hilum train', export with --bits 8."
+        )
     lungless = rows.filter(left_out=NO_MASK)
     if lungless.height:
         tried = class_sizes(rows.filter(CHOSEN | (pl.col("left_out") == NO_MASK)), multi_label=False)
