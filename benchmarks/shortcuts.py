@@ -1,4 +1,8 @@
-"""Planted shortcuts over many seeds: python benchmarks/shortcuts.py SHARED FAULT,... FIRST_SEED COUNT."""
+"""Planted shortcuts over many seeds: python benchmarks/shortcuts.py SHARED FAULT,... FIRST_SEED COUNT.
+
+A fault is one of `plant.py`'s or of `OTHER_TRACES`; a disease of `stamps.py`; or a stamp of `stamps.py` and its place,
+as in `letter@spine`, and on the NIH's PA films `letter@spine@nih`.
+"""
 
 import csv
 import sys
@@ -10,6 +14,7 @@ import cv2
 import numpy as np
 from common import as_levels, load_plant, normals
 from sklearn.metrics import roc_auc_score
+from stamps import DISEASES, PLACES, sicken, stamp
 
 import hilum
 
@@ -17,6 +22,7 @@ from builders import read_rows
 
 WITH_REMEDY = ("marker", "border", "gamma", "sharpen")
 LARGE = 2000
+STAMPED = 300
 
 
 OTHER_TRACES = {
@@ -40,8 +46,22 @@ def enlarge(dataset, rng):
         Path(path).write_bytes(cv2.imencode(".bmp", film)[1].tobytes())
 
 
+def nih_films(plant):
+    """A PA film for each patient of `opacity.csv`, none of whom trained the network that finds marks."""
+    films = {float(row["patient"]): row for row in read_rows(plant.DATA / "nih/labels.csv") if row["view"] == "PA"}
+    patients = sorted({float(row["patient"]) for row in read_rows(plant.DATA / "nih/opacity.csv")} & films.keys())
+    return [plant.DATA / "nih" / films[patient]["path"] for patient in patients]
+
+
 def plant_fault(plant, shared, fault, dataset, rng):
-    if fault == "disease":
+    if "@" in fault:
+        kind, place, *nih = fault.split("@")
+        films = nih_films(plant) if nih else normals(shared)
+        plant.plant_shortcut(plant.draw(films, STAMPED, rng), dataset, rng, stamp(kind, place))
+        return
+    if fault == "disease" or fault in DISEASES:
+        plant = load_plant(shared)  # a copy, whose disease can be replaced
+        plant.opacities = sicken(fault) if fault in DISEASES else plant.opacities
         masks = {
             plant.DATA / m.parent.name / f"{m.stem}.jpg": m for m in sorted(plant.DATA.glob("masks/*/*CXR_*_0.png"))
         }
@@ -90,6 +110,9 @@ def trial(plant, shared, fault, seed):
         result["scanner"] = roc_auc_score(
             [row["label"] == "case" for row in rows], [row["scanner"] == "B" for row in rows]
         )
+        if "@" in fault:
+            hotspot = np.array([shortcuts.metrics["hotspot_x"], shortcuts.metrics["hotspot_y"]], float)
+            result["hotspot off by"] = float(np.linalg.norm(hotspot - PLACES[fault.split("@")[1]]))
         return result | (after_remedy(dataset, out, report) if fault in WITH_REMEDY else {})
 
 

@@ -11,7 +11,6 @@ from hilum.attribution.probe_cam import grad_cam_of_pooled_head
 from hilum.checks.shared.false_discovery import false_discovery_rates
 from hilum.domain.shard import TRACES
 from hilum.imaging.filters import orientations, shrink
-from hilum.imaging.lettering import find_lettering
 from hilum.imaging.phantom import draw_film
 from hilum.imaging.picture import Picture
 from hilum.imaging.regions import Views, never_lung
@@ -119,14 +118,6 @@ def test_the_recipes_run_and_their_networks_load(real_data, tmp_path):
         fingerprint.fingerprints(network, [picture])["vector"][0] for picture in (film(), np.rot90(255 - film()))
     )
     assert upright @ turned == pytest.approx(1, abs=0.01)
-
-
-def test_lettering_is_found_in_a_corner_and_a_plain_film_has_none():
-    phantom = draw_film(np.random.default_rng(0))
-    stamped = cv2.putText(phantom.pixels.copy(), "B", (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 1, cv2.LINE_AA)
-    ((x, y, _, _),) = find_lettering(stamped, phantom.lungs)
-    assert max(x, y) < 16
-    assert find_lettering(phantom.pixels, phantom.lungs) == []
 
 
 @given(st.integers(200, 2500), st.integers(200, 2500), st.floats(0.05, 0.95), st.floats(0.05, 0.95))

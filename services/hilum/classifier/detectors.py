@@ -5,7 +5,7 @@ import numpy as np
 
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.shard import CELLS, LOCAL_MEASURES, LOCAL_SIDE, TEXTURES, TRACES
-from hilum.imaging.filters import blur, detail_bands, histogram, shrink
+from hilum.imaging.filters import blur, halved, histogram, shrink
 
 _QUANTILES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _STROKE = np.ones((5, 5), np.uint8)
@@ -33,9 +33,21 @@ def _summaries(maps: Array, brightness: Array) -> Array:
     return np.concatenate([(lower + (upper - lower) * part).T.ravel(), *(maps[:, third].mean(1) for third in thirds)])
 
 
+def _detail_per_cell(picture: Array) -> list[Array]:
+    """For each cell, how much each of four growing blurs removes. The widest two lose nothing at half size."""
+    sharpest = picture.astype(np.float32)
+    first = cv2.GaussianBlur(sharpest, (3, 3), 0.6)
+    second = cv2.GaussianBlur(first, (5, 5), 0.8)
+    half = halved(second)
+    third = cv2.GaussianBlur(half, (3, 3), 0.65)
+    fourth = cv2.GaussianBlur(third, (5, 5), 1.1)
+    pairs = (sharpest, first), (first, second), (half, third), (third, fourth)
+    return [shrink(cv2.absdiff(*pair), CELLS) for pair in pairs]
+
+
 def texture(picture: Array, native: Array, cells: Array) -> Array:
     """Noise, sharpness and compression: detail at each scale, and the ratios between scales."""
-    bands = [shrink(band, CELLS) for band in detail_bands(picture)]
+    bands = _detail_per_cell(picture)
     logs = np.log(np.r_[native["traces"][: len(TEXTURES)].astype(np.float32), bands][:, cells] + 0.05)
     return _summaries(np.r_[logs, np.diff(logs, axis=0)], shrink(picture.astype(np.float32), CELLS)[cells])
 

@@ -19,6 +19,7 @@ from hilum.engine.workspace import Workspace
 from hilum.imaging.filters import shrink
 from hilum.imaging.framing import frame_masks
 from hilum.imaging.regions import THUMBNAIL, WHOLE, Views, cells_to_pixels, equalise_within
+from hilum.ingestion.marks import Marks
 from hilum.ingestion.measures import Framed, Traces
 from hilum.models import backbone, shared
 from hilum.models.memory import within_memory
@@ -26,6 +27,7 @@ from hilum.models.memory import within_memory
 Item = TypeVar("Item")
 _MIN_CELLS = 6
 _WHOLE_REGION = [("tone", np.float16, 320), ("texture", np.float16, 126), ("colour", np.float16, 4)]
+_STAMPS = ("stamps", np.bool_, (CELLS, CELLS))
 _MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 """4 px of 256 are hidden around the mask too, so that its errors leave no sliver of lung."""
 
@@ -90,28 +92,34 @@ def _of_region(picture: Array, traces: Array, region: Array, cells: Array) -> tu
 
 
 class InsideLungs(Measure):
+    """What cropping to the lungs would leave of a trace."""
+
     name = "inside_lungs"
-    version = 3
+    version = 4
     service = "classifier"
     title = "Measuring regions"
     batch_size = 50
 
     def reads(self) -> Sequence[str | Measure]:
-        return PICTURE, MASK, Traces()
+        return PICTURE, MASK, Traces(), Marks()
 
     def record(self) -> np.dtype[Any]:
-        return np.dtype(_WHOLE_REGION)
+        return np.dtype([*_WHOLE_REGION, _STAMPS])
 
     def compute(self, batch: Batch) -> Iterable[Any]:
-        images = zip(batch.pictures(), Traces().read(batch.workspace, batch.rows), batch.masks(), strict=True)
-        for picture, traces, lungs in images:
+        traces = Traces().read(batch.workspace, batch.rows)
+        stamps = Marks().read(batch.workspace, batch.rows)
+        for at, (picture, lungs) in enumerate(zip(batch.pictures(), batch.masks(), strict=True)):
             share = shrink(lungs.astype(np.float32), CELLS)
-            yield _of_region(picture, traces, lungs, share >= min(1, np.sort(share, None)[-_MIN_CELLS]))
+            cells = share >= min(1, np.sort(share, None)[-_MIN_CELLS])
+            yield *_of_region(picture, traces[at], lungs, cells), stamps[at] & (share >= 0.5)
 
 
 class OutsideLungs(Measure):
+    """All that is no lung tissue: the background, and artificial marks wherever they lie. It never sees the mask."""
+
     name = "outside_lungs"
-    version = 3
+    version = 4
     service = "classifier"
     title = "Measuring regions"
     batch_size = 100
@@ -121,13 +129,12 @@ class OutsideLungs(Measure):
     equalised: bool = False
 
     def reads(self) -> Sequence[str | Measure]:
-        return PICTURE, Traces()
+        return PICTURE, Traces(), Marks()
 
     def record(self) -> np.dtype[Any]:
         local = ("local", np.float16, (len(LOCAL_MEASURES), LOCAL_SIDE, LOCAL_SIDE))
-        return np.dtype(
-            [*_WHOLE_REGION, ("features", np.float16, backbone.FEATURE_LENGTH), ("borders", np.float16, 104), local]
-        )
+        features = ("features", np.float16, backbone.FEATURE_LENGTH)
+        return np.dtype([*_WHOLE_REGION, features, ("borders", np.float16, 104), local, _STAMPS])
 
     def made_with(self, _: Workspace) -> str:
         return backbone.NAME
@@ -141,9 +148,10 @@ class OutsideLungs(Measure):
             traces["sample"] = [shrink(picture, traces["sample"].shape[1]) for picture in pictures]
         features = batch.workspace.shared(shared.backbone).features(pictures * region)
         borders = detectors.borders(pictures, region)
+        stamps = Marks().read(batch.workspace, batch.rows)
         for at, picture in enumerate(pictures):
             local = detectors.local_maps(picture, traces[at], region, cells)
-            yield *_of_region(picture, traces[at], region, cells), features[at], borders[at], local
+            yield *_of_region(picture, traces[at], region, cells), features[at], borders[at], local, stamps[at]
 
 
 class Predictions(Measure):

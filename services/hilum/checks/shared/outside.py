@@ -1,4 +1,4 @@
-"""Fits the probe that sees nothing of the lungs, scores the cohort with it, and judges what it finds."""
+"""Fits the probe that sees no lung tissue, scores the cohort with it, and judges what it finds."""
 
 from functools import cached_property
 
@@ -29,7 +29,7 @@ class ShortcutLimits(Thresholds):
 
 
 class OutsideFit(Value):
-    """The probe of everything outside the lungs, for one target."""
+    """The probe of the background and of artificial marks anywhere, for one target."""
 
     target: Target
     estimate: Estimate

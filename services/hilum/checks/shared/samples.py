@@ -17,6 +17,7 @@ from hilum.domain.specs import AuditSpec
 from hilum.domain.values import Table, Value
 from hilum.engine.measures import Measure
 from hilum.imaging import regions
+from hilum.ingestion.marks import Marks
 from hilum.ingestion.measures import Traces
 from hilum.stats.design import Design
 
@@ -47,7 +48,14 @@ class Measured(Value):
     sample: Table
 
 
-@need(backbone, Traces(), lungs, when=has_targets, seconds=lambda n, targets: 0.012 * n + in_sample(0.032)(n, targets))
+@need(
+    backbone,
+    Traces(),
+    Marks(),
+    lungs,
+    when=has_targets,
+    seconds=lambda n, targets: 0.012 * n + in_sample(0.032)(n, targets),
+)
 async def probe_inputs(plan: Plan) -> Measured | None:
     cohort = plan[lungs]
     if not cohort.targets:
