@@ -8,10 +8,13 @@ from hilum.app.embedded import Embedded, embedded
 from hilum.app.options.building import build_job, export_spec
 from hilum.app.options.locations import Location
 from hilum.app.out_folder import check_spares_foreign_flags, check_spares_inputs, check_writable, write_outputs
+from hilum.app.own_words import Typed, own_words
 from hilum.domain.export import ExportSummary
 from hilum.domain.report import Report
 from hilum.domain.specs import AuditSpec, ExportSpec, Job
 from hilum.orchestrator import export as export_plan
+from hilum.report.command import command_for
+from hilum.report.page import with_command
 
 
 class Backend(Protocol):
@@ -22,7 +25,8 @@ class Backend(Protocol):
         ...
 
 
-def run_audit(backend: Backend, job: Job, out: Path | None) -> Report:
+def run_audit(backend: Backend, job: Job, out: Path | None, typed: Typed | None = None) -> Report:
+    """With `out` and `typed`, it fills in the next command. So the user's paths reach no server and no cache."""
     if out is not None:
         check_writable(out)
         inputs = [path for dataset in job.datasets for path in (dataset.location, *dataset.options.labels)]
@@ -30,8 +34,13 @@ def run_audit(backend: Backend, job: Job, out: Path | None) -> Report:
         check_spares_foreign_flags(out)
     files = dict(backend.run(job))
     report = Report.model_validate_json(files["report.json"])
-    if out is not None:
-        write_outputs(out, files.items())
+    if out is None:
+        return report
+    if typed and report.next_action:
+        report.next_command = command_for(report.next_action, own_words(typed, job, out, report))
+        files["report.json"] = report.model_dump_json(indent=1).encode()
+        files["report.html"] = with_command(files["report.html"].decode(), report).encode()
+    write_outputs(out, files.items())
     return report
 
 
@@ -48,9 +57,10 @@ def audit(
     be a `torch.nn.Module`, which is run as it is. With `out`, the output files are written there.
     Raises `InputError` for bad input, and `HilumError` for any other failure that can be explained.
     """
-    job = build_job("audit", [*(dataset if isinstance(dataset, list) else [dataset]), *more], options, config)
+    datasets = [*(dataset if isinstance(dataset, list) else [dataset]), *more]
+    job = build_job("audit", datasets, options, config)
     with embedded() as hilum:
-        return run_audit(hilum, job, None if out is None else Path(out))
+        return run_audit(hilum, job, None if out is None else Path(out), Typed(datasets, options | {"config": config}))
 
 
 def run_export(hilum: Embedded, spec: ExportSpec) -> ExportSummary:

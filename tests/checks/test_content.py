@@ -125,7 +125,7 @@ def test_nothing_readable_is_no_pass(screen):
 def test_a_partial_gallery_says_so_and_shows_the_rare_reason(screen):
     tiny = {f"tiny-{number}.png": cv2.resize(film(), (30 + number, 40)) for number in range(30)}
     gallery = screen(tiny | {"inverted.png": 255 - film(30)})[0].evidence[1]
-    assert gallery.caption.startswith("24 of the 31")
+    assert gallery.caption.startswith("24 of 31")
     assert "inverted.png" in [strip.tiles[0].name for strip in gallery.strips]
 
 

@@ -136,12 +136,13 @@ def test_transfer(drop, learnt, status):
     assert external.judge_transfer(external.Limits(), drop, learnt=learnt) == status
 
 
-def judged(statuses, named=(), **thresholds):
+def judged(statuses, named=(), decision=None, **thresholds):
     """The verdict and headline of an audit in which every other check passes."""
     options = AuditSpec(checks=named, policy=Policy(**thresholds))
     statuses = {check.name: "pass" for check in select_checks(options)} | statuses
     verdict = policy.verdict(options.policy, statuses, named)
-    return verdict, headline(options, verdict, {n: Finding(status=s, summary="") for n, s in statuses.items()})
+    findings = {name: Finding(status=status, summary="") for name, status in statuses.items()}
+    return verdict, headline(options, verdict, findings, decision)
 
 
 @pytest.mark.parametrize(
@@ -150,18 +151,31 @@ def judged(statuses, named=(), **thresholds):
         ({}, (), "pass", "found nothing that would mislead"),
         ({"duplicates": "warn"}, (), "warn", "Usable with care: some images are copies."),
         ({"leakage": "fail", "shortcuts": "not_assessed"}, (), "fail", "Do not rely on this dataset"),
-        ({"shortcuts": "not_assessed", "files": "warn"}, (), "inconclusive", "shortcuts could not be assessed"),
-        ({"leakage": "not_assessed"}, (), "pass", "Could not be assessed: leakage."),
-        ({}, ("files",), "pass", "Not checked: privacy, content, shortcuts, confounders, leakage"),
-        ({"files": "warn"}, ("files",), "warn", "Not checked: privacy, content, shortcuts"),
-        ({"leakage": "not_assessed"}, ("leakage",), "inconclusive", "leakage could not be assessed"),
-        ({"shortcuts": "not_assessed"}, ("confounders",), "inconclusive", "shortcuts could not be assessed"),
+        ({"shortcuts": "not_assessed", "files": "warn"}, (), "inconclusive", "not assess clues outside the lungs"),
+        ({"leakage": "not_assessed"}, (), "pass", "Could not be assessed: overlap between training and test images."),
+        ({}, ("files",), "pass", "Not checked: patients' identities, unusable images, clues outside the lungs, how"),
+        ({"files": "warn"}, ("files",), "warn", "Not checked: patients' identities, unusable images"),
+        ({"leakage": "not_assessed"}, ("leakage",), "inconclusive", "could not assess overlap"),
+        ({"shortcuts": "not_assessed"}, ("confounders",), "inconclusive", "could not assess clues"),
     ],
 )
 def test_the_verdict_and_its_headline(statuses, named, verdict, words):
     outcome = judged(statuses, named)
     assert outcome[0] == verdict
     assert words in outcome[1]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "decision", "words"),
+    [
+        ({"shortcuts": "fail"}, "accept", "Keep the delivery, but do not train on it as it is: the label can be read"),
+        ({"files": "warn", "content": "warn"}, "send_back", "Send this delivery back: too many images are missing"),
+        ({"privacy": "fail", "shortcuts": "fail"}, "send_back", "can be identified. Besides, the label can be read"),
+        ({"shortcuts": "not_assessed"}, "accept", "Keep the delivery, but Hilum cannot vouch for it as training data"),
+    ],
+)
+def test_the_headline_and_the_decision_are_one_message(statuses, decision, words):
+    assert words in judged(statuses, decision=decision)[1]
 
 
 def test_a_required_check_that_had_nothing_to_run_on_is_no_pass():
@@ -177,5 +191,5 @@ def test_only_a_full_clean_audit_says_that_nothing_would_mislead(statuses):
 
 def test_an_audit_of_files_alone_says_what_it_did_not_check(tmp_path):
     report, _ = audit(put(tmp_path, {"normal/a.png": 0, "sick/b.png": 1}), checks="files")
-    assert "Not checked: privacy, content, shortcuts" in report.headline
+    assert "Not checked: patients' identities, unusable images, clues" in report.headline
     assert "mislead" not in report.headline

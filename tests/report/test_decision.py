@@ -35,7 +35,10 @@ def test_a_sound_delivery_is_accepted_without_labels(deliver):
 def test_the_sheet_has_every_file_to_fix_with_the_needed_ones_first(deliver):
     report, sheet = deliver(SOUND | {"copy.png": 0, "side.png": np.rot90(film(20)), "=cut.png": b"\x89PNG\r\n\x1a\n"})
     assert report.decision == "accept_in_part"
-    assert report.decision_reason.startswith("Take 10 images, and leave out 3 others. Ask the sender about 2 files")
+    assert report.decision_reason.startswith(
+        "Take 10 images, and leave out 1 file that cannot be read, 1 copy and 1 image that is of no use. "
+        "Ask the sender about 2 files"
+    )
     assert [(row["File"], row["Needed"]) for row in sheet][:2] == [("'=cut.png", "yes"), ("side.png", "yes")]
     assert [(row["What is wrong"], row["Needed"]) for row in sheet[2:]] == [(REQUESTS["copy"].problem, "check")]
 
@@ -87,6 +90,8 @@ def test_a_dropped_copy_gives_way_to_the_sound_one(deliver):
     assert report.decision_reason.startswith("Take 10 images")
 
 
-def test_the_terminal_gives_the_decision_before_the_checks(tmp_path):
+def test_the_terminal_ends_with_the_decision_and_the_next_command(tmp_path):
     printed = run("audit", put(tmp_path / "in", SOUND), "--checks", SCREENS, "--out", tmp_path / "out").stdout
-    assert printed.index("ACCEPT. Take all 10 images.") < printed.index("privacy")
+    places = [printed.index(words) for words in ("privacy", "ACCEPT", "Take all 10 images.", "What to do")]
+    assert places == sorted(places)
+    assert printed.endswith(f"hilum audit {tmp_path / 'in'} --out {tmp_path / 'out-2'}\n")

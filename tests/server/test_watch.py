@@ -59,7 +59,7 @@ def test_deliveries_are_audited_once_and_compared_with_those_before(tmp_path, we
         put(incoming / "north", {"2.zip.ready": ""})
         watcher.start()
         same, changed = verdict_on("2.zip"), verdict_on("3")
-        assert (same["checks"]["leakage"], same["checks"]["drift"]) == ("fail", "pass")
+        assert (same["checks"]["leakage"], same["checks"]["drift"]) == ("fail", "not_assessed")  # too few to pass
         assert (changed["checks"]["leakage"], changed["checks"]["drift"], changed["images"]) == ("pass", "warn", 40)
         report = json.loads((store / same["report"]).with_suffix(".json").read_text())
         assert (report["checks"]["leakage"]["metrics"]["images_in_other_datasets"], report["anonymous"]) == (3, True)

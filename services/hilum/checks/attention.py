@@ -16,10 +16,12 @@ from hilum.checks.shared.false_discovery import (
     false_discovery_rate,
     rate_by_threshold,
 )
-from hilum.checks.shared.outside import ProbeContext, outside_fits
+from hilum.checks.shared.figures import too_few, with_interval
+from hilum.checks.shared.outside import ProbeContext, ShortcutLimits, outside_fits
 from hilum.checks.shared.samples import Sample, has_targets
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.evidence import Gallery, Strip
+from hilum.domain.policy import Status
 from hilum.domain.report import Finding
 from hilum.domain.values import Blob, Table
 from hilum.domain.wording import count, percent
@@ -27,6 +29,8 @@ from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
 from hilum.imaging.regions import WHOLE
 from hilum.models.backbone import LAST_STAGE
+from hilum.stats.auc import Estimate
+from hilum.stats.performance import Interval
 from hilum.stats.probe import Detector, Probe
 
 _SHOWN = 12
@@ -67,9 +71,35 @@ def _gallery(context: ProbeContext, sample: Sample, rows: pl.DataFrame, heatmaps
         strips.append(Strip(tiles=[pictures.tile(context.workspace, drawn, label, row)]))
     return Gallery(
         title="Where the probe looks",
-        caption="Grad-CAM for the predicted class, on a random sample of images that the probe was not fitted on.",
+        caption=f"{len(strips)} of {count(rows.height, 'heatmap')}, chosen at random. Each is Grad-CAM for the "
+        "predicted class, on an image that the probe had not seen.",
         strips=strips,
     )
+
+
+def judge_rate(limits: AttentionLimits, rate: Interval, chance: float) -> Status:
+    most = limits.fdr_of_chance_warn * chance
+    if rate.value >= most:
+        return "warn"
+    return "pass" if rate.high < most else "not_assessed"
+
+
+def _without_skill(limits: ShortcutLimits, skill: Estimate, images: int) -> Finding:
+    """Heatmaps mean something only once it is sure that the probe has learnt anything."""
+    figure = f"AUC {with_interval(skill)}"
+    if skill.high < limits.shortcut_pass:
+        summary = f"A probe hardly tells the classes apart, so where it looks means nothing: {figure}."
+    else:
+        summary = f"{too_few(images)} whether a probe has learnt anything, and so where it looks: {figure}."
+    return Finding(status="not_assessed", summary=summary)
+
+
+def _summary(status: Status, rate: Interval, chance: float, images: int) -> str:
+    figures = (
+        f"{percent(rate.value)} of a probe's strongest attention falls outside the lungs (95% interval "
+        f"{percent(rate.low)} to {percent(rate.high)}); looking at random would give {percent(chance)}."
+    )
+    return f"{too_few(images)}. {figures}" if status == "not_assessed" else figures
 
 
 def assess(given: Context) -> Finding:
@@ -78,9 +108,7 @@ def assess(given: Context) -> Finding:
     scores = fit_last_stage(sample).scores
     skill = sample.design.estimate(scores[:, 0], sample.design.chance(scores))
     if skill.p_value >= context.policy.significance(FALSE_ALARM_SHARE, len(context.fits)):
-        raise CannotAssessError(
-            f"the probe does no better than chance (AUC {skill.auc:.2f}), so its heatmaps mean nothing"
-        )
+        return _without_skill(context.thresholds(ShortcutLimits), skill, sample.rows.height)
     explained, drawn = context.require(probe_heatmaps)
     coarse = context.workspace.stacked(drawn)["maps"]
     valid = coarse.max((1, 2)) > 0
@@ -93,25 +121,24 @@ def assess(given: Context) -> Finding:
     groups = rows["group"].to_numpy()
     threshold = context.options.fdr_threshold
     chance = float(1 - lungs.mean())
-    rate, low, high = false_discovery_rate(heatmaps, lungs, groups, threshold)
-    astray = high >= context.thresholds(AttentionLimits).fdr_of_chance_warn * chance
+    rate = false_discovery_rate(heatmaps, lungs, groups, threshold)
+    status = judge_rate(context.thresholds(AttentionLimits), rate, chance)
     notes = ["This describes Hilum's probe, not a model of yours, so it can warn but never fail."]
     if not valid.all():
         notes.append(f"{count(int((~valid).sum()), 'heatmap was', 'heatmaps were')} empty, and left out.")
     return Finding(
-        status="warn" if astray else "pass",
-        summary=f"{percent(rate)} of a probe's strongest attention falls outside the lungs; looking at random would "
-        f"give {percent(chance)}.",
+        status=status,
+        summary=_summary(status, rate, chance, rows.height),
         metrics={
-            "fdr": rate,
-            "fdr_low": low,
-            "fdr_high": high,
+            "fdr": rate.value,
+            "fdr_low": rate.low,
+            "fdr_high": rate.high,
             "fdr_chance": chance,
             "fdr_threshold": threshold,
             "probe_auc": skill.auc,
         },
         advice=["Expect a model trained on this dataset to look outside the lungs too, and check its heatmaps."]
-        if astray
+        if status == "warn"
         else [],
         notes=notes,
         evidence=[
@@ -124,7 +151,7 @@ def assess(given: Context) -> Finding:
 CHECK = Check(
     "attention",
     "Does a classifier look at the lungs?",
-    "a probe looks outside the lungs",
+    "a simple classifier looks outside the lungs",
     assess,
     ("fdr", "fdr_chance"),
     builds_on=("shortcuts",),

@@ -18,18 +18,20 @@ from hilum.classifier.measures import ViewFeatures
 from hilum.domain.arrays import Array
 from hilum.domain.evidence import Bars, Evidence, Gallery, Grid, Strip
 from hilum.domain.hiding import stand_ins
-from hilum.domain.policy import Auc, Share, Thresholds
+from hilum.domain.policy import Auc, Share, Status, Thresholds
 from hilum.domain.report import Finding
 from hilum.domain.values import Table
-from hilum.domain.wording import count, listing, percent
+from hilum.domain.wording import percent
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
 from hilum.imaging.filters import detail_bands
 from hilum.imaging.regions import WHOLE
 from hilum.ingestion.collections import recall
+from hilum.stats.auc import Estimate
 from hilum.stats.balance import overlap_weights
 from hilum.stats.design import Design
 from hilum.stats.grouping import seeded_ranks
+from hilum.stats.performance import difference, share
 from hilum.stats.probe import Detector, Probe
 
 _LEVELS = np.linspace(0.02, 0.98, 17)
@@ -47,6 +49,7 @@ _FEATURES = ViewFeatures(views=(WHOLE,))
 
 class Limits(Thresholds):
     drift_auc_warn: Auc = 0.6
+    drift_auc_pass: Auc = 0.65
     drift_share_warn: Share = 0.15
 
 
@@ -112,6 +115,42 @@ def _shifts(context: Context, rows: pl.DataFrame) -> list[dict[str, str | float]
     return shifts
 
 
+def _largest_possible_shift(rows: pl.DataFrame) -> float:
+    """The furthest that the 95% interval of any share's change reaches."""
+    people = rows.unique(["recent", "group"], keep="first", maintain_order=True)
+    recent, groups = people["recent"].to_numpy(), people["group"].to_numpy()
+    reaches = []
+    for expression in _TRAITS.values():
+        values = people.select(expression).to_series().to_numpy()
+        for value in set(values):
+            now, before = (share(values[side] == value, groups[side]) for side in (recent, ~recent))
+            change = difference(now, before)
+            reaches.append(max(change.high, -change.low))
+    return max(reaches)
+
+
+def judge_drift(limits: Limits, auc: Estimate, significance: float, *, shifts: int, possible_shift: float) -> Status:
+    """A pass needs intervals that rule out both a change in the pictures and a shift of any share."""
+    if shifts or (auc.p_value < significance and auc.low > limits.drift_auc_warn):
+        return "warn"
+    is_steady = auc.high < limits.drift_auc_pass and possible_shift <= limits.drift_share_warn
+    return "pass" if is_steady else "not_assessed"
+
+
+def _summary(status: Status, auc: Estimate, shifts: list[dict[str, str | float]], now: int, earlier: int) -> str:
+    openings = {
+        "warn": "This delivery differs from the site's earlier ones.",
+        "pass": "This delivery looks like the site's earlier ones.",
+        "not_assessed": f"{now:,} new and {earlier:,} earlier images are too few to tell whether anything has changed.",
+    }
+    sentences = [openings[status]]
+    for shift in shifts:
+        before, after = percent(float(shift["before"])), percent(float(shift["now"]))
+        sentences.append(f"The share of {shift['trait']} '{shift['value']}' went from {before} to {after}.")
+    sentences.append(f"A probe tells new from earlier pictures with AUC {with_interval(auc)}; 0.5 is guessing.")
+    return " ".join(sentences)
+
+
 def _examples(context: Context, rows: pl.DataFrame, scores: Array) -> Gallery:
     ordered, strips = rows.with_columns(score=scores).sort("score"), []
     for label, side in (("Earlier", ordered.filter(~pl.col("recent"))), ("Now", ordered.filter("recent").reverse())):
@@ -120,14 +159,17 @@ def _examples(context: Context, rows: pl.DataFrame, scores: Array) -> Gallery:
             known = context.usable.filter(picture=address).head(1).to_dicts() or [{"picture": address}]
             picture = pictures.covered_grey(context.workspace, known[0])
             strips.append(Strip(tiles=[pictures.tile(context.workspace, picture, label)]))
-    return Gallery(title="The most typical of each", strips=strips)
+    caption = f"{len(strips)} of the {rows.height:,} images that were compared."
+    return Gallery(title="The most typical of each", caption=caption, strips=strips)
 
 
 def assess(context: Context) -> Answer:
     rows = context.workspace.table(context.require(drift_sample, "there is no earlier delivery from this site"))
     recent, groups, ranks = (rows[column].to_numpy() for column in ("recent", "group", "rank"))
     if min(len(set(groups[side])) for side in (recent, ~recent)) < MIN_GROUPS:
-        raise CannotAssessError(f"it needs {MIN_GROUPS} patients with new images, and as many earlier ones")
+        raise CannotAssessError(
+            f"the images are too few to tell; it needs {MIN_GROUPS} patients with new images, and as many earlier ones"
+        )
     # More disease is a shift of the classes, and must not also pass for one of the scanner.
     weights = overlap_weights(rows["label"].fill_null("").to_numpy().astype(str), recent, np.ones(len(recent)))
     design = Design.build(
@@ -143,15 +185,10 @@ def assess(context: Context) -> Answer:
     chance = design.chance(probe.scores)
     estimate = design.estimate(probe.scores[:, 0], chance)
     shifts = _shifts(context, rows)
-    drifted = (
-        estimate.p_value < context.policy.false_alarm_rate / 2
-        and estimate.low > context.thresholds(Limits).drift_auc_warn
-    )
-    changes = [
-        f"the share of {s['trait']} '{s['value']}' went from {percent(float(s['before']))} to "
-        f"{percent(float(s['now']))}"
-        for s in shifts
-    ]
+    limits, significance = context.thresholds(Limits), context.policy.false_alarm_rate / 2
+    possible_shift = _largest_possible_shift(rows)
+    status = judge_drift(limits, estimate, significance, shifts=len(shifts), possible_shift=possible_shift)
+    drifted = judge_drift(limits, estimate, significance, shifts=0, possible_shift=0) == "warn"
     bars = [bar(_NAMES[name], design.estimate(scores, chance)) for name, scores in probe.detector_scores.items()]
     evidence: list[Evidence] = [
         Bars(title="What tells them apart", bars=[bar("Everything", estimate, "bad" if drifted else "main"), *bars])
@@ -164,14 +201,10 @@ def assess(context: Context) -> Answer:
     if drifted:
         evidence.append(_examples(context, rows, probe.scores[:, 0]))
     earlier = int((~recent).sum())
-    told_apart = (
-        f"A probe tells this delivery from {count(earlier, 'earlier image')} of its site with AUC "
-        + with_interval(estimate)
-    )
     lists: dict[str, Any] = {"shifts": shifts}
     finding = Finding(
-        status="warn" if drifted or shifts else "pass",
-        summary=f"{told_apart}; {listing(changes)}." if changes else f"{told_apart}.",
+        status=status,
+        summary=_summary(status, estimate, shifts, int(recent.sum()), earlier),
         metrics={"auc": estimate.auc, "auc_low": estimate.low, "auc_high": estimate.high, "earlier_images": earlier},
         notes=[
             "Images that were delivered before are left out, and the classes are balanced where both sides have them."
@@ -179,7 +212,7 @@ def assess(context: Context) -> Answer:
         evidence=evidence,
         **lists,
     )
-    if drifted or shifts:
+    if status == "warn":
         finding.advice.append("Ask the site what changed: a scanner, a protocol, an export setting or its patients.")
     # A collection does not say where its labels came from.
     earlier_labels = set(rows["label"].drop_nulls()) - set(context.rows["label"])

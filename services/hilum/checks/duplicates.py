@@ -4,23 +4,17 @@ import polars as pl
 
 from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
-from hilum.checks.shared.copies import (
-    MOST_FOR_ALL_PAIRS,
-    copies,
-    group_strip,
-    is_removable,
-    pixel_cosines,
-    similarity_chart,
-)
+from hilum.checks.shared.copies import copies, group_strip, is_removable, pixel_cosines
+from hilum.checks.shared.figures import partial
 from hilum.domain.copies import WORDS
-from hilum.domain.evidence import Charts, Evidence, Gallery, Grid
+from hilum.domain.evidence import Evidence, Gallery, Grid
 from hilum.domain.flags import copy_flags, flag
 from hilum.domain.geometry import IS_RECONSTRUCTED
 from hilum.domain.policy import Share, Status, Thresholds
 from hilum.domain.report import Finding
 from hilum.domain.wording import count, percent
 
-_GROUPS_SHOWN = 12
+_GROUPS_SHOWN = _CLASSES_LISTED = 12
 _REMARKS = {"label_conflict": "; the labels differ", "patient_conflict": "; filed under different patients"}
 
 
@@ -62,14 +56,10 @@ def _gallery(context: Context, groups: pl.DataFrame) -> Gallery:
     for group in shown.iter_rows(named=True):
         remarks = [remark for column, remark in _REMARKS.items() if group[column]]
         strips.append(group_strip(context, group["duplicate_group"], "".join(remarks)))
-    more = ""
-    if groups.height > len(strips):
-        more = (
-            f" These are {len(strips)} of {groups.height:,} groups, the weakest matches among them; images.csv has all."
-        )
+    part = partial(len(strips), groups.height, "groups, the weakest matches among them", listed_in="images.csv")
     return Gallery(
         title="Copies side by side",
-        caption=f"Each pair was aligned, and its fine detail compared.{more}",
+        caption=f"{part} Each pair was aligned, and its fine detail compared.".strip(),
         strips=strips,
     )
 
@@ -88,10 +78,11 @@ def _tables(rows: pl.DataFrame, groups: pl.DataFrame) -> list[Evidence]:
     return [
         Grid(
             title="Copies in each class",
-            columns=["Class", "Images", "Removable", "Share"],
+            caption=partial(_CLASSES_LISTED, by_class.height, "classes", listed_in="images.csv"),
+            columns=["Class", "Images", "Copies to leave out", "Share"],
             rows=[
                 [label, size, removable, percent(removable / size)]
-                for label, size, removable in by_class.head(12).rows()
+                for label, size, removable in by_class.head(_CLASSES_LISTED).rows()
             ],
         ),
         Grid(
@@ -121,14 +112,14 @@ def _reconstructed(rows: pl.DataFrame) -> pl.DataFrame:
 def _add_reconstructions(finding: Finding, scans: pl.DataFrame) -> None:
     finding.notes.append(
         f"{count(scans.height, 'CT scan is', 'CT scans are')} there in several reconstructions. Those are no copies; "
-        "the check 'content' keeps one of each."
+        "one of each scan is kept."
     )
     if mixed_up := int(scans["patient_conflict"].sum()):
         finding.metrics["patient_conflicts"] = int(finding.metrics["patient_conflicts"] or 0) + mixed_up
         finding.summary += f" The reconstructions of {count(mixed_up, 'scan')} are filed under different patients."
         finding.advice.append(
-            "Check whose the scans are that flags.csv marks 'reconstructions_disagree'; the suggested split treats "
-            "their patients as one."
+            "Find out to whom the scans belong that flags.csv marks 'reconstructions_disagree'. The suggested split "
+            "treats their patients as one."
         )
     if conflicts := int(scans["label_conflict"].sum()):
         finding.summary += f" The reconstructions of {count(conflicts, 'scan')} carry different labels."
@@ -149,7 +140,7 @@ def _finding(context: Context) -> Finding:
             f"{count(removable, 'image')} ({percent(removable / rows.height)}) "
             f"{'is a copy' if removable == 1 else 'are copies'} of others, in {count(groups.height, 'group')}"
         )
-        summary += f"; in {conflicts:,} the copies carry different labels." if conflicts else "."
+        summary += f"; in {conflicts:,} of those the copies carry different labels." if conflicts else "."
     finding = Finding(
         status=judge_duplicates(
             context.thresholds(Limits), usable=rows.height, removable=removable, label_conflicts=conflicts
@@ -165,32 +156,19 @@ def _finding(context: Context) -> Finding:
     )
     if removable:
         finding.advice.append(
-            "Train and test only on the rows of images.csv whose 'keep' is true: the best copy of each group."
+            "Use only the best copy of each group. An export does that, and so does the column 'keep' of images.csv."
         )
         finding.evidence += [_gallery(context, groups), *_tables(rows, groups)]
     if conflicts:
-        finding.advice.append("Settle the label of each conflicting group; until then its kept copy has weight 0.")
+        finding.advice.append("Where copies carry different labels, find out which is right. Until then none is used.")
     if mixed_up:
         finding.advice.append(
             f"Check the {count(mixed_up, 'group')} filed under more than one patient; the suggested split "
             "treats those patients as one."
         )
-    if cosines is None:
-        finding.notes.append(
-            f"Silva's pixel cosine compares all pairs, and is left out above {MOST_FOR_ALL_PAIRS:,} images."
-        )
-        return finding
-    by_cosine = rows.height - context.workspace.table(cosines.groups)["pixel_group"].n_unique()
-    finding.metrics |= {"pixel_cosine_removable": by_cosine, "pixel_cosine_threshold": cosines.threshold}
-    finding.evidence.append(
-        Charts(
-            title="Silva's pixel cosine, for comparison",
-            caption=f"This published method would remove {count(by_cosine, 'image')}. It misses cropped or retouched "
-            "copies and joins "
-            "look-alikes, such as neighbouring CT slices, so it decides nothing here.",
-            charts=[similarity_chart("", cosines.histogram, cosines.threshold)],
-        )
-    )
+    if cosines is not None:  # Silva's figures decide nothing, and the check `embeddings` shows them
+        by_cosine = rows.height - context.workspace.table(cosines.groups)["pixel_group"].n_unique()
+        finding.metrics |= {"pixel_cosine_removable": by_cosine, "pixel_cosine_threshold": cosines.threshold}
     return finding
 
 

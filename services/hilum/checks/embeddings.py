@@ -1,5 +1,7 @@
 """Silva's study of duplicates: do embeddings and pixels agree, and what does removal do to accuracy?"""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
@@ -7,14 +9,15 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Check
 from hilum.checks.needs import Plan, need
 from hilum.checks.shared.copies import MOST_FOR_ALL_PAIRS, copies, is_removable, pixel_cosines, similarity_chart
+from hilum.checks.shared.figures import partial, too_few
 from hilum.checks.shared.samples import backbone
 from hilum.classifier.measures import ViewFeatures
 from hilum.domain.arrays import Array
 from hilum.domain.evidence import Charts, Grid
-from hilum.domain.policy import Share, Thresholds
+from hilum.domain.policy import Share, Status, Thresholds
 from hilum.domain.report import Finding
 from hilum.domain.values import Table
-from hilum.domain.wording import count, percent
+from hilum.domain.wording import percent
 from hilum.imaging.regions import THUMBNAIL
 from hilum.models.backbone import LAST_STAGE
 from hilum.stats.design import FOLDS
@@ -26,6 +29,9 @@ _EMBEDDING = ViewFeatures(views=(THUMBNAIL,))
 _BLOCK = 250
 _MIN_PER_CLASS = 20
 _MOST_CLASSES = 12
+_T_OF_FOLDS = 2.3
+"""Student's factor for a 95% interval, from two sets of five folds."""
+_ALL_THE_SAME = "Leave the copies out all the same: a large network can learn them by heart."
 
 
 class Limits(Thresholds):
@@ -76,43 +82,86 @@ def _accuracies(features: Array, labels: Array, ranks: Array) -> Array:
     return np.array(table)
 
 
-def _add_accuracy(finding: Finding, context: Context, rows: pl.DataFrame, features: Array) -> None:
+@dataclass(frozen=True)
+class _Accuracies:
+    """With and without the copies, fold by class."""
+
+    classes: list[str]
+    before: Array
+    after: Array
+
+    @property
+    def drop(self) -> float:
+        return float(self.before.mean() - self.after.mean())
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(self.before.mean(1).std(ddof=1), self.after.mean(1).std(ddof=1)) / np.sqrt(FOLDS))
+
+
+def _measure_accuracies(context: Context, rows: pl.DataFrame, features: Array) -> _Accuracies | None:
     kept = rows.filter("keep").drop_nulls("label")["label"].value_counts().filter(pl.col("count") >= _MIN_PER_CLASS)
     names = sorted(kept.sort("count", "label", descending=True)["label"].head(_MOST_CLASSES))
-    if len(names) < 2 or context.catalogue.labelling.multi_label or rows["keep"].all():
-        return
+    if len(names) < 2 or context.catalogue.labelling.multi_label or not rows["duplicate_group"].count():
+        return None
     labels = rows["label"].fill_null("").to_numpy().astype(str)
     ranks = seeded_ranks(
         rows.select(pl.format("{}/{}", "image_id", pl.int_range(pl.len()).over("image_id"))).to_series(),
         context.options.seed,
     )
+    # The two differ in nothing but the copies, or an unusable image that is dropped would count as one.
     everyone = np.isin(labels, names)
     before, after = (
         _accuracies(features[chosen], labels[chosen], ranks[chosen])
-        for chosen in (everyone, everyone & rows["keep"].to_numpy())
+        for chosen in (everyone, everyone & rows["is_best_copy"].to_numpy())
     )
-    finding.metrics |= {
-        "balanced_accuracy_before": float(before.mean()),
-        "balanced_accuracy_after": float(after.mean()),
-    }
-    finding.summary += (
-        f" Removing the copies takes a probe's balanced accuracy from {before.mean():.3f} to {after.mean():.3f}."
+    return _Accuracies(names, before, after)
+
+
+def _copied_share(context: Context, rows: pl.DataFrame) -> float:
+    """The mean over the classes of the share of images that have a copy. Only those can be learnt by heart."""
+    has_copy = pl.col("duplicate_group").is_not_null()
+    if context.catalogue.labelling.multi_label:
+        return float(rows.select(has_copy.mean()).item())
+    return float(np.mean(rows.group_by("label").agg(share=has_copy.mean())["share"].sort().to_numpy()))
+
+
+def judge_inflation(limits: Limits, *, copied_share: float, drop: float | None = None, error: float = 0) -> Status:
+    """A pass needs the copies to be too few to matter, or an interval of the drop that lies under the limit."""
+    if drop is not None and drop > max(limits.accuracy_drop_warn, 3 * error):
+        return "warn"
+    is_small = drop is not None and drop + _T_OF_FOLDS * error <= limits.accuracy_drop_warn
+    return "pass" if is_small or copied_share <= limits.accuracy_drop_warn else "not_assessed"
+
+
+def _summary(status: Status, rows: pl.DataFrame, accuracies: _Accuracies | None) -> str:
+    copied = rows["duplicate_group"].count()
+    if not copied:
+        return "No copies were found, so none can inflate it."
+    if accuracies is None and status == "pass":
+        return f"Only {copied:,} of {rows.height:,} images have a copy, so they can move it little. {_ALL_THE_SAME}"
+    if accuracies is None:
+        return f"Not assessed: it needs one label for each image, and two classes of {_MIN_PER_CLASS} images or more."
+    figures = (
+        f"A probe's balanced accuracy is {percent(accuracies.before.mean())} with the copies, and "
+        f"{percent(accuracies.after.mean())} without."
     )
-    noise = np.hypot(before.mean(1).std(ddof=1), after.mean(1).std(ddof=1)) / np.sqrt(FOLDS)
-    if before.mean() - after.mean() > max(context.thresholds(Limits).accuracy_drop_warn, 3 * noise):
-        finding.status = "warn"
-        finding.advice.append("Distrust any accuracy that was measured with the copies in.")
+    if status == "not_assessed":
+        return f"{too_few(rows.height)}. {figures}"
+    return f"{figures} {_ALL_THE_SAME}" if status == "pass" else figures
+
+
+def _accuracy_table(accuracies: _Accuracies, rows: pl.DataFrame) -> Grid:
     spreads = [
         [f"{mean:.3f} ± {spread:.3f}" for mean, spread in zip(table.mean(0), table.std(0), strict=True)]
-        for table in (before, after)
+        for table in (accuracies.before, accuracies.after)
     ]
-    finding.evidence.append(
-        Grid(
-            title="Accuracy in each class, with and without the copies",
-            caption="A linear probe on five folds that ignore copies; mean and standard deviation.",
-            columns=["Class", "With copies", "Without"],
-            rows=[list(row) for row in zip(names, *spreads, strict=True)],
-        )
+    part = partial(len(accuracies.classes), rows["label"].drop_nulls().n_unique(), "classes, the largest")
+    return Grid(
+        title="Accuracy in each class, with and without the copies",
+        caption=f"{part} A linear probe on five folds that ignore copies; mean and standard deviation.".strip(),
+        columns=["Class", "With copies", "Without"],
+        rows=[list(row) for row in zip(accuracies.classes, *spreads, strict=True)],
     )
 
 
@@ -134,11 +183,18 @@ def assess(context: Context) -> Finding:
     confirmed = [
         rows.filter(removable & pl.col("duplicate_group").is_not_null()).height for removable in methods.values()
     ]
+    accuracies = _measure_accuracies(context, rows, features)
+    status = judge_inflation(
+        context.thresholds(Limits),
+        copied_share=_copied_share(context, rows),
+        drop=accuracies.drop if accuracies else None,
+        error=accuracies.error if accuracies else 0,
+    )
     finding = Finding(
-        status="pass",
-        summary=f"Embeddings would remove {count(sizes[1], 'image')} and pixels {sizes[0]:,}; they agree on "
-        f"{sizes[2]:,}.",
+        status=status,
+        summary=_summary(status, rows, accuracies),
         metrics={"embedding_removable": sizes[1], "embedding_threshold": threshold, "removable_by_both": sizes[2]},
+        advice=["Distrust any accuracy that was measured with the copies in."] if status == "warn" else [],
         notes=[
             "The embedding is the pooled third stage of an ImageNet ResNet-18 at 64 px. Silva trains that network on "
             "the dataset itself."
@@ -146,6 +202,8 @@ def assess(context: Context) -> Finding:
         evidence=[
             Grid(
                 title="What each method would remove",
+                caption="Silva's two cosines miss cropped or retouched copies, and join look-alikes such as "
+                "neighbouring CT slices. Only Hilum's verified search decides what is kept.",
                 columns=["Method", "Images", "Share", "Verified as copies"],
                 rows=[
                     [name, size, percent(size / rows.height), true]
@@ -154,10 +212,14 @@ def assess(context: Context) -> Finding:
             )
         ],
     )
-    _add_accuracy(finding, context, rows, features)
-    finding.evidence.append(
-        Charts(title="Embedding cosine", charts=[similarity_chart("", histogram.tolist(), threshold)])
-    )
+    if accuracies:
+        finding.metrics["balanced_accuracy_before"] = float(accuracies.before.mean())
+        finding.metrics["balanced_accuracy_after"] = float(accuracies.after.mean())
+        finding.evidence.append(_accuracy_table(accuracies, rows))
+    finding.evidence += [
+        Charts(title="Silva's pixel cosine", charts=[similarity_chart("", pixels.histogram, pixels.threshold)]),
+        Charts(title="Silva's embedding cosine", charts=[similarity_chart("", histogram.tolist(), threshold)]),
+    ]
     return finding
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.domain.catalogue import USABLE
 from hilum.domain.evidence import Grid
 from hilum.domain.flags import flag
@@ -36,7 +36,7 @@ _TROUBLES = {
     "conflicting_rows": (
         "image has rows that disagree",
         "images have rows that disagree",
-        "Settle the rows that disagree.",
+        "Correct the rows of the table that disagree.",
     ),
     "other_views": (
         "picture is no X-ray or axial CT slice, and was not judged",
@@ -97,6 +97,7 @@ def _exhibits(rows: pl.DataFrame, noted: pl.DataFrame) -> Iterator[Grid]:
         reasons = unusual.group_by("status", "reason").len().sort("len", "reason", descending=[True, False])
         yield Grid(
             title="Files that are unused or incomplete",
+            caption=partial(_LISTED, reasons.height, "reasons", listed_in="images.csv"),
             columns=["Status", "Reason", "Files"],
             rows=cells(reasons.head(_LISTED)),
         )
@@ -105,7 +106,7 @@ def _exhibits(rows: pl.DataFrame, noted: pl.DataFrame) -> Iterator[Grid]:
         unreadable_first = named.sort(pl.col("status") != "unreadable", maintain_order=True)
         yield Grid(
             title="Which files",
-            caption=f"The first {_LISTED} of {named.height:,}; images.csv lists all." if named.height > _LISTED else "",
+            caption=partial(_LISTED, named.height, listed_in="images.csv"),
             identifying=True,
             columns=["File", "Reason"],
             rows=cells(unreadable_first.select("path", "reason").head(_LISTED)),
@@ -145,13 +146,14 @@ def assess(context: Context) -> Answer:
     read = f"{count(sizes['usable'], 'image was', 'images were')} read"
     finding = Finding(
         status=judge_files(context.thresholds(Limits), usable=sizes["usable"], lost=lost, irregular=bool(said)),
-        summary=(f"{read}; {listing(said)}." if said else f"{read}, and nothing is amiss.") + _corrections(noted),
+        summary=(f"{read}; {listing(said)}." if said else f"{read}, and no file is missing or damaged.")
+        + _corrections(noted),
         metrics=dict(sizes),
         advice=list(troubles.values()),
         evidence=list(_exhibits(rows, noted)),
     )
     if warnings:
-        finding.advice.append("Check --blank, --uncertain and --negative.")
+        finding.advice.append("Check how the labels were read. --blank, --uncertain and --negative change it.")
     return Answer(finding, _flags(rows))
 
 

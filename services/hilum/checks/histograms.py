@@ -7,10 +7,12 @@ import numpy as np
 from hilum.checks.context import Context
 from hilum.checks.contract import Check
 from hilum.checks.shared.cohort import lungs
-from hilum.checks.shared.figures import bar, with_interval
+from hilum.checks.shared.figures import bar, too_few, with_interval
+from hilum.checks.shared.outside import ShortcutLimits, judge_shortcut
 from hilum.checks.shared.samples import LungContext, Sample
 from hilum.domain.arrays import Array
 from hilum.domain.evidence import Bars, Chart, Charts, Series, Tone
+from hilum.domain.policy import SEVERITY, Status
 from hilum.domain.report import Finding
 from hilum.stats.auc import Estimate
 from hilum.stats.manifold import embed, jensen_shannon_distances
@@ -68,21 +70,47 @@ def _manifold(study: _Study, region: str) -> Chart:
     return Chart(title=_REGIONS[region], series=dots)
 
 
+def judge_background(limits: ShortcutLimits, background: Estimate, significance: float) -> Status:
+    """As a shortcut is judged, but it can only warn."""
+    status = judge_shortcut(limits, background, significance)
+    return "warn" if status == "fail" else status
+
+
+def _summary(status: Status, study: _Study) -> str:
+    target = study.sample.target
+    classes = f"{target.positive} from {target.negative} images"
+    figure = f"AUC {with_interval(study.aucs['background'])}"
+    if status == "warn":
+        return f"The grey levels outside the lungs are enough to tell {classes}: {figure}."
+    if status == "pass":
+        return f"The grey levels outside the lungs do not tell {classes}: {figure}."
+    question = f"whether the grey levels outside the lungs give {target.positive} away"
+    return f"{too_few(study.sample.rows.height)} {question}: {figure}."
+
+
 def assess(given: Context) -> Finding:
     context = LungContext(given.workspace, given.audit)
     studies = [_study(context, context.viewed(target)) for target in context.cohort.targets]
-    worst = min(studies, key=lambda study: study.aucs["background"].p_value)
-    background, target = worst.aucs["background"], worst.sample.target
-    telling = background.p_value < context.policy.significance(FALSE_ALARM_SHARE, len(studies))
+    significance = context.policy.significance(FALSE_ALARM_SHARE, len(studies))
+
+    def status_of(study: _Study) -> Status:
+        return judge_background(context.thresholds(ShortcutLimits), study.aucs["background"], significance)
+
+    worst = min(studies, key=lambda study: (SEVERITY.index(status_of(study)), study.aucs["background"].p_value))
+    status = status_of(worst)
+    telling = status == "warn"
     return Finding(
-        status="warn" if telling else "pass",
-        summary=f"The background's grey levels {'alone tell' if telling else 'do not tell'} {target.positive} from "
-        f"{target.negative} images: AUC {with_interval(background)}.",
+        status=status,
+        summary=_summary(status, worst),
         metrics={f"auc_{region}": estimate.auc for region, estimate in worst.aucs.items()},
-        advice=["Ask whether the classes were exposed, processed or exported differently."] if telling else [],
+        advice=["Ask the sender whether the classes were exposed, processed or exported differently."]
+        if telling
+        else [],
+        notes=[f"This is the worst of the {len(studies)} labels that could be tested."] if len(studies) > 1 else [],
         evidence=[
             Bars(
-                title="What a histogram alone achieves",
+                title="How well grey levels alone tell the classes apart",
+                caption="AUC, with its 95% interval.",
                 bars=[
                     bar(_REGIONS[r], e, "bad" if telling and r == "background" else "muted")
                     for r, e in worst.aucs.items()
@@ -105,7 +133,7 @@ def assess(given: Context) -> Finding:
 CHECK = Check(
     "histograms",
     "Do grey levels give the label away?",
-    "the classes differ in background tone",
+    "the classes differ in brightness outside the lungs",
     assess,
     tuple(f"auc_{region}" for region in _REGIONS),
     builds_on=("segmentation",),

@@ -8,7 +8,7 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.shared import pictures
 from hilum.checks.shared.copies import copies, group_strip
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.evidence import Gallery, Grid, Strip
 from hilum.domain.flags import elsewhere_flags, flag
@@ -18,6 +18,7 @@ from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing
 
 _SHOWN = 6
+_CLASSES_LISTED = 12
 _MOST_UNIDENTIFIED = 0.05
 
 
@@ -59,20 +60,20 @@ def _elsewhere_gallery(context: Context, shared: pl.DataFrame) -> Gallery:
         other |= {"width": row["width"], "height": row["height"]}
         sides = [(row, row["dataset"]), (other, row["elsewhere"])]
         strips.append(Strip(tiles=[pictures.unmarked(context.workspace, side, name) for side, name in sides]))
-    return Gallery(
-        title="Images that another dataset has too", caption="The weakest matches come first.", strips=strips
-    )
+    caption = f"{partial(len(strips), shared.height, listed_in='flags.csv')} The weakest matches come first.".strip()
+    return Gallery(title="Images that another dataset has too", caption=caption, strips=strips)
 
 
 def _suggested_split(rows: pl.DataFrame) -> Grid:
     kept = rows.filter("keep").with_columns(pl.col("label").fill_null("no label"))
     parts = {name: (pl.col("suggested_split") == name).sum() for name in ("train", "val", "test")}
     sizes = kept.group_by("label").agg(**parts).sort("train", "label", descending=[True, False])
+    part = partial(_CLASSES_LISTED, sizes.height, "labels", listed_in="images.csv")
     return Grid(
         title="The suggested split",
-        caption="Kept images. No known patient or group of copies crosses it.",
+        caption=f"{part} No known patient, and no group of copies, is in two of these.".strip(),
         columns=["Class", "Train", "Validation", "Test"],
-        rows=cells(sizes.head(12)),
+        rows=cells(sizes.head(_CLASSES_LISTED)),
     )
 
 
@@ -149,7 +150,7 @@ def _add_dismissed(finding: Finding, rows: pl.DataFrame) -> None:
     finding.evidence.append(
         Grid(
             title="Images whose identifier cannot be one person",
-            caption=f"The first {_SHOWN} of {dismissed.height:,}." if dismissed.height > _SHOWN else "",
+            caption=partial(_SHOWN, dismissed.height),
             identifying=True,
             columns=["File", "Its identifier has"],
             rows=cells(dismissed.sort("path").select("path", "patient_problem").head(_SHOWN)),
@@ -182,13 +183,17 @@ def _add_unsplit(finding: Finding, unsplit: pl.DataFrame) -> None:
 
 def _add_evidence(finding: Finding, context: Context, leaks: Leaks) -> None:
     if leaks.across_splits:
-        finding.advice.append("Replace the split with 'suggested_split' from images.csv, and measure any model again.")
+        finding.advice.append(
+            "Use Hilum's split in place of the dataset's, and measure any model again. An export does that, and "
+            "images.csv has it as 'suggested_split'."
+        )
     if (groups := leaks.copies["duplicate_group"].drop_nulls().unique(maintain_order=True)).len():
         strips = [group_strip(context, group) for group in groups.head(_SHOWN)]
-        finding.evidence.append(Gallery(title="Copies on both sides of a split", strips=strips))
+        caption = partial(_SHOWN, groups.len(), "groups", listed_in="images.csv")
+        finding.evidence.append(Gallery(title="Copies on both sides of a split", caption=caption, strips=strips))
     if leaks.elsewhere.height:
         finding.advice.append(
-            "Do not call either dataset external to the other until the shared images are gone; their 'keep' is false."
+            "Leave out the shared images before you test on one dataset what was trained on the other. An export does."
         )
         finding.evidence.append(_elsewhere_gallery(context, leaks.elsewhere))
 
@@ -244,7 +249,7 @@ def assess(context: Context) -> Answer:
         compared=has_splits or has_others,
     )
     clauses = _found(leaks) or _ruled_out(rows, has_splits=has_splits, vouches_for_patients=status == "pass")
-    summary = listing(clauses) or "the dataset has no splits to compare, and --against names no other dataset"
+    summary = listing(clauses) or "the dataset is not yet split into training and test images"
     if not clauses and status == "not_assessed":
         summary = f"not assessed: {summary}"
     has_patients = rows["patient"].count() > 0
@@ -273,12 +278,12 @@ def assess(context: Context) -> Answer:
 
 CHECK = Check(
     "leakage",
-    "Does training data leak into testing?",
-    "images or patients leak between splits or datasets",
+    "Are the training and test images kept apart?",
+    "the same images or patients are in several splits or datasets",
     assess,
     ("images_across_splits", "patients_across_splits", "images_in_other_datasets"),
     builds_on=("duplicates",),
-    doubt="images or patients may leak between splits or datasets",
+    doubt="the same images or patients may be in several splits or datasets",
     needs=(copies,),
     thresholds=Limits,
 )

@@ -11,7 +11,7 @@ from hilum.checks.contract import Check
 from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared import pictures
 from hilum.checks.shared.cohort import CURVE_SAMPLE, draw, lungs
-from hilum.checks.shared.figures import bar
+from hilum.checks.shared.figures import bar, too_few, with_interval
 from hilum.checks.shared.outside import ProbeContext, ShortcutLimits, outside_fits
 from hilum.checks.shared.samples import LUNG_VIEWS, Sample, in_sample, probe_inputs
 from hilum.checks.shared.training_sets import as_training_set, fit_request
@@ -19,6 +19,7 @@ from hilum.classifier.measures import ViewFeatures
 from hilum.classifier.training.steps import Fitted, check_recipe, fit_network, forecast
 from hilum.domain.catalogue import Labelling
 from hilum.domain.evidence import Bars, Chart, Charts, Gallery, Series, Tone
+from hilum.domain.policy import Status
 from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec
 from hilum.domain.training import TrainingSet
@@ -137,6 +138,7 @@ class _Study:
     curves: dict[str, Estimate]
     method: str
     scope: str
+    images: int
 
 
 def _by_probes(context: ProbeContext, sample: Sample) -> _Study:
@@ -148,9 +150,9 @@ def _by_probes(context: ProbeContext, sample: Sample) -> _Study:
         {view: probe_auc({view: Detector(controls[view])}, sample.design) for view in (regions.WHOLE, *_CONTROLS)},
         {view: probe_auc({view: Detector(curves[view])}, fewer.design) for view in regions.CURVES},
         "Each point is a linear probe on a frozen ResNet-18, where Catalá fine-tunes a VGG16 (--profile paper). It "
-        "can miss small marks that the shortcut check finds. The summary and the controls use "
-        f"{count(sample.rows.height, 'image')}.",
-        f"{fewer.rows.height:,} images at 256 px, out of fold",
+        f"can miss small marks. The summary and the controls use {count(sample.rows.height, 'image')}.",
+        f"{fewer.rows.height:,} images at 256 px, each scored by a probe that had not seen it",
+        sample.rows.height,
     )
 
 
@@ -168,7 +170,29 @@ def _by_networks(context: ProbeContext, sample: Sample) -> _Study:
     method = (
         f"Each point is a {recipe.arch} trained from {start} for {count(recipe.epochs, 'epoch')} at {recipe.size} px."
     )
-    return _Study(aucs, aucs, method, f"{tested.sum():,} test images")
+    return _Study(aucs, aucs, method, f"{tested.sum():,} test images", int(tested.sum()))
+
+
+def judge_occlusion(limits: ShortcutLimits, whole: Estimate, hidden: Estimate) -> Status:
+    """`hidden` is the AUC with the lungs' rectangles removed. A pass needs it to be low, and clearly to have fallen."""
+    if hidden.low > limits.shortcut_fail:
+        return "warn"
+    return "pass" if hidden.high < min(limits.shortcut_pass, whole.low) else "not_assessed"
+
+
+def _summary(status: Status, limits: ShortcutLimits, study: _Study, sample: Sample) -> str:
+    whole, hidden = study.controls[regions.WHOLE], study.controls[regions.BOX_REMOVED]
+    figures = (
+        f"The AUC for {sample.target.positive} is {whole.auc:.2f} on whole images, and {with_interval(hidden)} with "
+        "a rectangle over each lung; 0.5 is guessing."
+    )
+    if status == "warn":
+        return f"Much of the accuracy stays when the lungs are hidden. {figures}"
+    if status == "pass":
+        return f"Accuracy falls when the lungs are hidden. {figures}"
+    if whole.high < limits.shortcut_pass:
+        return f"A probe hardly tells the classes apart even with the lungs, so there is little to lose. {figures}"
+    return f"{too_few(study.images)} whether accuracy rests on the lungs. {figures}"
 
 
 def assess(given: Context) -> Finding:
@@ -178,8 +202,9 @@ def assess(given: Context) -> Finding:
     aucs = study.curves
     controls = study.controls
     lungs = study.curves[regions.LUNGS_ONLY]
-    whole, removed, box = (controls[view] for view in (regions.WHOLE, regions.LUNGS_REMOVED, regions.BOX_REMOVED))
-    biased = box.low > context.thresholds(ShortcutLimits).shortcut_fail
+    whole, box = controls[regions.WHOLE], controls[regions.BOX_REMOVED]
+    limits = context.thresholds(ShortcutLimits)
+    status = judge_occlusion(limits, whole, box)
     exclusions = sorted(regions.EXCLUSIONS, reverse=True)
     charts = [
         _curve(
@@ -207,10 +232,9 @@ def assess(given: Context) -> Finding:
         for name, views in (("expansion", regions.EXPANSIONS), ("exclusion", regions.EXCLUSIONS))
     }
     return Finding(
-        status="warn" if biased else "pass",
-        summary=f"Removing the lungs takes the AUC for {sample.target.positive} from {whole.auc:.2f} to "
-        f"{removed.auc:.2f}, and removing their "
-        f"rectangles to {box.auc:.2f}; an unbiased dataset ends at 0.50.",
+        status=status,
+        summary=_summary(status, limits, study, sample),
+        advice=["Find out what differs between the classes outside the lungs."] if status == "warn" else [],
         metrics={"auc_box_removed": box.auc, "auc_clahe_lungs_removed": controls[regions.CLAHE_LUNGS_REMOVED].auc},
         notes=[study.method],
         evidence=[
@@ -230,7 +254,7 @@ def assess(given: Context) -> Finding:
 CHECK = Check(
     "occlusion",
     "Does accuracy fall as the lungs are hidden?",
-    "accuracy survives hiding the lungs",
+    "accuracy stays when the lungs are hidden",
     assess,
     ("auc_box_removed", "auc_clahe_lungs_removed"),
     lists=("expansion", "exclusion"),

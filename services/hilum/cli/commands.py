@@ -11,9 +11,10 @@ from hilum.api import run_audit, run_export
 from hilum.app.embedded import embedded
 from hilum.app.options.building import export_spec
 from hilum.app.out_folder import check_spares_inputs, check_writable, write_outputs
+from hilum.app.own_words import Typed
 from hilum.cli.demo import STORY, add_unfit_images, draw_dataset
 from hilum.cli.jobs import Flags, backend, job_of
-from hilum.cli.terminal import progress_bar, say, say_report, say_understanding
+from hilum.cli.terminal import progress_bar, say, say_checks, say_conclusion, say_understanding
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError
 from hilum.domain.report import Report
@@ -29,11 +30,17 @@ from hilum.orchestrator.audit import expected_seconds
 _DEMO_MARK = ".hilum-demo"
 
 
-def audit(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Report:
+def _audited(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Report:
     job = job_of(kind, datasets, flags)
     with backend(job, flags) as hilum:
-        report = run_audit(hilum, job, out)
-    say_report(report, out)
+        report = run_audit(hilum, job, out, Typed(datasets, flags))
+    say_checks(report)
+    return report
+
+
+def audit(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Report:
+    report = _audited(kind, datasets, out, flags)
+    say_conclusion(report, out)
     return report
 
 
@@ -124,9 +131,11 @@ def demo(out: Path, flags: Flags) -> None:
     say(STORY)
     draw_dataset(dataset)
     add_unfit_images(dataset)
-    audit("audit", [str(dataset)], out, flags)
+    report = _audited("audit", [str(dataset)], out, flags)
     say("")
+    say("A real delivery with names in it would go back to its sender. The demo exports this one, to show how.")
     export([str(dataset)], str(out), str(out / "training-set"), {})
+    say_conclusion(report, out)
 
 
 def expire(days: float | None, *, cache: bool, fingerprints: bool, dry_run: bool) -> None:

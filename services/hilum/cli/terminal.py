@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 from rich import progress as bars
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -14,14 +15,14 @@ from hilum.cli.text import printable
 from hilum.domain.catalogue import USABLE, Labelling, describe_classes
 from hilum.domain.hiding import Hider, stand_ins_for_splits
 from hilum.domain.identities.paths import private_stand_ins
-from hilum.domain.report import Report
+from hilum.domain.report import Finding, Report
 from hilum.domain.wording import count, listing
 from hilum.engine.local import Progress
+from hilum.report.appendix import main_and_appendix
+from hilum.report.command import explain_blanks
+from hilum.report.opening import opening_of
 
-_COLOURS = {
-    "pass": "green", "warn": "yellow", "fail": "red", "not_assessed": "dim", "inconclusive": "magenta",
-    "accept": "green", "accept_in_part": "yellow", "send_back": "red",
-}  # fmt: skip
+_COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "not_assessed": "dim", "inconclusive": "magenta"}
 
 console = Console(highlight=False)
 
@@ -76,21 +77,50 @@ def say_understanding(files: pl.DataFrame, labelling: Labelling, *, anonymous: b
         say(hide(f"Warning: {warning}."), "yellow")
 
 
-def say_report(report: Report, out: Path) -> None:
+def _say_findings(findings: dict[str, Finding]) -> None:
     table = Table.grid(padding=(0, 2))
-    for name, finding in report.checks.items():
-        table.add_row(
-            Text(finding.status.replace("_", " "), f"bold {_COLOURS[finding.status]}"),
-            name,
-            Text(printable(finding.summary)),
-        )
+    table.add_column(min_width=len("not assessed"))
+    table.add_column(min_width=len("segmentation"))
+    table.add_column(overflow="fold")
+    for name, finding in findings.items():
+        status = Text(finding.status.replace("_", " "), f"bold {_COLOURS[finding.status]}")
+        table.add_row(status, name, Text(printable(finding.summary)))
+    console.print(table)
+
+
+def say_checks(report: Report) -> None:
+    main, appendix = main_and_appendix(report.checks)
     console.print()
-    if report.decision:
-        say(
-            f"{report.decision.replace('_', ' ').upper()}. {report.decision_reason}",
-            f"bold {_COLOURS[report.decision]}",
-        )
+    _say_findings(main)
+    if appendix:
         console.print()
-    console.print(table, "")
-    say(f"{report.verdict.upper()}. {report.headline}", f"bold {_COLOURS[report.verdict]}")
+        say("Appendix: the published analyses, which can only warn", "dim")
+        _say_findings(appendix)
+
+
+def _say_under(heading: str, *lines: str) -> None:
+    console.print()
+    say(heading, "bold")
+    for line in filter(None, lines):
+        console.print(Padding(Text(printable(line), overflow="fold"), (0, 0, 0, 2), expand=False))
+
+
+def say_conclusion(report: Report, out: Path) -> None:
+    """The same as the page opens with. It comes last, because the end is what stays on the screen."""
+    opening = opening_of(report)
+    console.print()
+    console.rule(style="dim", characters="-")
+    say(report.headline, f"bold {_COLOURS[opening.tone]}")
+    decision = (report.decision or "no decision").replace("_", " ").upper()
+    _say_under(f"The delivery: {decision}", report.decision_reason)
+    summaries = [finding.summary for finding in opening.troubles.values()]
+    _say_under(f"{opening.subject}: {report.verdict.upper()}", *summaries, opening.more)
+    if report.cost:
+        _say_under("The cost", report.cost)
+    if report.next_step:
+        _say_under("What to do", report.next_step)
+    console.print()
     say(f"Report: {out / 'report.html'}")
+    if report.next_command:
+        _say_under("Next command", explain_blanks(report.next_command))
+        say(f"  {report.next_command}", "bold")  # on one line however long, so that it can be pasted

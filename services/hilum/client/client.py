@@ -15,6 +15,7 @@ from google.protobuf.json_format import ParseDict
 from hilum.api import run_audit
 from hilum.app.options.building import build_job
 from hilum.app.options.locations import ClientLocator, Location
+from hilum.app.own_words import Typed
 from hilum.client.sending import Content, Sender, chunks_of
 from hilum.domain import errors
 from hilum.domain.arrays import Array
@@ -200,7 +201,8 @@ class Client:
     ) -> Report:
         """As `hilum.audit`, but on the server."""
         job = build_job("audit", datasets, options, config, ClientLocator())
-        return run_audit(Remote(self), job, None if out is None else Path(out))
+        typed = Typed(datasets, options | {"config": config, "server": self._address})
+        return run_audit(Remote(self), job, None if out is None else Path(out), typed)
 
     def _image(self, image: Image, frame: int) -> common_pb2.Image:
         if isinstance(image, bytes):

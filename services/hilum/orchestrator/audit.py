@@ -1,5 +1,6 @@
 """The plan of an audit, which follows from what its checks need."""
 
+import datetime
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,7 +21,7 @@ from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import remember
 from hilum.ingestion.measures import OriginalMeasure
 from hilum.ingestion.steps import Survey, ingest, survey
-from hilum.report.compose import compose_report
+from hilum.report.compose import Occasion, compose_report
 from hilum.report.decision import decide
 from hilum.report.page import render_page
 from hilum.report.sheet import SHEET_FILE, requests_for, sheet_csv
@@ -58,8 +59,14 @@ def run_check(workspace: Workspace, audit: Audit, check: str) -> CheckResult:
     )
 
 
+@step("orchestrator", "Writing the report", pure=False)
+def today(_workspace: Workspace) -> datetime.date:
+    """A step of its own, since a plan has no clock and the report's step is cached."""
+    return datetime.date.today()
+
+
 @step("orchestrator", "Writing the report")
-def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckResult]) -> Outputs:
+def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckResult], occasion: Occasion) -> Outputs:
     results = by_check.values()
     context = Context(workspace, audit)
     stand_ins = {text: stand_in for result in results for text, stand_in in result.stand_ins.items()}
@@ -67,7 +74,7 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     columns = [workspace.table(result.columns) for result in results if result.columns is not None]
     flags = workspace.tables([result.flags for result in results]).unique(["row", "flag"], keep="last")
     requests = requests_for(context.rows, flags)
-    report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins)
+    report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins, occasion)
     files = {
         SHEET_FILE: sheet_csv(context.rows, requests, findings),
         "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
@@ -131,7 +138,12 @@ async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
     by_check = {check.name: results[check.name] for check in checks}
     if job.remember_as:
         await steps.run(remember(job.remember_as, plan.catalogue.table))
-    return await steps.run(write_report(plan.audit(), by_check))
+    occasion = Occasion(
+        date=await steps.run(today()),
+        is_cleaned=[dataset.options.cleaned for dataset in job.datasets] == [True],
+        is_watched=bool(job.remember_as),
+    )
+    return await steps.run(write_report(plan.audit(), by_check, occasion))
 
 
 async def audit(steps: Steps, job: Job) -> Outputs:

@@ -12,6 +12,8 @@ _FIXED_WORDS = {
     "status",
     "decision",
     "verdict",
+    "next_action",
+    "next_command",
     "kind",
     "style",
     "tone",

@@ -1,6 +1,7 @@
 """Gathers the findings into a report."""
 
 import base64
+import datetime
 from collections.abc import Mapping
 from importlib.metadata import version
 
@@ -11,10 +12,22 @@ from hilum.domain.catalogue import USABLE, class_sizes, describe_classes
 from hilum.domain.evidence import Gallery
 from hilum.domain.policy import Decision, Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
-from hilum.domain.values import Blob
+from hilum.domain.values import Blob, Value
 from hilum.domain.wording import listing
 from hilum.report.anonymous import without_names, without_private_paths
+from hilum.report.appendix import without_refuted_passes
+from hilum.report.command import Words, command_for
 from hilum.report.headline import headline
+from hilum.report.next_step import Situation, cost_of, next_step
+from hilum.report.obstacle import obstacle_of
+
+
+class Occasion(Value):
+    """What the report is told of its job, and no check is."""
+
+    date: datetime.date
+    is_cleaned: bool
+    is_watched: bool
 
 
 def _dataset(context: Context) -> DatasetSummary:
@@ -37,9 +50,15 @@ def _dataset(context: Context) -> DatasetSummary:
 
 
 def compose_report(
-    context: Context, findings: Mapping[str, Finding], decided: tuple[Decision | None, str], stand_ins: dict[str, str]
+    context: Context,
+    findings: Mapping[str, Finding],
+    decided: tuple[Decision | None, str],
+    stand_ins: dict[str, str],
+    occasion: Occasion,
 ) -> Report:
     options = context.options
+    decision, decision_reason = decided
+    findings = without_refuted_passes(findings)
     if options.anonymous:
         findings = {
             name: f.model_copy(update={"evidence": [e for e in f.evidence if not e.identifying]})
@@ -52,12 +71,19 @@ def compose_report(
         exhibit for finding in findings.values() for exhibit in finding.evidence if isinstance(exhibit, Gallery)
     ]
     keys = [tile.image for gallery in galleries for strip in gallery.strips for tile in strip.tiles]
+    obstacle = obstacle_of(context, findings)
+    step = next_step(Situation(options, findings, decision, obstacle, occasion.is_cleaned, occasion.is_watched))
     report = Report(
         hilum_version=version("hilum"),
-        decision=decided[0],
-        decision_reason=decided[1],
+        date=occasion.date,
+        decision=decision,
+        decision_reason=decision_reason,
         verdict=verdict,
-        headline=headline(options, verdict, findings),
+        headline=headline(options, verdict, findings, decision, obstacle),
+        cost=cost_of(findings),
+        next_step=" ".join(step.sentences),
+        next_action=step.action,
+        next_command=command_for(step.action, Words()),
         dataset=_dataset(context),
         checks=dict(findings),
         seed=options.seed,

@@ -12,14 +12,33 @@ from hilum.domain.report import Finding
 from hilum.domain.wording import count, listing, percent
 from hilum.report.sheet import SHEET_FILE
 
-_SCREENS = ("privacy", "content")
+_SCREENS = {"privacy": "patients' identities", "content": "unusable images"}
 _ROUTINE = ("beyond_lungs", "other_reconstruction", "not_axial")
 """An export of whole CT studies always has these, so they are dropped and not held against the sender."""
 _OF_THE_LABELS = "no_counterpart"
+_KINDS = {
+    ("missing",): ("file that is missing", "files that are missing"),
+    ("unreadable",): ("file that cannot be read", "files that cannot be read"),
+    ("delivered_before",): ("image that you have already", "images that you have already"),
+    ("copy",): ("copy", "copies"),
+}
 
 
 def _files(rows: pl.DataFrame) -> int:
     return rows.n_unique(["dataset", "path"])
+
+
+def _left_out(drops: pl.DataFrame) -> str:
+    """How many there are of each kind. An image with several flags counts once, as the first kind that it is."""
+    kinds, counted = [], set[int]()
+    for flags, (one, many) in _KINDS.items():
+        rows = set(drops.filter(pl.col("flag").is_in(flags))["row"]) - counted
+        counted |= rows
+        if rows:
+            kinds.append(count(len(rows), one, many))
+    if rest := drops["row"].n_unique() - len(counted):
+        kinds.append(count(rest, "image that is of no use", "images that are of no use"))
+    return listing(kinds)
 
 
 def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dropped: pl.DataFrame) -> list[str]:
@@ -54,28 +73,28 @@ def decide(
     dropped = drops.join(context.rows.select("row", "dataset", "path"), on="row")
     if reasons := _reasons_to_send_back(context, findings, dropped):
         reason = ", and ".join(reasons)
-        return "send_back", f"{reason[0].upper()}{reason[1:]}. The sheet {SHEET_FILE} says what to mend."
+        return "send_back", f"{reason[0].upper()}{reason[1:]}. {SHEET_FILE} says what to mend."
     unscreened = [name for name in _SCREENS if name not in findings or findings[name].status == "not_assessed"]
     if unscreened:
-        return None, f"No decision on the delivery: that needs {listing(unscreened)} to be assessed."
+        return None, f"The files were not screened for {listing(_SCREENS[name] for name in unscreened)}."
     is_dropped = pl.col("row").is_in(drops["row"].implode())
     to_mend = _files(requests.filter("is_needed"))
-    to_review = flags.filter(pl.col("check").is_in(_SCREENS), ~is_dropped, action="review")["row"].n_unique()
+    to_review = flags.filter(pl.col("check").is_in(list(_SCREENS)), ~is_dropped, action="review")["row"].n_unique()
     sentences = []
     if dropped.height or to_mend:
         decision: Decision = "accept_in_part"
         kept = context.catalogue.usable - drops.filter(pl.col("row") < context.catalogue.usable)["row"].n_unique()
-        left_out = f", and leave out {count(drops['row'].n_unique(), 'other')}" if drops.height else ""
+        left_out = f", and leave out {_left_out(drops)}" if drops.height else ""
         sentences.append(f"Take {count(kept, 'image')}{left_out}.")
     else:
         decision = "accept"
         sentences.append(f"Take all {count(context.catalogue.usable, 'image')}.")
     if to_mend:
-        sentences.append(f"Ask the sender about {count(to_mend, 'file')}: the sheet {SHEET_FILE} says what to mend.")
+        sentences.append(f"Ask the sender about {count(to_mend, 'file')}: {SHEET_FILE} says what to mend.")
     if to_review:
         sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
     if findings["privacy"].status == "warn":
-        sentences.append("Before you pass any of it on, settle the doubt under 'privacy'.")
+        sentences.append("Before you pass any of it on, make sure that it identifies no one.")
     if "duplicates" not in findings:
         sentences.append("Copies were not looked for.")
     return decision, " ".join(sentences)

@@ -1,16 +1,21 @@
 """Renders `report.html` from a report and nothing else."""
 
+import re
+from itertools import count
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from hilum.domain.evidence import Charts, Evidence, Grid
-from hilum.domain.policy import SEVERITY
+from hilum.domain.evidence import Bars, Charts, Evidence, Grid
 from hilum.domain.report import Report
+from hilum.report.appendix import main_and_appendix
 from hilum.report.charts import COLOURS, draw_chart, legend
+from hilum.report.command import explain_blanks
+from hilum.report.opening import opening_of
 
-_WHAT_MATTERS = 3
 _BAR_FLOOR = 0.4
 _LONGEST_TEXT = 400
+_COMMAND = re.compile(r'<div class="command">.*?</div>', re.DOTALL)
 
 
 def _cell(value: str | float | None) -> str:
@@ -18,7 +23,9 @@ def _cell(value: str | float | None) -> str:
         return "\N{EN DASH}"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.2f}" if isinstance(value, float) else value[:_LONGEST_TEXT]
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def _is_figure(value: str | float | None) -> bool:
@@ -40,7 +47,12 @@ def _is_narrow(exhibit: Evidence) -> bool:
     return len(exhibit.charts) == 1 if isinstance(exhibit, Charts) else exhibit.kind == "bars"
 
 
-def render_page(report: Report) -> str:
+def _bar_floor(exhibit: Bars) -> float:
+    """Where the scale starts. Against its cause, a classifier can do far worse than guessing."""
+    return _BAR_FLOOR if all(bar.low >= _BAR_FLOOR for bar in exhibit.bars) else 0
+
+
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -54,22 +66,28 @@ def render_page(report: Report) -> str:
         "is_narrow": _is_narrow,
         "legend": legend,
         "svg": lambda chart, in_row: Markup(draw_chart(chart, in_row)),  # noqa: S704
-        "along_bar": lambda auc: f"{max(auc - _BAR_FLOOR, 0) / (1 - _BAR_FLOOR):.1%}",
+        "bar_floor": _bar_floor,
+        "along_bar": lambda auc, floor: f"{(auc - floor) / (1 - floor):.1%}",
+        "explain_blanks": explain_blanks,
     }
-    required = report.policy.required
-    worrying = [
-        (name, f)
-        for name, f in report.checks.items()
-        if f.status in {"fail", "warn"} or (f.status == "not_assessed" and name in required)
-    ]
-    # The cause of a shortcut belongs right after it, whatever its own status.
-    worrying.sort(
-        key=lambda item: SEVERITY.index(
-            report.checks["shortcuts"].status
-            if item[0] == "confounders" and item[1].status == "warn"
-            else item[1].status
-        )
+    return templates
+
+
+def render_page(report: Report) -> str:
+    main, appendix = main_and_appendix(report.checks)
+    pictures = count(1)
+    template = _templates().get_template("report.html")
+    return template.render(
+        report=report,
+        opening=opening_of(report),
+        main=main,
+        appendix=appendix,
+        colours=COLOURS,
+        picture_id=lambda: f"picture-{next(pictures)}",
     )
-    return templates.get_template("report.html").render(
-        report=report, what_matters=worrying[:_WHAT_MATTERS], colours=COLOURS
-    )
+
+
+def with_command(page: str, report: Report) -> str:
+    """The page with the report's next command in place of its own. Drawing its charts again would take seconds."""
+    command = _templates().get_template("command.html").render(report=report)
+    return _COMMAND.sub(lambda _: command, page, count=1)

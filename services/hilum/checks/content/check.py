@@ -64,7 +64,7 @@ def _finding(context: Context, flags: pl.DataFrame, modality: Modality) -> Findi
     doubtful = _images(flags, "drop", "review") - dropped
     if not dropped + doubtful:
         screened = count(images, "image was", "images were")
-        return Finding(status="pass", summary=f"{screened} screened, and none looks unfit for use as {wanted}.")
+        return Finding(status="pass", summary=f"{screened} screened, and each looks like {wanted}.")
 
     # A sound export of a CT study has scout views and reformats, often more of them than slices.
     usual = unjudged.filter(flag="not_axial").height if modality == "ct" and context.catalogue.usable else 0
@@ -77,7 +77,7 @@ def _finding(context: Context, flags: pl.DataFrame, modality: Modality) -> Findi
     if usual:
         advice.append("Leave out the scans' scout views, reformats and saved screens. They need no replacing.")
     if doubtful:
-        said.append(f"{count(doubtful, 'needs', 'need')} a person's look")
+        said.append(f"{count(doubtful, 'is', 'are')} doubtful")
         advice.append("Look at the images that flags.csv marks for review. They are kept unless you drop them.")
     if modality == "cxr" and "lateral" in flags["flag"]:
         advice.append("If you want lateral films, set 'allow_laterals: true' under 'policy'.")
@@ -127,8 +127,8 @@ def assess(context: Context) -> Answer:
 CHECK = Check(
     name="content",
     question="Does every image show a chest as it should?",
-    trouble="many images are no usable chest images",
-    doubt="some images are to be dropped or looked at",
+    trouble="many images are not usable as chest images",
+    doubt="some images are unusable or doubtful",
     assess=assess,
     metrics=("flagged", "dropped", *METRICS),
     needs=(Content(), Stated(), *NEEDS),

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hilum.checks.context import Context
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.checks.shared.pictures import one_by_one, unmarked
 from hilum.domain.evidence import Evidence, Gallery, Grid
 
@@ -34,8 +34,8 @@ def _gallery(context: Context, flags: pl.DataFrame) -> Gallery | None:
         unmarked(context.workspace, row, f"{row['action'].capitalize()}: {row['detail']}")
         for row in shown.iter_rows(named=True)
     ]
-    partial = f"{shown.height} of the {each.height:,}; flags.csv lists all." if shown.height < each.height else ""
-    return Gallery(title="The flagged images", caption=partial, strips=one_by_one(tiles))
+    caption = partial(shown.height, each.height, listed_in="flags.csv")
+    return Gallery(title="The flagged images", caption=caption, strips=one_by_one(tiles))
 
 
 def exhibits(context: Context, flags: pl.DataFrame) -> list[Evidence]:

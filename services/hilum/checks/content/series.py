@@ -10,6 +10,7 @@ import polars as pl
 from hilum.checks.content.series_judgement import Fault, Judgement, best_reconstruction, judge_stack
 from hilum.checks.context import Context
 from hilum.checks.needs import Need, Plan, need
+from hilum.checks.shared.figures import partial
 from hilum.domain.catalogue import MEASURABLE
 from hilum.domain.evidence import Grid
 from hilum.domain.flags import FLAGS, flag
@@ -112,7 +113,7 @@ def _table(at_fault: list[tuple[Judgement, str, str]]) -> Grid:
         rows.append([where, each.slices.height, trouble, outcome])
     return Grid(
         title="CT series that are incomplete or dropped",
-        caption=f"The first {_LISTED} of {len(at_fault):,}; flags.csv has all." if len(at_fault) > _LISTED else "",
+        caption=partial(_LISTED, len(at_fault), listed_in="flags.csv"),
         identifying=True,
         columns=["Folder or file", "Slices", "What was found", "Outcome"],
         rows=rows,

@@ -9,6 +9,7 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Check
 from hilum.checks.external.needs import compared
 from hilum.checks.external.transfer import SHARED, SHARES, Comparison, Trial
+from hilum.checks.shared.figures import too_few
 from hilum.checks.shared.held_out import LABELLED
 from hilum.domain.evidence import SERIES_TONES, Chart, Charts, Grid, Series
 from hilum.domain.policy import SEVERITY, Share, Status, Thresholds
@@ -19,6 +20,8 @@ from hilum.stats.design import FOLDS
 from hilum.stats.performance import Interval, difference, mean_of, share
 
 _CHARTS_IN_A_ROW = 3
+_SOME_SKILL = 0.1
+"""Of balanced accuracy, above guessing."""
 
 
 class Limits(Thresholds):
@@ -110,19 +113,23 @@ def _curves(comparison: Comparison, names: tuple[str, ...]) -> tuple[list[dict[s
     return points, charts
 
 
-def _summary(status: Status, source: str, target: str, home: Result, away: Result) -> str:
+def _summary(status: Status, source: str, target: str, home: Result, away: Result, chance: float) -> str:
     there, here = away.balanced_accuracy, home.balanced_accuracy
     figures = (
         f"Trained on {source}, a classifier has a balanced accuracy of {here.value:.2f} there and {there.value:.2f} "
         f"(95% interval {there.low:.2f} to {there.high:.2f}) on {target}"
     )
-    return figures + ("; that is too weak or too uncertain to judge." if status == "not_assessed" else ".")
+    if status != "not_assessed":
+        return f"{figures}."
+    if here.high < chance + _SOME_SKILL:
+        return f"{figures}. It has learnt too little for a test elsewhere to mean anything."
+    return f"{too_few(home.images + away.images)}. {figures}."
 
 
 def _advice(status: Status, target: str, home: Result, away: Result) -> list[str]:
     if status not in {"fail", "warn"}:
         return []
-    advice = [f"Do not expect the accuracy of one dataset's own test split at another site, such as {target}."]
+    advice = [f"Expect a model to do worse at another site, such as {target}, than on its own test images."]
     if away.auc > home.auc - 0.05:
         advice.append("The AUC holds, so the images are still ranked well: set the threshold anew at each site.")
     return [
@@ -153,8 +160,8 @@ def _notes(context: Context, comparison: Comparison) -> list[str]:
 
 def assess(context: Context) -> Finding:
     names = context.catalogue.names
-    too_few = f"it needs two datasets, and {count(len(names), 'was', 'were')} given"
-    comparison = Comparison(context, context.require(compared, too_few))
+    alone = f"it needs two datasets, and {count(len(names), 'was', 'were')} given"
+    comparison = Comparison(context, context.require(compared, alone))
     results = {(s, t): _result(comparison, Trial(s, 0), t) for s in names for t in names}
     drops = {
         (s, t): difference(results[s, s].balanced_accuracy, r.balanced_accuracy)
@@ -187,7 +194,7 @@ def assess(context: Context) -> Finding:
 
     return Finding(
         status=statuses[worst],
-        summary=_summary(statuses[worst], source, target, home, away),
+        summary=_summary(statuses[worst], source, target, home, away, chance),
         metrics={
             "source": source,
             "target": target,

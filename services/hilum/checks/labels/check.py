@@ -11,6 +11,7 @@ from hilum.checks.labels.scoring import Scored, lung_inputs, score_lungs
 from hilum.checks.shared import pictures
 from hilum.checks.shared.cohort import lungs
 from hilum.checks.shared.copies import copies
+from hilum.checks.shared.figures import partial
 from hilum.checks.shared.outside import ProbeContext, outside_fits
 from hilum.domain.catalogue import Target
 from hilum.domain.evidence import Gallery, Grid
@@ -124,10 +125,10 @@ def _gallery(context: Context, suspects: pl.DataFrame) -> Gallery:
     for row in shown.iter_rows(named=True):
         words = f"labelled '{row['label']}', but a copy is not" if row["label_conflict"] else row["detail"]
         tiles.append(pictures.unmarked(context.workspace, row, words[0].upper() + words[1:]))
-    more = f"{len(tiles)} of {suspects.height:,}; flags.csv has all. " if suspects.height > len(tiles) else ""
+    part = partial(len(tiles), suspects.height, listed_in="flags.csv")
     return Gallery(
         title="The most suspect labels",
-        caption=f"{more}What an image looks like is a program's guess, and no diagnosis.",
+        caption=f"{part} What an image looks like is a program's guess, and no diagnosis.".strip(),
         strips=pictures.one_by_one(tiles),
     )
 
@@ -151,9 +152,9 @@ def _summary(judgements: list[Judgement], reviewed: pl.DataFrame, suspects: pl.D
     found = f"{among}, {count(doubted, 'does not look like its label', 'do not look like their label')}"
     if troubled := [each.target.positive for each in assessed if each.status == "warn"]:
         which = f" for {quoted(troubled, most=3)}" if len(judgements) > 1 else ""
-        sentences.append(f"{found}: more than soundly labelled data would show{which}.")
+        sentences.append(f"{found}. That is more than correct labels would give{which}.")
     elif doubted:
-        sentences.append(f"{found}. So few are usual even in soundly labelled data.")
+        sentences.append(f"{found}. So few are usual even when the labels are correct.")
     else:
         sentences.append(f"{among}, none clearly contradicts its label.")
     if unassessed := [each.target.positive for each in judgements if each.status == "not_assessed"]:
@@ -177,21 +178,21 @@ def _notes(context: Context, judgements: list[Judgement], ranked: pl.DataFrame) 
     if all(each.rows is None for each in judgements):
         return []
     notes = [
-        "Each image's lungs are compared with those of images that have its label and were taken alike, so that going "
-        "against a shortcut is less often taken for a wrong label. A mistake made throughout cannot be seen."
+        "Each image's lungs are compared with those of images that have its label and were taken in the same way. "
+        "So an unusual view or scanner is less often taken for a wrong label. A mistake made throughout cannot be seen."
     ]
     catches = [each.catches for each in judgements if each.status != "not_assessed" and each.catches is not None]
     if not catches:
         notes.append("'label_score' in images.csv still puts the least typical images first, but none is a suspect.")
     elif len(judgements) == 1:
         notes.append(
-            f"About {percent(round(catches[0], 2))} of labels swapped at random would be named. "
+            f"If labels were swapped at random, this check would find about {percent(round(catches[0], 2))} of them. "
             "More would lie near the top of 'label_score' in images.csv."
         )
     if unscored := ranked["label_score"].null_count():
         notes.append(
-            f"{count(unscored, 'labelled image has', 'labelled images have')} no 'label_score', for want of a valid "
-            "lung mask or of a label that could be assessed."
+            f"{count(unscored, 'labelled image has', 'labelled images have')} no 'label_score', because the lungs "
+            "were not found or the label could not be assessed."
         )
     if context.catalogue.modality == "ct":
         notes.append("A patient's slices with one label are judged together.")

@@ -47,7 +47,7 @@ def _arrays(rows: pl.DataFrame) -> tuple[Array, Array, Array]:
 
 
 def _among_alike(auc: float | None) -> str:
-    return f"AUC {auc:.2f} among images taken alike"
+    return f"AUC {auc:.2f} among images taken in the same way"
 
 
 def _skill(counted: pl.DataFrame) -> tuple[float | None, str | None]:
@@ -57,10 +57,12 @@ def _skill(counted: pl.DataFrame) -> tuple[float | None, str | None]:
     groups = np.unique(counted["group"].to_numpy(), return_inverse=True)[1]
     sizes = [effective_size(np.bincount(groups, weights * side)) for side in (positive, ~positive)]
     if min(sizes) < MIN_GROUPS / 2:
-        return None, "too few images of different classes were taken alike to compare their lungs"
+        return None, "the images of different classes that were taken in the same way are too few to tell"
     auc, error = auc_and_error(scores, positive, weights, groups)
-    if auc < _LEAST_AUC or auc - _ERRORS_ABOVE_CHANCE * error < 0.5:
+    if auc < _LEAST_AUC:
         return auc, f"the lungs do not predict the labels well enough to doubt any ({_among_alike(auc)})"
+    if auc - _ERRORS_ABOVE_CHANCE * error < 0.5:
+        return auc, f"the images are too few to tell whether the lungs predict the labels ({_among_alike(auc)})"
     return auc, None
 
 
@@ -105,5 +107,7 @@ def judge(scored: Scored, limits: Limits, *, only_cases: bool) -> Judgement:
     if only_cases:
         rows = rows.filter("positive")
     if status == "not_assessed":
-        reason = f"the images are too few, or the classes too similar, to name wrong labels ({_among_alike(auc)})"
+        reason = (
+            f"the images are too few, or the classes too similar, to tell which labels are wrong ({_among_alike(auc)})"
+        )
     return Judgement(scored.target, status, reason, auc, caught, rows.select("row", "positive", "label_score"))

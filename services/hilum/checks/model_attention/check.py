@@ -13,7 +13,7 @@ from hilum.checks.model_attention.maps import Maps, agreement, open_maps
 from hilum.checks.model_attention.needs import attention_studies, lung_columns
 from hilum.checks.shared.cohort import MIN_GROUPS
 from hilum.checks.shared.false_discovery import FALSE_ALARM_SHARE, MIN_MAPS, AttentionLimits, rate_by_threshold
-from hilum.checks.shared.figures import bar
+from hilum.checks.shared.figures import bar, too_few, with_interval
 from hilum.checks.shared.held_out import ModelStudy
 from hilum.classifier.measures import Predictions
 from hilum.domain.catalogue import Target
@@ -21,25 +21,33 @@ from hilum.domain.evidence import Bars, Evidence
 from hilum.domain.heatmaps import Method, select_methods
 from hilum.domain.policy import SEVERITY, Policy, Share, Status
 from hilum.domain.report import Finding, Metrics
-from hilum.domain.wording import count, listing, percent
+from hilum.domain.wording import listing, percent
 from hilum.stats.auc import Estimate
 from hilum.stats.performance import Interval, fixed_auc, share
 
 Attention = Literal[
-    "no_skill", "reads_surroundings", "looks_away", "partly_surroundings", "no_heatmaps", "uncertain", "looks_at_lungs"
+    "no_skill",
+    "reads_surroundings",
+    "looks_away",
+    "partly_surroundings",
+    "no_heatmaps",
+    "uncertain",
+    "too_few",
+    "looks_at_lungs",
 ]
 _STATUS: dict[Attention, Status] = {
     "no_skill": "not_assessed",
     "reads_surroundings": "fail",
     "looks_away": "fail",
     "no_heatmaps": "not_assessed",
+    "too_few": "not_assessed",
     "partly_surroundings": "warn",
     "uncertain": "warn",
     "looks_at_lungs": "pass",
 }
-_RETRAIN = (
-    "Find the trace with the shortcuts and confounders checks, remove it from the training data, and train again."
-)
+_SOME_SKILL = 0.65
+"""An AUC. A model whose interval lies below it has none to speak of."""
+_RETRAIN = "Audit its training data to find the cause, remove that, and train again."
 _ADVICE: dict[Attention, list[str]] = {
     "reads_surroundings": ["Do not use this model: it gets its answer without the lungs.", _RETRAIN],
     "looks_away": ["Do not use this model until the worst heatmaps below are explained.", _RETRAIN],
@@ -47,8 +55,9 @@ _ADVICE: dict[Attention, list[str]] = {
         "Part of the model's accuracy comes from outside the lungs; test it at another site.",
         _RETRAIN,
     ],
-    "uncertain": ["Give more held-out images, or a larger --heatmap-budget, to settle it."],
-    "no_heatmaps": ["Give more held-out images, or a larger --heatmap-budget."],
+    "uncertain": ["The heatmaps are too few to tell. Give more unseen images, or a larger --heatmap-budget."],
+    "no_heatmaps": ["Give more images that the model has not seen, or a larger --heatmap-budget."],
+    "too_few": ["Give more images that the model has not seen."],
 }
 
 
@@ -76,7 +85,10 @@ def judge_attention(
         return "looks_away"
     if survives or rate is None:
         return "partly_surroundings" if survives else "no_heatmaps"
-    return "looks_at_lungs" if rate[0].high < limits.fdr_of_chance_warn * rate[1] else "uncertain"
+    if rate[0].high >= limits.fdr_of_chance_warn * rate[1]:
+        return "uncertain"
+    is_ruled_out = removed.high - 0.5 <= limits.kept_without_lungs_fail * (whole.auc - 0.5)
+    return "looks_at_lungs" if is_ruled_out else "too_few"
 
 
 @dataclass(frozen=True)
@@ -126,18 +138,19 @@ def _severity(judgement: Judgement) -> tuple[bool, int, float]:
 
 def _summary(judgement: Judgement) -> str:
     name, witness = judgement.study.model.name, judgement.witness
+    figure = f"AUC {with_interval(judgement.whole)}"
+    if judgement.outcome == "no_skill" and judgement.whole.high < _SOME_SKILL:
+        return f"The model '{name}' is not clearly better than chance, so where it looks means nothing: {figure}."
     if judgement.outcome == "no_skill":
-        return (
-            f"Not assessed: on {count(judgement.images, 'unseen image')}, the model '{name}' is not clearly "
-            "better than chance "
-            f"(AUC {judgement.whole.auc:.2f}), so where it looks means nothing."
-        )
+        return f"{too_few(judgement.images)} whether the model '{name}' is better than chance: {figure}."
     aucs = (
         f"With the lungs removed, the AUC of the model '{name}' for {judgement.target.positive} goes from "
         f"{judgement.whole.auc:.2f} to {judgement.removed.auc:.2f}"
     )
+    if judgement.outcome == "too_few":
+        aucs = f"{too_few(judgement.images)} whether it needs the lungs. {aucs}"
     if witness is None:
-        return f"{aucs}; no heatmap method proved faithful to it."
+        return f"{aucs}; no heatmap method could be shown to reflect what it does."
     return (
         f"{aucs}; {percent(witness.fdr.value)} of its strongest attention ({witness.method.title}) falls outside the "
         f"lungs, where looking at random would give {percent(witness.chance)}."
@@ -257,13 +270,13 @@ def assess(context: Context) -> Finding:
         if not any(lung_columns(context, study.model) for study in studies):
             raise CannotAssessError("the model's findings lie outside the lungs, so attention there is expected")
         raise CannotAssessError(
-            f"it needs {MIN_GROUPS} patients, or unrelated images, in each class with a valid lung mask that "
-            "the model did not learn from"
+            f"the images that the model has not seen are too few to tell; each class needs {MIN_GROUPS} patients, or "
+            "unrelated images, with a valid lung mask"
         )
     first = worst_of[0]
     worst = min(worst_of, key=lambda judgement: SEVERITY.index(judgement.status))
     unjudged = [study.model.name for study, judgements in zip(studies, by_model, strict=True) if not judgements]
-    notes = [f"Not judged, for want of unseen images: {listing(unjudged)}."] if unjudged else []
+    notes = [f"The unseen images are too few to judge {listing(unjudged)}."] if unjudged else []
     return Finding(
         status=worst.status,
         summary=" ".join(map(_summary, [first] if worst is first else [first, worst])),
@@ -284,6 +297,7 @@ CHECK = Check(
     lists=("models", "methods", "agreement"),
     builds_on=("performance", "segmentation"),
     subject="model",
+    doubt="the model may look outside the lungs",
     needs=(attention_studies,),
     thresholds=Limits,
 )

@@ -52,6 +52,8 @@ class Judged:
     subgroups: dict[tuple[str, str], Scored]
     concerns: list[tuple[str, str]]
     """Each is a clause for the summary, and advice."""
+    unsettled: list[str]
+    """The subgroups that look weak, and are too small to tell."""
     status: Status
 
 
@@ -94,6 +96,26 @@ def _weak_subgroup(context: Context, scored: Scored, subgroups: dict[tuple[str, 
                 (clause, f"Do not use the model where {attribute} is '{value}' until it has learnt from such images.")
             ]
     return []
+
+
+def may_be_weak_subgroup(limits: Limits, subgroup: Estimate, rest: Estimate) -> bool:
+    """It lags by more than the policy allows, and its own interval does not show that the model works there."""
+    return rest.auc - subgroup.auc > limits.subgroup_gap_warn and subgroup.low < limits.model_auc_warn
+
+
+def _unsettled_subgroups(context: Context, scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[str]:
+    unsettled = []
+    for (attribute, value), group in subgroups.items():
+        rest = scored.where(~pl.col("row").is_in(group.rows["row"].implode()))
+        is_tested = min(_smaller_class(group), _smaller_class(rest)) >= MIN_GROUPS
+        if (
+            is_tested
+            and group.auc
+            and rest.auc
+            and may_be_weak_subgroup(context.thresholds(Limits), group.auc, rest.auc)
+        ):
+            unsettled.append(f"{attribute} is '{value}' (AUC {group.auc.auc:.2f})")
+    return unsettled
 
 
 def _confounded(context: Context, scored: Scored, auc: Estimate) -> list[tuple[str, str]]:
@@ -147,7 +169,9 @@ def _judge(context: Context, everything: Scored) -> Judged | None:
     concerns = _unfair_test(context, scored)
     concerns += _confounded(context, scored, scored.auc) + _weak_subgroup(context, scored, subgroups)
     status = worst([judge_performance(context.thresholds(Limits), scored.auc), "warn" if concerns else "pass"])
-    return Judged(everything, scored, scored.auc, subgroups, concerns, status)
+    unsettled = _unsettled_subgroups(context, scored, subgroups) if status == "pass" else []
+    status = "not_assessed" if unsettled else status
+    return Judged(everything, scored, scored.auc, subgroups, concerns, unsettled, status)
 
 
 def _summary(judged: Judged) -> str:
@@ -158,15 +182,22 @@ def _summary(judged: Judged) -> str:
     )
     if (found := measures.get("sensitivity")) and (cleared := measures.get("specificity")):
         summary += f", a sensitivity of {percent(found.value)} and a specificity of {percent(cleared.value)}"
-    return "; ".join([summary, *(clause for clause, _ in judged.concerns)]) + "."
+    summary = "; ".join([summary, *(clause for clause, _ in judged.concerns)]) + "."
+    if judged.unsettled:
+        summary += (
+            f" The images are too few to tell whether it works where {listing(judged.unsettled, most=3, last='or')}."
+        )
+    return summary
 
 
 def _advice(context: Context, judged: Judged) -> list[str]:
     advice = [advice for _, advice in judged.concerns]
     if judged.auc.high < 0.5:
         advice.append("The model is worse than chance: its classes are probably named in the wrong order.")
-    elif judge_performance(context.thresholds(Limits), judged.auc) != "pass":
-        advice.append("The model is weak here, or these images are too few to tell. Check its preprocessing first.")
+    elif judged.auc.high < context.thresholds(Limits).model_auc_warn:
+        advice.append("The model is weak on these images. Check its preprocessing first.")
+    elif judged.auc.low < context.thresholds(Limits).model_auc_warn:
+        advice.append("These images are too few to tell whether the model is good enough. Test it on more.")
     error = judged.held_out.measures.get("calibration_error")
     if error and error.low > context.thresholds(Limits).subgroup_gap_warn:
         advice.append("Its scores are no true risks: calibrate them, and set the threshold on local images.")
@@ -197,7 +228,8 @@ def _finding(context: Context) -> Finding:
     judged = [j for targets in by_model for j in targets]
     if not judged:
         raise CannotAssessError(
-            f"it needs {MIN_PATIENTS_TO_PRINT} patients, or unrelated images, in each class that the model has not seen"
+            f"the images that the model has not seen are too few to tell; each class needs {MIN_PATIENTS_TO_PRINT} "
+            "patients, or unrelated images"
         )
     worst_of = [min(targets, key=lambda j: (SEVERITY.index(j.status), j.auc.low)) for targets in by_model if targets]
     too_rare = dict.fromkeys(
@@ -208,7 +240,9 @@ def _finding(context: Context) -> Finding:
     notes = [note for _, notes in found for note in notes]
     metrics = _figures(first.held_out)
     if too_rare:
-        notes.append(f"Too few held-out images to judge: {listing(too_rare)}.")
+        notes.append(f"The unseen images are too few to tell how well it finds {listing(too_rare)}.")
+    if small := sum(_smaller_class(group) < MIN_GROUPS for group in first.subgroups.values()):
+        notes.append(f"In {count(small, 'subgroup')}, the images are too few to tell whether the model does worse.")
     if (clean := first.held_out.where(~pl.col("leaked"))).rows.height < first.held_out.rows.height and clean.auc:
         metrics["auc_without_leaks"] = clean.auc.auc
         leaked = count(first.held_out.rows.height - clean.rows.height, "of these images has", "of these images have")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hilum.checks.performance.scored import Scored
-from hilum.checks.shared.figures import ranged
+from hilum.checks.shared.figures import partial, ranged
 from hilum.checks.shared.held_out import HELD_OUT
 from hilum.domain.evidence import SERIES_TONES, Chart, Charts, Grid, Series
 from hilum.stats.performance import calibration_bins
@@ -33,7 +33,7 @@ def overview(scored: Sequence[Scored]) -> Grid:
     several = len({s.target for s in scored}) > 1
     names = [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
     return Grid(
-        title="On held-out images",
+        title="On images that the model has not seen",
         caption="With 95% intervals, which keep each patient's images together.",
         columns=["Model", "Images", *_HEADINGS.values()],
         rows=[[name, *_cells(s, list(_HEADINGS))] for name, s in zip(names, scored, strict=True)],
@@ -55,9 +55,10 @@ def by_split(scored: Sequence[Scored]) -> list[Grid]:
 
 def by_attribute(scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[Grid]:
     measures = ("auc", "accuracy", "sensitivity", "specificity")
+    part = partial(_MOST_SUBGROUPS, len(subgroups), "subgroups", listed_in="report.json")
     grid = Grid(
         title="By attribute",
-        caption=f"{scored.model}, for {scored.target.positive}. report.json has every figure for every subgroup.",
+        caption=f"{scored.model}, for {scored.target.positive}. {part}".strip(),
         columns=["Subgroup", "Images", *(_HEADINGS[name] for name in measures)],
         rows=[[f"{a}: {value}", *_cells(group, measures)] for (a, value), group in subgroups.items()][:_MOST_SUBGROUPS],
     )
@@ -88,5 +89,5 @@ def curves(scored: Sequence[Scored]) -> Charts:
         charts.append(
             Chart(title="Calibration", x_label="Claimed risk", y_label="Share of cases", series=[*lines, diagonal])
         )
-    caption = f"The first {len(shown)} models." if len(shown) < len(scored) else ""
+    caption = partial(len(shown), len(scored), "models")
     return Charts(title="Ranking and calibration", caption=caption, charts=charts)

@@ -117,7 +117,9 @@ def assess(context: Context) -> Answer:
         )
     finding = Finding(
         status=status,
-        summary=" ".join([*([found] if found else [nothing, *gaps]), "This is a screen and no guarantee."]),
+        summary=" ".join(
+            [*([found] if found else [nothing, *gaps]), "The search can miss some, so this is no guarantee."]
+        ),
         metrics={
             "files": findings.files(*PLACES),
             "in_headers": findings.files("header"),
@@ -142,7 +144,7 @@ CHECK = Check(
     name="privacy",
     question="Could anyone be identified?",
     trouble="people can be identified",
-    doubt="it could not be shown to identify no one",
+    doubt="some files may identify someone",
     assess=assess,
     metrics=("files", "in_headers", "in_pixels", "in_names", "columns"),
     needs=(BurnedInIdentities(), tables_and_other_files),

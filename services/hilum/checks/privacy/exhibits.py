@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from hilum.checks.privacy.findings import PLACES, Findings
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.domain.evidence import Grid
 from hilum.domain.wording import listing
 
@@ -25,9 +25,7 @@ def _by_place(findings: Findings, prefix: str) -> pl.DataFrame:
 def _grid(title: str, table: pl.DataFrame) -> Iterator[Grid]:
     if table.height:
         shown = table.filter(pl.int_range(pl.len()).over("literal") < _LISTED)
-        caption = "flags.csv names the files." + (
-            " The rarest entries are left out here." if shown.height < table.height else ""
-        )
+        caption = f"{partial(shown.height, table.height, 'kinds, the commonest')} flags.csv names the files.".strip()
         yield Grid(title=title, caption=caption, columns=["Where", "Field or kind", "Files"], rows=cells(shown))
 
 
@@ -37,7 +35,7 @@ def exhibits(findings: Findings) -> Iterator[Grid]:
         columns = sorted(findings.columns, key=lambda column: not column.is_sure)
         yield Grid(
             title="Columns of tables",
-            caption=f"The first {_LISTED} of {len(columns):,}." if len(columns) > _LISTED else "",
+            caption=partial(_LISTED, len(columns), "columns"),
             columns=["Table", "Column", "Holds"],
             rows=[[each.table, each.heading, listing(sign.text for sign in each.signs)] for each in columns[:_LISTED]],
         )

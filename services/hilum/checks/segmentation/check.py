@@ -1,5 +1,7 @@
 """Were the lungs found, and equally often in every class? Are the masks that the user gave these lungs?"""
 
+from dataclasses import dataclass
+
 import polars as pl
 import scipy
 
@@ -8,7 +10,7 @@ from hilum.checks.contract import Answer, Check
 from hilum.checks.segmentation.given_masks import describe_given_masks
 from hilum.checks.shared import pictures
 from hilum.checks.shared.cohort import lungs
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.domain.catalogue import Target
 from hilum.domain.evidence import Gallery, Grid
 from hilum.domain.flags import flag
@@ -26,27 +28,60 @@ class Limits(Thresholds):
     valid_masks_warn: Share = 0.9
 
 
-def _imbalance(context: Context, target: Target) -> str | None:
-    """Exclusions that favour a class are a bias of their own. One image speaks for each patient."""
+@dataclass(frozen=True)
+class _Imbalance:
+    shares: str
+    is_significant: bool
+
+
+def _imbalance(context: Context, target: Target) -> _Imbalance | None:
+    """None if the classes lose images about equally. One image speaks for each patient.
+
+    Exclusions that favour a class are a bias of their own.
+    """
     rows = context.usable.drop_nulls(target.column).sort("rank").unique("group", keep="first")
     sides = [rows.filter(pl.col(target.column) == answer).select(_EXCLUDED).to_series() for answer in (1, 0)]
     table = [(int(side.sum()), int((~side).sum())) for side in sides]
     shares = [excluded / max(excluded + used, 1) for excluded, used in table]
     threshold = context.policy.significance(FALSE_ALARM_SHARE, len(context.catalogue.labelling.targets))
-    if abs(shares[0] - shares[1]) < _WORTH_SAYING or scipy.stats.fisher_exact(table).pvalue >= threshold:
+    if abs(shares[0] - shares[1]) < _WORTH_SAYING:
         return None
-    return (
-        f"{percent(shares[0])} of the {target.positive} images but {percent(shares[1])} of the {target.negative} images"
-    )
+    cases = f"{percent(shares[0])} of the {target.positive} images"
+    controls = f"{percent(shares[1])} of the {target.negative} images"
+    return _Imbalance(f"{cases} but {controls}", scipy.stats.fisher_exact(table).pvalue < threshold)
 
 
-def _overlays(context: Context, title: str, rows: pl.DataFrame) -> Gallery:
+def _judge(context: Context, *, excluded: int, has_too_many: bool) -> Finding:
+    rows = context.usable.height
+    imbalances = [_imbalance(context, target) for target in context.catalogue.labelling.targets]
+    uneven = [each for each in imbalances if each]
+    finding = Finding(status="pass", summary=f"{percent(1 - excluded / rows)} of the images have a valid lung mask.")
+    if excluded:
+        finding.summary += f" {count(excluded, 'is', 'are')} left out of the checks that need one."
+    if certain := [each for each in uneven if each.is_significant]:
+        finding.summary += f" They are {certain[0].shares}."
+    elif uneven:
+        finding.summary += f" They are {uneven[0].shares}, and too few to tell whether that is chance."
+    if has_too_many or certain:
+        finding.status = "warn"
+        finding.advice.append(
+            "Look at the images left out. Remove other views with --where, and give masks for the rest with --masks."
+        )
+    elif uneven and all(imbalances):  # of several labels, a rare one does not decide
+        finding.status = "not_assessed"
+    return finding
+
+
+def _overlays(context: Context, title: str, among: pl.DataFrame, most: int, listed_in: str = "") -> Gallery:
+    rows = among.head(most)
     tiles = []
     for row, mask in zip(rows.iter_rows(named=True), context.workspace.masks(rows["mask"]), strict=True):
         colour = pictures.RED if row["mask_problem"] else pictures.TEAL
         drawn = pictures.outlined(pictures.original(context.workspace, row), mask, colour)
         tiles.append(pictures.tile(context.workspace, drawn, row["mask_problem"] or row["label"] or "", row))
-    return Gallery(title=title, strips=pictures.one_by_one(tiles))
+    return Gallery(
+        title=title, caption=partial(most, among.height, listed_in=listed_in), strips=pictures.one_by_one(tiles)
+    )
 
 
 def assess(context: Context) -> Answer:
@@ -59,28 +94,13 @@ def assess(context: Context) -> Answer:
         if context.catalogue.modality == "ct"
         else 0
     )
-    too_few = valid.height < context.thresholds(Limits).valid_masks_warn * max(rows.height - expected, 1)
-    imbalance = next(
-        filter(None, (_imbalance(context, target) for target in context.catalogue.labelling.targets)), None
-    )
-    summary = f"{percent(share)} of the images have a valid lung mask"
-    if excluded.height:
-        summary += f"; {count(excluded.height, 'is', 'are')} left out of the lung checks" + (
-            f", unevenly: {imbalance}" if imbalance else ""
-        )
-    finding = Finding(
-        status="warn" if too_few or imbalance else "pass",
-        summary=f"{summary}.",
-        metrics={"valid_share": share, "excluded": excluded.height},
-    )
-    if too_few or imbalance:
-        finding.advice.append(
-            "Look at the excluded images. Remove other views with --where, and give masks for the rest with --masks."
-        )
+    has_too_many = valid.height < context.thresholds(Limits).valid_masks_warn * max(rows.height - expected, 1)
+    finding = _judge(context, excluded=excluded.height, has_too_many=has_too_many)
+    finding.metrics = {"valid_share": share, "excluded": excluded.height}
     describe_given_masks(context, rows, finding)
     if valid.height:
         in_turn = valid.sort(pl.int_range(pl.len()).over("label"), maintain_order=True)
-        finding.evidence.append(_overlays(context, "A random sample of the masks in use", in_turn.head(_SHOWN)))
+        finding.evidence.append(_overlays(context, "A random sample of the masks in use", in_turn, _SHOWN))
     if excluded.height:
         in_turn = excluded.sort(pl.int_range(pl.len()).over("mask_problem"), maintain_order=True)
         by_class = (
@@ -90,9 +110,10 @@ def assess(context: Context) -> Answer:
         )
         reasons = excluded.group_by("mask_problem").len().sort("len", "mask_problem", descending=True)
         finding.evidence += [
-            _overlays(context, "Images left out", in_turn.head(_SHOWN // 2)),
+            _overlays(context, "Images left out", in_turn, _SHOWN // 2, "flags.csv"),
             Grid(
                 title="Left out, by class",
+                caption=partial(_SHOWN, by_class.height, "classes", listed_in="images.csv"),
                 columns=["Class", "Images", "Left out", "Share"],
                 rows=[[*row, percent(row[2] / row[1])] for row in by_class.head(_SHOWN).rows()],
             ),

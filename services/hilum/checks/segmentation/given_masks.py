@@ -7,7 +7,7 @@ import polars as pl
 
 from hilum.checks.context import Context
 from hilum.checks.shared import pictures
-from hilum.checks.shared.figures import cells
+from hilum.checks.shared.figures import cells, partial
 from hilum.domain.evidence import Gallery, Grid, Strip
 from hilum.domain.masks import MaskFault
 from hilum.domain.report import Finding
@@ -120,7 +120,8 @@ def _gallery(context: Context, title: str, rows: pl.DataFrame) -> list[Gallery]:
     readable = rows.drop_nulls("given_mask")
     in_turn = readable.sort(pl.int_range(pl.len()).over("mask_fault"), maintain_order=True).head(_SHOWN)
     strips = [_side_by_side(context, row) for row in in_turn.iter_rows(named=True)]
-    return [Gallery(title=title, strips=strips)] if strips else []
+    caption = partial(len(strips), rows.height)
+    return [Gallery(title=title, caption=caption, strips=strips)] if strips else []
 
 
 def _which_images(context: Context, rejected: pl.DataFrame) -> Grid:
@@ -132,7 +133,7 @@ def _which_images(context: Context, rejected: pl.DataFrame) -> Grid:
         files = files.drop("len")
     return Grid(
         title="Images whose given mask was not used",
-        caption=f"The first {_LISTED:,} of {files.height:,}." if files.height > _LISTED else "",
+        caption=partial(_LISTED, files.height, listed_in="images.csv"),
         identifying=True,
         columns=columns[: files.width],
         rows=cells(files.head(_LISTED)),

@@ -42,7 +42,10 @@ def group_strip(context: Context, group: int, remark: str = "") -> Strip:
         label = " · ".join(filter(None, [row["label"], row["split"], "kept" if row["keep"] else None]))
         tiles.append(pictures.unmarked(context.workspace, row, label))
     differences = describe(members["differences"][0])
-    return Strip(tiles=tiles, caption=f"Group {group}, {count(members.height, 'image')}: {differences}{remark}.")
+    size = count(members.height, "image")
+    if members.height > len(tiles):
+        size = f"{len(tiles)} of its {size}"
+    return Strip(tiles=tiles, caption=f"Group {group}, {size}: {differences}{remark}.")
 
 
 def similarity_chart(title: str, histogram: Sequence[int], threshold: float) -> Chart:

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from hilum.domain.evidence import Bar, Tone
+from hilum.domain.wording import count
 from hilum.stats.auc import Estimate
 from hilum.stats.performance import Interval
 
@@ -15,6 +16,19 @@ def bar(name: str, estimate: Estimate, tone: Tone = "muted") -> Bar:
 
 def with_interval(estimate: Estimate) -> str:
     return f"{estimate.auc:.2f} (95% interval {estimate.low:.2f} to {estimate.high:.2f})"
+
+
+def too_few(images: int) -> str:
+    """Opens the summary of a check whose interval allows both a fault and none."""
+    return f"The {count(images, 'image')} tested are too few to tell"
+
+
+def partial(shown: int, total: int, noun: str = "", *, listed_in: str = "") -> str:
+    """The caption of a list that leaves some out, such as '12 of 85; flags.csv has all.' Otherwise nothing."""
+    if shown >= total:
+        return ""
+    part = f"{shown:,} of {total:,} {noun}".strip()
+    return f"{part}; {listed_in} has all." if listed_in else f"{part}."
 
 
 def ranged(interval: Interval | None) -> str | None:

@@ -1,0 +1,152 @@
+"""What a shortcut costs, and the one thing to do next."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from hilum.domain.policy import SEVERITY, Decision, unsettled
+from hilum.domain.report import Finding, NextAction
+from hilum.domain.specs import AuditSpec
+from hilum.report.appendix import has_shortcut, main_and_appendix
+from hilum.report.headline import CAN_FAIL, not_run
+from hilum.report.obstacle import Obstacle
+from hilum.report.sheet import SHEET_FILE
+
+_COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
+_UNMEASURED_COST = (
+    "A model could score well on these images without reading the lungs, and then fail at another hospital. "
+    "By how much was not measured."
+)
+_PAST_OBSTACLES: dict[Obstacle, str] = {
+    "no_labels": "Ask the sender for a table with each file's name, label and patient.",
+    "one_class": "Add images of the other class, from the same hospital and devices.",
+    "no_masks": "Look at the images in which no lungs were found, and replace them or give their masks with --masks.",
+    "too_few": "Collect images of more patients, above all in the smallest class, from the same hospital and devices.",
+}
+_OF_A_MODEL = ("attention", "performance")
+_NEED_A_PERSON = ("labels", "drift", "histograms", "occlusion", "attention")
+"""When these warn, no export mends it."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that the next step depends on."""
+
+    options: AuditSpec
+    findings: Mapping[str, Finding]
+    decision: Decision | None = None
+    obstacle: Obstacle | None = None
+    is_cleaned: bool = False
+    """One dataset was audited as an earlier `images.csv` leaves it."""
+    is_watched: bool = False
+    """The watcher audits the next delivery unasked."""
+
+    def is_troubled(self, name: str) -> bool:
+        return name in self.findings and self.findings[name].status in {"fail", "warn"}
+
+    def advice(self, names: Iterable[str]) -> list[str]:
+        """The first advice of each of these that fails or warns, the worst first."""
+        troubled = [self.findings[name] for name in names if self.is_troubled(name)]
+        troubled.sort(key=lambda finding: SEVERITY.index(finding.status))
+        return [finding.advice[0] for finding in troubled if finding.advice]
+
+    @property
+    def has_remedy(self) -> bool:
+        return "confounders" in self.findings and bool(self.findings["confounders"].metrics.get("remedy"))
+
+
+@dataclass(frozen=True)
+class NextStep:
+    sentences: list[str]
+    action: NextAction | None
+
+
+def cost_of(findings: Mapping[str, Finding]) -> str:
+    measured = getattr(findings.get("confounders"), "cost", "")
+    return measured or (_UNMEASURED_COST if has_shortcut(findings) else "")
+
+
+def _then_audit(situation: Situation, *sentences: str, when: str = "Then") -> NextStep:
+    if situation.is_watched:
+        return NextStep([*sentences, "Hilum audits the next delivery when it arrives."], None)
+    return NextStep([*sentences, f"{when} audit again."], "audit_again")
+
+
+def _send_back(situation: Situation) -> NextStep:
+    sentences = [f"Send {SHEET_FILE} to the sender, and ask for a corrected delivery."]
+    if situation.findings.get("privacy") and situation.findings["privacy"].status == "fail":
+        sentences.append("Pass none of the files on, and tell your data protection officer.")
+    return _then_audit(situation, *sentences, when="When that has replaced this one,")
+
+
+def _for_a_model(situation: Situation) -> NextStep:
+    main, _ = main_and_appendix(situation.findings)
+    judged = {name: main[name] for name in _OF_A_MODEL if name in main}
+    advice = situation.advice(judged)[:1]
+    if advice and situation.has_remedy:
+        remedy = situation.findings["confounders"].advice[:1]
+        return NextStep([*advice, *remedy, "The export applies this remedy. Train the model again on it."], "export")
+    if advice and has_shortcut(situation.findings):
+        collect = situation.advice(["confounders"]) or [_COLLECT]
+        return _then_audit(situation, *advice, *collect, when="When the model has been trained on those,")
+    if advice:
+        return _then_audit(situation, *advice, when="When that is settled,")
+    if any(finding.status != "pass" for finding in judged.values()):
+        return _then_audit(situation, "Add labelled images of more patients whom the model has not seen.")
+    if situation.is_troubled("leakage") or has_shortcut(situation.findings):
+        return NextStep(["These images may flatter the model. Test it on another hospital's."], "audit_elsewhere")
+    return NextStep(["Before you rely on the model, test it on another hospital's images."], "audit_elsewhere")
+
+
+def _for_a_shortcut(situation: Situation) -> NextStep:
+    advice = situation.findings["confounders"].advice[:1] if "confounders" in situation.findings else []
+    if situation.has_remedy:
+        return _export(situation, *advice, how="The export applies this remedy")
+    return _then_audit(
+        situation, *(advice or [_COLLECT]), "Exporting does not mend this.", when="When the new images are in,"
+    )
+
+
+def _past_obstacle(situation: Situation, obstacle: Obstacle) -> NextStep:
+    if obstacle == "outside_the_lungs":
+        return _export(situation, "Hilum cannot look for shortcuts here, so test any model at another hospital.")
+    if obstacle == "no_labels" and not situation.is_watched:
+        sentences = [
+            "Fill in the column 'label' of images.csv, and audit again.",
+            "If you have a table of labels already, give that with --labels instead.",
+        ]
+        return NextStep(sentences, "audit_with_labels")
+    return _then_audit(situation, _PAST_OBSTACLES[obstacle])
+
+
+def _export(situation: Situation, *advice: str, how: str = "") -> NextStep:
+    sentences = [*situation.advice(["privacy"]), *advice]
+    if situation.is_cleaned and not situation.has_remedy:
+        return NextStep([*sentences, "Train on the cleaned images, and test the model at another hospital."], "train")
+    split = "keeps each known patient, and all copies of an image, in one split"
+    if how:
+        sentences.append(f"{how}, and {split}.")
+    else:
+        sentences.append(f"Export the training set. It has only the images that are kept, and {split}.")
+    return NextStep(sentences, "export")
+
+
+def next_step(situation: Situation) -> NextStep:
+    """For the first state that holds. An export is advised only when it leaves no known fault in the data."""
+    findings, options = situation.findings, situation.options
+    if situation.decision == "send_back":
+        return _send_back(situation)
+    if "performance" in findings and (options.model or options.predictions) and situation.obstacle != "no_labels":
+        return _for_a_model(situation)
+    if {*CAN_FAIL} & {*not_run(options, findings)}:
+        advice = situation.advice(name for name in findings if name != "shortcuts")[:1]
+        if situation.is_watched:
+            return NextStep([*advice, "To run every check, take 'checks' out of the site's hilum.yaml."], None)
+        return NextStep([*advice, "Only some checks were run. Run them all before you train."], "audit_in_full")
+    if has_shortcut(findings) or situation.is_troubled("confounders"):
+        return _for_a_shortcut(situation)
+    if situation.obstacle:
+        return _past_obstacle(situation, situation.obstacle)
+    statuses = {name: finding.status for name, finding in findings.items()}
+    if situation.decision is None or unsettled(options.policy, statuses, options.checks):
+        return _then_audit(situation, "Give what the checks that were not assessed say that they lack.")
+    return _export(situation, *situation.advice(_NEED_A_PERSON)[:1])

@@ -1,0 +1,66 @@
+"""What the page opens with and the terminal ends with, from a report alone."""
+
+from dataclasses import dataclass
+
+from hilum.domain.policy import SEVERITY
+from hilum.domain.report import Finding, Report
+from hilum.domain.wording import count
+from hilum.report.appendix import has_shortcut, main_and_appendix
+from hilum.report.headline import ALL_CLEAR, OF_THE_DELIVERY
+
+_MOST_TROUBLES = 2
+
+
+@dataclass(frozen=True)
+class Opening:
+    tone: str
+    """The status whose colour the whole message has."""
+    decision_tone: str
+    """The decision is green only if all else is, since a reader may stop at the first green word."""
+    message: str
+    reservations: str
+    """The rest of the headline."""
+    subject: str
+    troubles: dict[str, Finding]
+    more: str
+    """Says how many troubles are left out."""
+
+
+def _troubles(report: Report) -> dict[str, Finding]:
+    """The worst first. Those of the delivery come last, since the decision has spoken of them."""
+    main, appendix = main_and_appendix(report.checks)
+    ranks: dict[str, tuple[bool, bool, int]] = {}
+    for name, finding in (main | appendix).items():
+        is_missed = finding.status == "not_assessed" and (name in report.policy.required or name == "performance")
+        if finding.status not in {"fail", "warn"} and not is_missed:
+            continue
+        severity = SEVERITY.index(finding.status)
+        if is_missed:
+            severity = SEVERITY.index("warn") if report.verdict == "fail" else -1
+        if name == "confounders" and has_shortcut(main):  # the cause of a shortcut belongs right after it
+            severity = min(severity, SEVERITY.index(main["shortcuts"].status))
+        ranks[name] = (bool(report.decision) and name in OF_THE_DELIVERY, name in appendix, severity)
+    return {name: report.checks[name] for name in sorted(ranks, key=ranks.__getitem__)}
+
+
+def _tone(report: Report) -> str:
+    if report.decision == "send_back":
+        return "fail"
+    return "not_assessed" if report.verdict == "pass" and report.headline != ALL_CLEAR else report.verdict
+
+
+def opening_of(report: Report) -> Opening:
+    message, stop, reservations = report.headline.partition(". ")
+    troubles = _troubles(report)
+    shown = dict(list(troubles.items())[:_MOST_TROUBLES])
+    left_out = len(troubles) - len(shown)
+    tone = _tone(report)
+    return Opening(
+        tone=tone,
+        decision_tone=str(report.decision) if report.decision == "send_back" or tone == "pass" else "not_assessed",
+        message=message + stop.strip(),
+        reservations=reservations,
+        subject="The model and its data" if "performance" in report.checks else "For training",
+        troubles=shown,
+        more=f"{count(left_out, 'more check warns or fails', 'more checks warn or fail')}." if left_out else "",
+    )

@@ -1,0 +1,170 @@
+"""The next step, and that its command works when it is pasted."""
+
+import datetime
+import json
+import os
+import shlex
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hilum
+from hilum.checks.registry import select_checks
+from hilum.domain.policy import SEVERITY
+from hilum.domain.report import Finding
+from hilum.domain.specs import AuditSpec
+from hilum.orchestrator import audit as audit_plan
+from hilum.report.command import Words, command_for
+from hilum.report.next_step import Situation, cost_of, next_step
+
+from builders import film, put, read_rows, run, write_rows
+
+AWKWARD = "-the $set; it's `odd`"
+
+
+def findings_with(statuses, options=None, remedy=None):
+    """Every other check passes. Each one's advice is its name."""
+    statuses = {check.name: "pass" for check in select_checks(options or AuditSpec())} | statuses
+    findings = {name: Finding(status=status, summary="", advice=[f"<{name}>"]) for name, status in statuses.items()}
+    if "confounders" in findings:
+        findings["confounders"].metrics = {"remedy": remedy}
+    return findings
+
+
+def step_for(statuses, remedy=None, options=None, decision="accept", **situation):
+    options = AuditSpec(**options or {})
+    step = next_step(Situation(options, findings_with(statuses, options, remedy), decision, **situation))
+    return step.action, " ".join(step.sentences)
+
+
+SHORTCUT = {"shortcuts": "fail", "confounders": "warn"}
+UNKNOWN = {"shortcuts": "not_assessed"}
+SCORES = {"predictions": "scores.csv"}
+
+
+@pytest.mark.parametrize(
+    ("step", "action", "words"),
+    [
+        (step_for({}), "export", "Export the training set"),
+        (step_for({"leakage": "fail"}), "export", "in one split"),
+        (step_for({"labels": "warn"}), "export", "<labels>"),
+        (step_for(SHORTCUT | {"privacy": "warn"}, "cropping"), "export", "<privacy> <confounders> The export applies"),
+        (step_for(SHORTCUT), "audit_again", "<confounders> Exporting does not mend this"),
+        (step_for(SHORTCUT, is_cleaned=True), "audit_again", "does not mend"),
+        (step_for({}, is_cleaned=True), "train", "cleaned images"),
+        (step_for(SHORTCUT | {"privacy": "fail"}, "weighting", decision="send_back"), "audit_again", "Pass none"),
+        (step_for({"files": "fail"}, decision="send_back", is_watched=True), None, "when it arrives"),
+        (step_for(UNKNOWN, obstacle="too_few"), "audit_again", "more patients"),
+        (step_for(UNKNOWN, obstacle="no_labels"), "audit_with_labels", "--labels"),
+        (step_for(UNKNOWN, obstacle="no_labels", is_watched=True), None, "Ask the sender for a table"),
+        (step_for(UNKNOWN, obstacle="outside_the_lungs"), "export", "cannot look for shortcuts"),
+        (step_for({}, options={"checks": "duplicates"}, decision=None), "audit_in_full", "Only some checks"),
+        (step_for({}, options=SCORES), "audit_elsewhere", "another hospital"),
+        (step_for({"performance": "not_assessed"}, options=SCORES), "audit_again", "has not seen"),
+        (step_for(SHORTCUT | {"performance": "warn"}, "weighting", SCORES), "export", "Train the model again"),
+    ],
+)
+def test_the_step_follows_from_the_state(step, action, words):
+    assert step[0] == action
+    assert words in step[1]
+
+
+@given(
+    st.dictionaries(st.sampled_from(["leakage", "labels", "privacy", "confounders"]), st.sampled_from(SEVERITY)),
+    st.sampled_from(["fail", "warn"]),
+    st.sampled_from([{}, SCORES]),
+    st.booleans(),
+)
+def test_a_shortcut_without_a_remedy_is_never_exported_or_trained_on(statuses, status, options, is_cleaned):
+    action, _ = step_for(statuses | {"shortcuts": status}, options=options, is_cleaned=is_cleaned)
+    assert action not in {"export", "train"}
+
+
+def test_the_cost_is_the_measured_one_or_says_that_there_is_none():
+    findings = findings_with(SHORTCUT)
+    assert "not measured" in cost_of(findings)
+    findings["confounders"].cost = "It scores 0.70."
+    assert (cost_of(findings), cost_of(findings_with({}))) == ("It scores 0.70.", "")
+
+
+def test_a_cleaned_audit_trains_as_cleaned_and_audits_new_images_too():
+    words = Words(
+        ("set",), {"labels": ["a/images.csv"], "cleaned": None, "checks": ["files"]}, model="m", next_audit="b"
+    )
+    assert command_for("train", words) == "hilum train set --labels a/images.csv --cleaned --out m"
+    assert command_for("audit_in_full", words) == "hilum audit set --labels a/images.csv --out b"
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def pasted(command):
+    """As a shell runs it, with this Python's Hilum."""
+    script = f'hilum() {{ {shlex.quote(sys.executable)} -m hilum "$@"; }}; {command}'
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=False)
+    assert done.returncode in {0, 1}, done.stderr
+    return done.stdout
+
+
+def last_line(printed):
+    return printed.splitlines()[-1].strip()
+
+
+@pytest.mark.integration
+def test_the_printed_commands_lead_from_unlabelled_images_to_a_training_set(here, weights):
+    put(here / AWKWARD, {f"{number}.png": number for number in range(4)})
+    printed = run("audit", "--checks", "files", "--seed", 3, "--out", "the audit", "--", AWKWARD).stdout
+    assert last_line(printed) == json.loads((here / "the audit/report.json").read_text())["next_command"]
+    printed = pasted(last_line(printed))
+    assert "the images have no labels" in " ".join(printed.split())
+
+    # Hernias lie outside the lungs, so no more images could settle `shortcuts`.
+    table = here / "the audit-2/images.csv"
+    write_rows(table, [row | {"label": ["normal", "hernia"][n % 2]} for n, row in enumerate(read_rows(table))])
+    printed = pasted(last_line(printed))
+    report = json.loads((here / "the audit-3/report.json").read_text())
+    assert (report["seed"], report["dataset"]["classes"]) == (3, {"hernia": 2, "normal": 2})
+    pasted(last_line(printed))
+    assert len(list((here / "the audit-3/training-set").rglob("*.png"))) == 4
+
+
+def test_an_export_goes_beside_a_dataset_that_holds_its_audit(here, weights):
+    put(here / "set", {"normal/a.png": 0, "hernia/b.png": 1})
+    os.chdir("set")
+    report = hilum.audit(".", out="audit")
+    assert report.next_command == "hilum export . --audit audit --out ../set-training-set"
+    assert report.next_command in (here / "set/audit/report.html").read_text()
+    assert hilum.export(".", audit="audit", out="../set-training-set").images == 2
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "command"),
+    [
+        ("set", {"seed": 2, "where": "label=normal"}, "set --seed 2 --where label=normal --out audit-2"),
+        ("set", {"out": None}, "DATASET OPTIONS --out NEW_FOLDER"),
+        ("set", {"anonymous": True}, "DATASET OPTIONS --out NEW_FOLDER"),
+        ("set", {"policy": {"leaked_fail": 0.5}}, "set OPTIONS --out audit-2"),
+        ("set", {"where": ["label=normal", "label=P17"]}, "set OPTIONS --out audit-2"),
+        ("Zebedee_Quillfeather_1961-04-23/set", {}, "DATASET --out audit-2"),
+        ("new\nline/set", {}, "DATASET --out audit-2"),
+    ],
+)
+def test_what_a_report_may_not_print_or_cannot_spell_stays_a_blank(here, dataset, options, command):
+    put(here / dataset, {"normal/a.png": film(0), "sick/b.png": film(1)})
+    report = hilum.audit(dataset, checks="files", **{"out": "audit"} | options)
+    assert report.next_command == f"hilum audit {command}"
+
+
+def test_the_date_is_that_of_the_run_though_the_rest_is_cached(here, monkeypatch):
+    put(here / "set", {"a.png": 0})
+    first = hilum.audit("set", checks="files")
+    tomorrow = first.date + datetime.timedelta(days=1)
+    monkeypatch.setattr(audit_plan, "datetime", SimpleNamespace(date=SimpleNamespace(today=lambda: tomorrow)))
+    assert hilum.audit("set", checks="files") == first.model_copy(update={"date": tomorrow})
