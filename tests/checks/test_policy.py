@@ -170,7 +170,7 @@ def test_the_verdict_and_its_headline(statuses, named, verdict, words):
     [
         ({"shortcuts": "fail"}, "accept", "Keep the delivery, but do not train on it as it is: the label can be read"),
         ({"files": "warn", "content": "warn"}, "send_back", "Send this delivery back: too many images are missing"),
-        ({"privacy": "fail", "shortcuts": "fail"}, "send_back", "can be identified. Besides, the label can be read"),
+        ({"privacy": "fail", "shortcuts": "fail"}, "send_back", "identified. It has other faults too: the label"),
         ({"shortcuts": "not_assessed"}, "accept", "Keep the delivery, but Hilum cannot vouch for it as training data"),
     ],
 )

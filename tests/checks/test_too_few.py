@@ -12,7 +12,7 @@ from hilum.checks.shared.figures import partial
 from hilum.checks.shared.outside import ShortcutLimits
 from hilum.domain.policy import Policy
 from hilum.domain.report import Finding
-from hilum.report.appendix import without_refuted_passes
+from hilum.report.appendix import in_line_with_shortcuts
 from hilum.stats.auc import Estimate
 from hilum.stats.performance import Interval
 
@@ -96,7 +96,7 @@ def test_a_small_subgroup_that_lags_is_unsettled(subgroup, unsettled):
 def test_no_analysis_of_shortcuts_passes_beside_one_that_was_found(status):
     findings = {name: Finding(status="pass", summary="") for name in ("occlusion", "histograms", "embeddings")}
     findings["attention"] = Finding(status="pass", summary="", models=[])
-    checked = without_refuted_passes(findings | {"shortcuts": Finding(status=status, summary="")})
+    checked = in_line_with_shortcuts(findings | {"shortcuts": Finding(status=status, summary="")})
     refuted = [name for name in findings if checked[name].status != "pass"]
     assert refuted == (["occlusion", "histograms"] if status in {"fail", "warn"} else [])
 

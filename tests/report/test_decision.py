@@ -29,14 +29,15 @@ def deliver(tmp_path):
 
 def test_a_sound_delivery_is_accepted_without_labels(deliver):
     report, sheet = deliver(SOUND)
-    assert (report.decision, report.decision_reason, sheet) == ("accept", "Take all 10 images.", [])
+    assert (report.decision, sheet) == ("accept", [])
+    assert report.decision_reason == "Take all 10 images. None has to be sent again."
 
 
 def test_the_sheet_has_every_file_to_fix_with_the_needed_ones_first(deliver):
     report, sheet = deliver(SOUND | {"copy.png": 0, "side.png": np.rot90(film(20)), "=cut.png": b"\x89PNG\r\n\x1a\n"})
     assert report.decision == "accept_in_part"
     assert report.decision_reason.startswith(
-        "Take 10 images, and leave out 1 file that cannot be read, 1 copy and 1 image that is of no use. "
+        "Take 10 images, and leave out 1 file that cannot be read, 1 copy and 1 unusable image. "
         "Ask the sender about 2 files"
     )
     assert [(row["File"], row["Needed"]) for row in sheet][:2] == [("'=cut.png", "yes"), ("side.png", "yes")]

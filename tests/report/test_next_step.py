@@ -50,9 +50,9 @@ SCORES = {"predictions": "scores.csv"}
     ("step", "action", "words"),
     [
         (step_for({}), "export", "Export the training set"),
-        (step_for({"leakage": "fail"}), "export", "in one split"),
+        (step_for({"leakage": "fail"}), "export", "no known patient in two splits"),
         (step_for({"labels": "warn"}), "export", "<labels>"),
-        (step_for(SHORTCUT | {"privacy": "warn"}, "cropping"), "export", "<privacy> <confounders> The export applies"),
+        (step_for(SHORTCUT | {"privacy": "warn"}, "cropping"), "export", "<privacy> <confounders> Export the training"),
         (step_for(SHORTCUT), "audit_again", "<confounders> Exporting does not mend this"),
         (step_for(SHORTCUT, is_cleaned=True), "audit_again", "does not mend"),
         (step_for({}, is_cleaned=True), "train", "cleaned images"),

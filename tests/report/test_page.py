@@ -66,7 +66,7 @@ def test_the_page_opens_with_the_decision_the_fault_the_cost_the_step_and_the_co
     words = ["4 March 2026", "do not train", "Take all 54", "A stamp", "Scanner", "0.70", "Weight by", "hilum export"]
     places = [page.index(word, page.index("<body")) for word in (*words, "Every check")]
     assert places == sorted(places)
-    assert "2 more checks warn or fail" in page
+    assert "These are 2 of 4 findings" in page
     assert not re.search("<script|<b>'", page)
 
 

@@ -74,7 +74,8 @@ def code_of(call, *arguments, **options):
 def test_an_uploaded_audit_equals_the_embedded_one(client, small, tmp_path):
     remote = client.audit(small, checks="duplicates", out=tmp_path)
     local, rows = audit(small, checks="duplicates")
-    assert remote == local
+    assert remote.model_copy(update={"next_command": local.next_command}) == local
+    assert remote.next_command.startswith(f"hilum audit {small} --server ")
     assert {row["path"]: row for row in read_rows(tmp_path / "images.csv")} == rows
 
 

@@ -15,6 +15,7 @@ from pydicom import uid
 
 import hilum
 from hilum.imaging.phantom import draw_film, draw_slice
+from hilum.report.command import Words, command_for
 
 
 @cache
@@ -91,6 +92,7 @@ def audit(*datasets, checks="files", **options):
     """The report, and the rows of images.csv by path."""
     with tempfile.TemporaryDirectory() as out:
         report = hilum.audit(*datasets, out=out, checks=checks, **options)
+        report.next_command = command_for(report.next_action, Words())  # so that reports of two runs can be compared
         return report, {row["path"]: row for row in read_rows(Path(out) / "images.csv")}
 
 

@@ -31,13 +31,13 @@ class Typed:
     options: Mapping[str, Any]
 
 
-def _are_printable(words: Iterable[str]) -> bool:
+def _are_printable(words: Iterable[str], report: Report) -> bool:
     """None has a control character, or may identify someone."""
     texts = list(words)
     if not all(text.isprintable() for text in texts):
         return False
-    # Judged one by one and without `shared`, as the folders and files inside a dataset are.
-    return not judge_paths(pl.Series([*texts, ""], dtype=pl.String)).count()
+    paths = pl.Series([*texts, ""], dtype=pl.String)  # with the empty one, no folder is excused for holding them all
+    return not judge_paths(paths, shared=[*report.dataset.names, *report.dataset.classes]).count()
 
 
 def _is_harmless_condition(condition: str, report: Report) -> bool:
@@ -58,7 +58,8 @@ def _options(given: Mapping[str, Any], report: Report) -> Options | None:
         options[name] = None if value is True else list(map(str, values))
     if not all(_is_harmless_condition(condition, report) for condition in options.get("where") or []):
         return None
-    return options if _are_printable(word for values in options.values() for word in values or []) else None
+    words = [word for values in options.values() for word in values or []]
+    return options if _are_printable(words, report) else None
 
 
 def _as_argument(path: Location) -> str:
@@ -100,8 +101,8 @@ def own_words(typed: Typed, job: Job, out: Path, report: Report) -> Words:
         "model": _as_argument(out / "model"),
     }
     return Words(
-        datasets=datasets if _are_printable(datasets) and not is_out_of_reach else Words.datasets,
+        datasets=datasets if _are_printable(datasets, report) and not is_out_of_reach else Words.datasets,
         options=_options(typed.options, report),
         has_checks_in_file=bool(job.spec(AuditSpec).checks) and not typed.options.get("checks"),
-        **{name: folder for name, folder in folders.items() if _are_printable([folder])},
+        **{name: folder for name, folder in folders.items() if _are_printable([folder], report)},
     )

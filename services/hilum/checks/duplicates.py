@@ -136,10 +136,9 @@ def _finding(context: Context) -> Finding:
     mixed_up = int(groups["patient_conflict"].sum())
     summary = f"No copies were found among {count(rows.height, 'image')}."
     if removable:
-        summary = (
-            f"{count(removable, 'image')} ({percent(removable / rows.height)}) "
-            f"{'is a copy' if removable == 1 else 'are copies'} of others, in {count(groups.height, 'group')}"
-        )
+        are = "is a copy of another" if removable == 1 else "are copies of others"
+        summary = f"{count(removable, 'image')} ({percent(removable / rows.height)}) {are}"
+        summary += f", in {count(groups.height, 'group')}"
         summary += f"; in {conflicts:,} of those the copies carry different labels." if conflicts else "."
     finding = Finding(
         status=judge_duplicates(

@@ -114,7 +114,7 @@ def say_conclusion(report: Report, out: Path) -> None:
     decision = (report.decision or "no decision").replace("_", " ").upper()
     _say_under(f"The delivery: {decision}", report.decision_reason)
     summaries = [finding.summary for finding in opening.troubles.values()]
-    _say_under(f"{opening.subject}: {report.verdict.upper()}", *summaries, opening.more)
+    _say_under(f"{opening.subject}: {report.verdict.upper()}", *summaries, opening.remark)
     if report.cost:
         _say_under("The cost", report.cost)
     if report.next_step:

@@ -15,7 +15,7 @@ from hilum.domain.report import DatasetSummary, Finding, Report
 from hilum.domain.values import Blob, Value
 from hilum.domain.wording import listing
 from hilum.report.anonymous import without_names, without_private_paths
-from hilum.report.appendix import without_refuted_passes
+from hilum.report.appendix import in_line_with_shortcuts
 from hilum.report.command import Words, command_for
 from hilum.report.headline import headline
 from hilum.report.next_step import Situation, cost_of, next_step
@@ -58,7 +58,7 @@ def compose_report(
 ) -> Report:
     options = context.options
     decision, decision_reason = decided
-    findings = without_refuted_passes(findings)
+    findings = in_line_with_shortcuts(findings)
     if options.anonymous:
         findings = {
             name: f.model_copy(update={"evidence": [e for e in f.evidence if not e.identifying]})

@@ -21,6 +21,7 @@ _KINDS = {
     ("unreadable",): ("file that cannot be read", "files that cannot be read"),
     ("delivered_before",): ("image that you have already", "images that you have already"),
     ("copy",): ("copy", "copies"),
+    ("beyond_lungs", "other_reconstruction"): ("CT slice that adds nothing", "CT slices that add nothing"),
 }
 
 
@@ -37,7 +38,7 @@ def _left_out(drops: pl.DataFrame) -> str:
         if rows:
             kinds.append(count(len(rows), one, many))
     if rest := drops["row"].n_unique() - len(counted):
-        kinds.append(count(rest, "image that is of no use", "images that are of no use"))
+        kinds.append(count(rest, "unusable image"))
     return listing(kinds)
 
 
@@ -89,8 +90,13 @@ def decide(
     else:
         decision = "accept"
         sentences.append(f"Take all {count(context.catalogue.usable, 'image')}.")
+    labels = context.usable.filter(~is_dropped)["label"]
+    if labels.count() and labels.null_count():
+        sentences.append(f"Of those that you take, {count(labels.null_count(), 'has', 'have')} no label.")
     if to_mend:
         sentences.append(f"Ask the sender about {count(to_mend, 'file')}: {SHEET_FILE} says what to mend.")
+    elif decision == "accept":
+        sentences.append("None has to be sent again.")
     if to_review:
         sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
     if findings["privacy"].status == "warn":

@@ -22,7 +22,7 @@ _TOPICS = {
     "privacy": "patients' identities",
     "content": "unusable images",
     "external": "accuracy at another hospital",
-    "performance": "the model's accuracy",
+    "performance": "whether the model works for everyone",
     "shortcuts": "clues outside the lungs",
     "confounders": "how the classes were collected",
     "leakage": "overlap between training and test images",
@@ -44,7 +44,10 @@ _OBSTACLES: dict[Obstacle, str] = {
     "no_masks": "the lungs were not found in most images",
     "too_few": "the images are too few to tell whether a model would learn the disease",
 }
-_KEEP: dict[Decision | None, str] = {"accept": "Keep the delivery", "accept_in_part": "Keep most of the delivery"}
+_KEEP: dict[Decision | None, str] = {
+    "accept": "Keep the delivery",
+    "accept_in_part": "Keep the usable part of the delivery",
+}
 
 
 def _topics(names: list[str]) -> list[str]:
@@ -100,7 +103,7 @@ def _sent_back(options: AuditSpec, findings: Mapping[str, Finding]) -> str:
     reason = "people can be identified" if "privacy" in failed else "too many images are missing or unusable"
     sentence = f"Send this delivery back: {reason}."
     if others := [name for name in failed if name not in OF_THE_DELIVERY]:
-        return f"{sentence} Besides, {_troubles(options, others)}."
+        return f"{sentence} It has other faults too: {_troubles(options, others)}."
     return sentence
 
 

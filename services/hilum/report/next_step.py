@@ -12,6 +12,7 @@ from hilum.report.obstacle import Obstacle
 from hilum.report.sheet import SHEET_FILE
 
 _COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
+_EXPORT = "Export the training set. It has only the images that are kept, and no known patient in two splits."
 _UNMEASURED_COST = (
     "A model could score well on these images without reading the lungs, and then fail at another hospital. "
     "By how much was not measured."
@@ -73,9 +74,9 @@ def _then_audit(situation: Situation, *sentences: str, when: str = "Then") -> Ne
 
 def _send_back(situation: Situation) -> NextStep:
     sentences = [f"Send {SHEET_FILE} to the sender, and ask for a corrected delivery."]
-    if situation.findings.get("privacy") and situation.findings["privacy"].status == "fail":
+    if "privacy" in situation.findings and situation.findings["privacy"].status == "fail":
         sentences.append("Pass none of the files on, and tell your data protection officer.")
-    return _then_audit(situation, *sentences, when="When that has replaced this one,")
+    return _then_audit(situation, *sentences, when="When the new delivery has replaced this one,")
 
 
 def _for_a_model(situation: Situation) -> NextStep:
@@ -92,18 +93,17 @@ def _for_a_model(situation: Situation) -> NextStep:
         return _then_audit(situation, *advice, when="When that is settled,")
     if any(finding.status != "pass" for finding in judged.values()):
         return _then_audit(situation, "Add labelled images of more patients whom the model has not seen.")
-    if situation.is_troubled("leakage") or has_shortcut(situation.findings):
-        return NextStep(["These images may flatter the model. Test it on another hospital's."], "audit_elsewhere")
     return NextStep(["Before you rely on the model, test it on another hospital's images."], "audit_elsewhere")
 
 
 def _for_a_shortcut(situation: Situation) -> NextStep:
     advice = situation.findings["confounders"].advice[:1] if "confounders" in situation.findings else []
     if situation.has_remedy:
-        return _export(situation, *advice, how="The export applies this remedy")
-    return _then_audit(
-        situation, *(advice or [_COLLECT]), "Exporting does not mend this.", when="When the new images are in,"
-    )
+        return _export(situation, *advice)
+    sentences = [*(advice or [_COLLECT]), "Exporting does not mend this."]
+    if not any(finding.status == "fail" for finding in situation.findings.values()):
+        sentences.append("If you train meanwhile, test the model at another hospital.")
+    return _then_audit(situation, *sentences, when="When the new images are in,")
 
 
 def _past_obstacle(situation: Situation, obstacle: Obstacle) -> NextStep:
@@ -118,15 +118,11 @@ def _past_obstacle(situation: Situation, obstacle: Obstacle) -> NextStep:
     return _then_audit(situation, _PAST_OBSTACLES[obstacle])
 
 
-def _export(situation: Situation, *advice: str, how: str = "") -> NextStep:
+def _export(situation: Situation, *advice: str) -> NextStep:
     sentences = [*situation.advice(["privacy"]), *advice]
     if situation.is_cleaned and not situation.has_remedy:
         return NextStep([*sentences, "Train on the cleaned images, and test the model at another hospital."], "train")
-    split = "keeps each known patient, and all copies of an image, in one split"
-    if how:
-        sentences.append(f"{how}, and {split}.")
-    else:
-        sentences.append(f"Export the training set. It has only the images that are kept, and {split}.")
+    sentences.append("Export the training set, which applies this remedy." if situation.has_remedy else _EXPORT)
     return NextStep(sentences, "export")
 
 
@@ -147,6 +143,9 @@ def next_step(situation: Situation) -> NextStep:
     if situation.obstacle:
         return _past_obstacle(situation, situation.obstacle)
     statuses = {name: finding.status for name, finding in findings.items()}
-    if situation.decision is None or unsettled(options.policy, statuses, options.checks):
-        return _then_audit(situation, "Give what the checks that were not assessed say that they lack.")
+    if missed := unsettled(options.policy, statuses, options.checks):
+        advice = [line for name in missed if name in findings for line in findings[name].advice[:1]]
+        return _then_audit(
+            situation, *advice or ["Read below why a check that you require was not assessed, and mend that."]
+        )
     return _export(situation, *situation.advice(_NEED_A_PERSON)[:1])

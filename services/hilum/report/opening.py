@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from hilum.domain.policy import SEVERITY
 from hilum.domain.report import Finding, Report
-from hilum.domain.wording import count
 from hilum.report.appendix import has_shortcut, main_and_appendix
 from hilum.report.headline import ALL_CLEAR, OF_THE_DELIVERY
 
 _MOST_TROUBLES = 2
+_AUC = "An AUC of 0.5 is guessing, and 1 is perfect."
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Opening:
     """The rest of the headline."""
     subject: str
     troubles: dict[str, Finding]
-    more: str
-    """Says how many troubles are left out."""
+    remark: str
+    """Explains their figures, and says how many are left out."""
 
 
 def _troubles(report: Report) -> dict[str, Finding]:
@@ -53,7 +53,9 @@ def opening_of(report: Report) -> Opening:
     message, stop, reservations = report.headline.partition(". ")
     troubles = _troubles(report)
     shown = dict(list(troubles.items())[:_MOST_TROUBLES])
-    left_out = len(troubles) - len(shown)
+    remarks = [_AUC] if any("AUC" in finding.summary for finding in shown.values()) else []
+    if len(shown) < len(troubles):
+        remarks.append(f"These are {len(shown)} of {len(troubles)} findings; the list of checks has all.")
     tone = _tone(report)
     return Opening(
         tone=tone,
@@ -62,5 +64,5 @@ def opening_of(report: Report) -> Opening:
         reservations=reservations,
         subject="The model and its data" if "performance" in report.checks else "For training",
         troubles=shown,
-        more=f"{count(left_out, 'more check warns or fails', 'more checks warn or fail')}." if left_out else "",
+        remark=" ".join(remarks),
     )
