@@ -76,6 +76,12 @@ def test_nothing_in_the_opening_is_green_unless_all_is_clear(verdict):
     assert {opening.tone, opening.decision_tone}.isdisjoint({"pass", "accept"})
 
 
+def test_the_first_finding_is_the_reason_for_the_verdict():
+    statuses = {"privacy": "fail", "files": "warn", "duplicates": "warn", "shortcuts": "not_assessed"}
+    checks = {name: Finding(status=status, summary="") for name, status in statuses.items()}
+    assert list(opening_of(made_up(checks=checks, decision="send_back")).troubles) == ["privacy", "shortcuts"]
+
+
 def test_the_papers_analyses_come_last_but_a_models_attention_does_not(page):
     assert page.index('id="segmentation"') < page.index('id="appendix"') < page.index('id="occlusion"')
     of_a_model = render_page(made_up(checks={"attention": Finding(status="fail", summary="", models=[])}))

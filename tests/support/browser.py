@@ -72,8 +72,13 @@ class Browser:
     def box(self, selector):
         return self.value(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
 
+    def _await_drawing(self):
+        drawn = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        self.call("Runtime.evaluate", expression=drawn, awaitPromise=True)
+
     def _middle(self, selector):
         self.value(f"document.querySelector({selector!r}).scrollIntoView({{block: 'center'}})")
+        self._await_drawing()
         box = self.box(selector)
         return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
 
@@ -83,7 +88,9 @@ class Browser:
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
 
     def tap(self, selector):
-        self.call("Input.synthesizeTapGesture", gestureSourceType="touch", **self._middle(selector))
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[self._middle(selector)])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self._await_drawing()
 
     def press(self, key):
         code, text = _KEYS[key]

@@ -95,11 +95,15 @@ def _without_skill(limits: ShortcutLimits, skill: Estimate, images: int) -> Find
 
 
 def _summary(status: Status, rate: Interval, chance: float, images: int) -> str:
-    figures = (
-        f"{percent(rate.value)} of a probe's strongest attention falls outside the lungs (95% interval "
+    openings = {
+        "warn": "A probe does not keep to the lungs.",
+        "pass": "A probe looks at the lungs more than chance would.",
+        "not_assessed": f"{too_few(images)} whether a probe keeps to the lungs.",
+    }
+    return (
+        f"{openings[status]} {percent(rate.value)} of its strongest attention falls outside the lungs (95% interval "
         f"{percent(rate.low)} to {percent(rate.high)}); looking at random would give {percent(chance)}."
     )
-    return f"{too_few(images)}. {figures}" if status == "not_assessed" else figures
 
 
 def assess(given: Context) -> Finding:

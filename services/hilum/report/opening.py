@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from hilum.domain.policy import SEVERITY
 from hilum.domain.report import Finding, Report
 from hilum.report.appendix import has_shortcut, main_and_appendix
 from hilum.report.headline import ALL_CLEAR, OF_THE_DELIVERY
@@ -26,21 +25,32 @@ class Opening:
     """Explains their figures, and says how many are left out."""
 
 
+def _is_missed(report: Report, name: str) -> bool:
+    is_needed = name in report.policy.required or name == "performance"
+    return is_needed and report.checks[name].status == "not_assessed"
+
+
+def _severity(report: Report, name: str) -> int:
+    """0 is the worst. What was missed comes before a warning, as it does in the verdict."""
+    status = report.checks[name].status
+    if name == "confounders" and status == "warn" and has_shortcut(report.checks):
+        return _severity(report, "shortcuts")  # the cause of a shortcut belongs right after it
+    return 0 if status == "fail" else 1 if _is_missed(report, name) else 2
+
+
 def _troubles(report: Report) -> dict[str, Finding]:
-    """The worst first. Those of the delivery come last, since the decision has spoken of them."""
+    """The first is the reason for the verdict. Else the delivery's come last, since the decision speaks of them."""
     main, appendix = main_and_appendix(report.checks)
-    ranks: dict[str, tuple[bool, bool, int]] = {}
-    for name, finding in (main | appendix).items():
-        is_missed = finding.status == "not_assessed" and (name in report.policy.required or name == "performance")
-        if finding.status not in {"fail", "warn"} and not is_missed:
-            continue
-        severity = SEVERITY.index(finding.status)
-        if is_missed:
-            severity = SEVERITY.index("warn") if report.verdict == "fail" else -1
-        if name == "confounders" and has_shortcut(main):  # the cause of a shortcut belongs right after it
-            severity = min(severity, SEVERITY.index(main["shortcuts"].status))
-        ranks[name] = (bool(report.decision) and name in OF_THE_DELIVERY, name in appendix, severity)
-    return {name: report.checks[name] for name in sorted(ranks, key=ranks.__getitem__)}
+    names = [
+        name
+        for name, finding in (main | appendix).items()
+        if finding.status in {"fail", "warn"} or _is_missed(report, name)
+    ]
+    names.sort(key=lambda name: (bool(report.decision) and name in OF_THE_DELIVERY, _severity(report, name)))
+    if names:
+        reason = min(names, key=lambda name: _severity(report, name))
+        names.sort(key=lambda name: name != reason)
+    return {name: report.checks[name] for name in names}
 
 
 def _tone(report: Report) -> str:

@@ -39,6 +39,8 @@ def _found(findings: Findings, columns: int) -> str:
     parts = []
     if files := findings.files(*PLACES):
         places = [f"{findings.files(place):,} {_WHERE[place]}" for place in PLACES if findings.files(place)]
+        if len(places) == 1:
+            places = [_WHERE[place] for place in PLACES if findings.files(place)]
         parts.append(f"{count(files, 'file identifies', 'files identify')} someone: {listing(places)}.")
     if columns:
         parts.append(f"{count(columns, 'table column holds', 'table columns hold')} people's details.")

@@ -48,7 +48,9 @@ def _imbalance(context: Context, target: Target) -> _Imbalance | None:
         return None
     cases = f"{percent(shares[0])} of the {target.positive} images"
     controls = f"{percent(shares[1])} of the {target.negative} images"
-    return _Imbalance(f"{cases} but {controls}", scipy.stats.fisher_exact(table).pvalue < threshold)
+    has_repeats = rows.height < context.usable[target.column].count()
+    opening = "Taking one image of each patient, they are" if has_repeats else "They are"
+    return _Imbalance(f"{opening} {cases} but {controls}", scipy.stats.fisher_exact(table).pvalue < threshold)
 
 
 def _judge(context: Context, *, excluded: int, has_too_many: bool) -> Finding:
@@ -57,11 +59,13 @@ def _judge(context: Context, *, excluded: int, has_too_many: bool) -> Finding:
     uneven = [each for each in imbalances if each]
     finding = Finding(status="pass", summary=f"{percent(1 - excluded / rows)} of the images have a valid lung mask.")
     if excluded:
-        finding.summary += f" {count(excluded, 'is', 'are')} left out of the checks that need one."
+        dropped = context.usable.filter(_EXCLUDED)["screened_out"].count()
+        anyway = f"; {dropped:,} of those cannot be used anyway" if dropped else ""
+        finding.summary += f" {count(excluded, 'is', 'are')} left out of the checks that need one{anyway}."
     if certain := [each for each in uneven if each.is_significant]:
-        finding.summary += f" They are {certain[0].shares}."
+        finding.summary += f" {certain[0].shares}."
     elif uneven:
-        finding.summary += f" They are {uneven[0].shares}, and too few to tell whether that is chance."
+        finding.summary += f" {uneven[0].shares}. Those are too few to tell whether that is chance."
     if has_too_many or certain:
         finding.status = "warn"
         finding.advice.append(
@@ -78,7 +82,9 @@ def _overlays(context: Context, title: str, among: pl.DataFrame, most: int, list
     for row, mask in zip(rows.iter_rows(named=True), context.workspace.masks(rows["mask"]), strict=True):
         colour = pictures.RED if row["mask_problem"] else pictures.TEAL
         drawn = pictures.outlined(pictures.original(context.workspace, row), mask, colour)
-        tiles.append(pictures.tile(context.workspace, drawn, row["mask_problem"] or row["label"] or "", row))
+        # The screen knows better what a picture is: the segmenter takes a form for a CT slice.
+        problem = row["mask_problem"] and (row["screened_out"] or row["mask_problem"])
+        tiles.append(pictures.tile(context.workspace, drawn, problem or row["label"] or "", row))
     return Gallery(
         title=title, caption=partial(most, among.height, listed_in=listed_in), strips=pictures.one_by_one(tiles)
     )
@@ -108,7 +114,8 @@ def assess(context: Context) -> Answer:
             .agg(pl.len(), _EXCLUDED.sum())
             .sort("len", "label", descending=True)
         )
-        reasons = excluded.group_by("mask_problem").len().sort("len", "mask_problem", descending=True)
+        reason = pl.coalesce("screened_out", "mask_problem")
+        reasons = excluded.group_by(reason=reason).len().sort("len", "reason", descending=True)
         finding.evidence += [
             _overlays(context, "Images left out", in_turn, _SHOWN // 2, "flags.csv"),
             Grid(
@@ -117,7 +124,12 @@ def assess(context: Context) -> Answer:
                 columns=["Class", "Images", "Left out", "Share"],
                 rows=[[*row, percent(row[2] / row[1])] for row in by_class.head(_SHOWN).rows()],
             ),
-            Grid(title="Left out, by reason", columns=["Reason", "Images"], rows=cells(reasons)),
+            Grid(
+                title="Left out, by reason",
+                caption=partial(_SHOWN, reasons.height, "reasons", listed_in="flags.csv"),
+                columns=["Reason", "Images"],
+                rows=cells(reasons.head(_SHOWN)),
+            ),
         ]
     return Answer(finding, [flag(excluded, "no_lung_mask", "note", detail=pl.col("mask_problem"))])
 
