@@ -22,6 +22,7 @@ from hilum.domain.specs import AuditSpec, JobKind
 from hilum.domain.wording import count, duration, listing, quoted
 from hilum.engine.opening import store_of
 from hilum.engine.settings import load_settings
+from hilum.imaging.phantom import FAINT
 from hilum.ingestion.files import without_suffix
 from hilum.ingestion.reading import root_of
 from hilum.ingestion.steps import survey
@@ -129,7 +130,7 @@ def demo(out: Path, flags: Flags) -> None:
         raise InputError(f"{dataset} exists and is not Hilum's; choose another --out")
     write_outputs(dataset, [(_DEMO_MARK, b"")])
     say(STORY)
-    draw_dataset(dataset)
+    draw_dataset(dataset, density=FAINT)
     add_unfit_images(dataset)
     report = _audited("audit", [str(dataset)], out, flags)
     say("")

@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 
 from hilum.domain.arrays import Array, Rng
-from hilum.imaging.phantom import draw_film
+from hilum.imaging.phantom import PLAIN, draw_film
 
 STORY = (
     "The demo dataset is drawn by a program. Its planted faults: scanner B stamps its films and took most of the "
@@ -37,8 +37,10 @@ def _png(film: Array) -> bytes:
     return cv2.imencode(".png", film)[1].tobytes()
 
 
-def draw_dataset(folder: Path, *, patients: int = 240, seed: int = 0, faults: bool = True) -> None:
-    """Cases have opacities in their lungs. `ward` follows the label but leaves no trace."""
+def draw_dataset(
+    folder: Path, *, patients: int = 240, seed: int = 0, faults: bool = True, density: float = PLAIN
+) -> None:
+    """Cases have opacities of that `density` in their lungs. `ward` follows the label but leaves no trace."""
     rng = np.random.default_rng(seed)
     (folder / "images").mkdir(parents=True, exist_ok=True)
     rows: list[dict[str, str]] = []
@@ -51,7 +53,7 @@ def draw_dataset(folder: Path, *, patients: int = 240, seed: int = 0, faults: bo
     for patient in range(patients):
         case = patient % 2 == 1
         scanner_b, west = rng.random(2) < (0.85 if case else 0.15)
-        film = draw_film(rng, diseased=case).pixels
+        film = draw_film(rng, diseased=case, density=density).pixels
         film = _stamped(film, rng) if faults and scanner_b else film
         facts = {
             "label": "pneumonia" if case else "normal",

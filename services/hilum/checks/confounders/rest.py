@@ -27,6 +27,8 @@ Rest = Literal["chance", "patient", "acquisition", "unclear"]
 _CHEST_SIDE, _SILHOUETTE_SIDE = 48, 12
 _CHEST_WIDTH, _ABOVE_LUNGS = 1.5, 0.25
 """In widths of the lungs."""
+_BORDER = SIDE // 20
+"""A scanner's border lies within this many pixels of the frame's edge, and is no part of the patient."""
 _UNRELATED, _RELATED = 0.12, 0.2
 _OUTDOES_BUILD = 0.04
 
@@ -34,6 +36,7 @@ _OUTDOES_BUILD = 0.04
 def build_of(picture: Array, lungs: Array) -> Array:
     """The body's coarse silhouette around the lungs, wherever they lie in the frame, and their proportions."""
     left, top, width, height = cv2.boundingRect(lungs.astype(np.uint8))
+    picture = np.pad(picture[_BORDER:-_BORDER, _BORDER:-_BORDER], _BORDER, mode="edge")
     levels = equalise_within(picture, ~lungs) * ~lungs / np.float32(255)
     scale = _CHEST_WIDTH * width / _CHEST_SIDE
     corner = (left + (1 - _CHEST_WIDTH) * width / 2, top - _ABOVE_LUNGS * width)
