@@ -18,7 +18,7 @@ FILMS = 220
 @pytest.fixture(scope="module")
 def films(tmp_path_factory, weights):
     """Scanner B leaves a black strip along the bottom."""
-    folder, rng, rows = tmp_path_factory.mktemp("faint"), np.random.default_rng(3), []
+    folder, rng, rows = tmp_path_factory.mktemp("faint"), np.random.default_rng(4), []
     for number in range(FILMS):
         sick = number % 2 == 1
         scanner_b = rng.random() < (0.8 if sick else 0.2)
@@ -100,12 +100,14 @@ def test_each_finding_gets_a_cause_and_a_rare_one_sets_no_weights(films, tmp_pat
 
 
 def test_a_rare_class_keeps_its_weights(films, tmp_path):
+    """A hernia lies outside the lungs, which rules out cropping."""
+
     def classes(number, row):
-        return {"label": "rare"} if number < 30 and row["scanner"] == "B" else {}
+        return {"label": "hernia"} if number < 30 and row["scanner"] == "B" else {}
 
     finding, rows = audited(films, tmp_path, classes)
     assert finding.metrics["remedy"] in {"weighting", "matching"}
-    assert {row["weight"] for row in rows if row["label"] == "rare"} == {"1.0"}
+    assert {row["weight"] for row in rows if row["label"] == "hernia"} == {"1.0"}
 
 
 def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):

@@ -42,12 +42,11 @@ def test_the_demo_finds_every_planted_fault(demo):
 
 def test_the_cause_is_the_attribute_that_also_shows_in_the_pixels(demo):
     confounders = demo[2].checks["confounders"]
-    roles = {cause["attribute"]: cause["role"] for cause in confounders.ranking}
-    assert list(roles.items()) == [
-        ("scanner", "likely cause"),
-        ("marker", "likely cause"),
-        ("ward", "follows the label"),
-        ("age", "unrelated"),
+    roles = [(cause["attribute"], cause["role"]) for cause in confounders.ranking if cause["source"] == "table"]
+    assert roles == [("scanner", "likely cause"), ("ward", "follows the label"), ("age", "unrelated")]
+    assert [(cause["attribute"], cause["source"]) for cause in confounders.ranking[:2]] == [
+        ("scanner", "table"),
+        ("marker", "pixels"),
     ]
     assert re.match(
         r"Scanner is 'B' in 8\d% of the pneumonia images and 1\d% of the normal images", confounders.summary

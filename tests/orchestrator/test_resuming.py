@@ -74,7 +74,7 @@ def test_files_are_decoded_again_only_when_their_traces_are_first_needed(dataset
     for checks in ("duplicates", "segmentation", "shortcuts", "duplicates"):
         reports.append(hilum.audit(dataset, checks=checks))
         decoded.append(work.pop("decoded", 0))
-    assert decoded == [24, 0, 24, 0]
+    assert decoded == [24, 0, 2 * 24, 0]  # for the traces, and for the marks
     shutil.rmtree(store / "cache")
     at_once = hilum.audit(dataset, checks="shortcuts")
     assert at_once.checks["shortcuts"].metrics["auc_outside"] is not None

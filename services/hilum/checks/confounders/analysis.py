@@ -39,7 +39,8 @@ class Analysis:
         self.deciding = deciding(context, found)
         self.sources: Sources | None = None
         fit, explained = context.fit_of(self.worst.target), self.worst.explained
-        if fit and explained is not None and explained < _EXPLAINS_MOST:
+        is_mostly_open = explained is not None and explained < _EXPLAINS_MOST and self.rest != "chance"
+        if fit and (is_mostly_open or self.worst.is_unexplained):
             self.sources = find_sources(context, fit)
 
     def _yardstick(self, diagnosis: Diagnosis) -> Yardstick | None:

@@ -74,10 +74,13 @@ def how_much_is_explained(diagnosis: Diagnosis, rest: Rest | None) -> str:
     subject = f"Together with {listing(others)}, that" if others else "That"
     share = round(diagnosis.explained, 1)
     amount = "hardly any" if share == 0 else "nearly all" if share == 1 else f"about {share:.0%}"
-    return (
-        f"{subject} explains {amount} of the shortcut: between images that are alike in this, the AUC without the "
-        f"lungs is {diagnosis.auc_within_together:.2f} instead of {diagnosis.auc_outside:.2f}. The rest {_RESTS[rest]}."
+    figures = (
+        f"between images that are alike in this, the AUC without the lungs is {diagnosis.auc_within_together:.2f} "
+        f"instead of {diagnosis.auc_outside:.2f}"
     )
+    if rest == "chance" and share < 1:
+        return f"{subject} explains {amount} of the shortcut, and perhaps all: {figures}, which could be chance."
+    return f"{subject} explains {amount} of the shortcut: {figures}. The rest {_RESTS[rest]}."
 
 
 def _side(name: str, shares: pl.DataFrame, *, mostly_cases: bool) -> str:

@@ -45,7 +45,9 @@ class OutsideFit(Value):
 def judge_shortcut(limits: ShortcutLimits, outside: Estimate, significance: float) -> Status:
     if outside.p_value < significance:
         return "fail" if outside.low > limits.shortcut_fail else "warn"
-    return "pass" if outside.high < limits.shortcut_pass else "not_assessed"
+    # An AUC under 0.5 is luck, and must not make up for an interval that is too wide.
+    upper_bound = outside.high + max(0.5 - outside.auc, 0)
+    return "pass" if upper_bound < limits.shortcut_pass else "not_assessed"
 
 
 def _score_everyone(context: LungContext, sample: Sample, probe: Probe) -> Array:
