@@ -84,6 +84,8 @@ def test_leakage(found, allowed, status):
         (auc(0.59), 1, "pass"),
         (auc(0.61), 1, "not_assessed"),
         (auc(0.5, 0.2), 1, "not_assessed"),
+        (auc(0.25, 0.2), 1, "not_assessed"),
+        (auc(0.45, 0.1), 1, "pass"),
     ],
 )
 def test_shortcuts(outside, findings, status):
