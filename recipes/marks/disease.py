@@ -49,7 +49,7 @@ def _cysts(side: int, rng: Rng) -> Array:
 
 def _density(patch: Array, rng: Rng) -> Array:
     """Consolidation, fluid or trapped air: a wide change of level and of contrast, with mottle."""
-    mottle = blur(rng.standard_normal(patch.shape, np.float32), rng.uniform(0.3, 2.5))
+    mottle = blur(rng.standard_normal((len(patch), len(patch)), np.float32), rng.uniform(0.3, 2.5))
     mottle *= rng.choice([0, rng.uniform(0, 18)]) / mottle.std()
     changes = (
         rng.uniform(-50, 90),

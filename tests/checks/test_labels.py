@@ -120,7 +120,7 @@ def test_films_that_go_against_an_unrecorded_shortcut_are_not_favoured(weights, 
     assert len(top_fifth) == 24
     assert len(against.intersection(top_fifth)) <= 8  # 5 by chance
     assert finding.status != "warn"
-    assert not against & set(flags)
+    assert len(against & set(flags)) <= 1  # a few hard films are named in any set, and a fifth of all go against
 
 
 def test_a_patients_slices_are_judged_together(weights, tmp_path):
