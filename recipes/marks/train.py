@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("fonts", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--steps", type=int, default=20000)
     parser.add_argument("--start", type=Path, help="torch weights to go on from")
     arguments = parser.parse_args()
     torch.manual_seed(0)
