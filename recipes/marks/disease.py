@@ -8,11 +8,19 @@ from hilum.imaging.filters import blur
 
 
 def _nodules(side: int, rng: Rng) -> Array:
-    """A few, as dense as calcium. Their edges are soft, which is all that parts them from a dot."""
+    """A few, as dense as calcium. Their soft edges part them from a dot."""
     layer = np.zeros((side, side), np.float32)
     for centre in rng.integers(side, size=(rng.integers(2, 10), 2)).tolist():
         cv2.circle(layer, centre, int(rng.choice([1, 1, 2, 2, 3, 4, 6, 9])), rng.uniform(0.6, 1), cv2.FILLED)
     return blur(layer, rng.uniform(0.65, 1.8)) * rng.uniform(25, 150)
+
+
+def _metastases(side: int, rng: Rng) -> Array:
+    """Round, and on a small picture sharp. The ribs show through them, and not through a dot."""
+    layer = np.zeros((side, side), np.float32)
+    for centre in rng.integers(side, size=(rng.integers(2, 14), 2)).tolist():
+        cv2.circle(layer, centre, int(rng.integers(2, 9)), 1, cv2.FILLED, int(rng.choice([cv2.LINE_8, cv2.LINE_AA])))
+    return blur(layer, rng.uniform(0.3, 0.8)) * rng.uniform(20, 90)
 
 
 def _miliary(side: int, rng: Rng) -> Array:
@@ -64,7 +72,7 @@ def _density(patch: Array, rng: Rng) -> Array:
 def draw_disease(patch: Array, lungs: Array, rng: Rng) -> Array:
     """Grey levels to add to a square patch. Most end at the edge of `lungs`, whose sharp corners look like marks."""
     side = len(patch)
-    kinds = (_nodules, _nodules, _nodules, _miliary, _miliary, _fibrosis, _fibrosis, _cysts)
+    kinds = (_nodules, _nodules, _nodules, _metastases, _metastases, _miliary, _miliary, _fibrosis, _fibrosis, _cysts)
     is_wide = rng.random() < 0.3
     change = _density(patch, rng) if is_wide else kinds[rng.integers(len(kinds))](side, rng)
     if not is_wide and rng.random() < 0.3:

@@ -90,8 +90,15 @@ def test_a_marks_place_is_named_and_the_map_peaks_there(at, modality, place):
     assert np.unravel_index(location.aucs.argmax(), (16, 16))[::-1] == pytest.approx(np.array(at) / 16, abs=1.5)
 
 
-def test_marks_in_several_places_have_no_hotspot():
-    location = located([(40, 40), (216, 40), (40, 216), (216, 216)])
+@pytest.mark.parametrize(
+    "places",
+    [
+        [(40, 40), (216, 40), (40, 216), (216, 216)],
+        [LUNG, LUNG, LUNG, (78, 70), (70, 165), (178, 70), (178, 115), (186, 160)],
+    ],
+)
+def test_marks_in_several_places_have_no_hotspot(places):
+    location = located(places)
     assert (location.place, location.centre, location.mark) == (SCATTERED, None, None)
 
 

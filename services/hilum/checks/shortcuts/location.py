@@ -71,12 +71,17 @@ def has_mark(stamps: Array, cells: Array) -> Array:
     return np.asarray(stamps[:, cells].any(1))
 
 
+def _tells(stamps: Array, cells: Array, design: Design) -> float:
+    """How far the AUC of a mark in those cells lies from 0.5."""
+    return abs(design.auc(has_mark(stamps, cells).astype(float))[0] - 0.5)
+
+
 def _landing_cells(patch: Array, stamps: Array, design: Design) -> Array:
     """The patch, with a margin for a mark that wanders, unless that takes in a mark which both classes have."""
     scale = CELLS // LOCAL_SIDE
     wider = scipy.ndimage.binary_dilation(patch, np.ones((3, 3)))
     choices: list[Array] = [cells.repeat(scale, 0).repeat(scale, 1) for cells in (wider, patch)]
-    return max(choices, key=lambda cells: abs(design.auc(has_mark(stamps, cells).astype(float))[0] - 0.5))
+    return max(choices, key=lambda cells: _tells(stamps, cells, design))
 
 
 def _centre(patch: Array) -> tuple[float, float]:
@@ -121,8 +126,11 @@ def locate(
     marks = _excess_map(on_local_grid(outside["stamps"])[:, None], design)
     aucs = np.maximum(background, marks) + 0.5
     if marks.max() > _STRONG * background.max() and (patch := _one_patch(marks, marks.size)) is not None:
-        place = _place_in_body(patch, lungs, modality) or _place_in_frame(patch)
-        return Location(aucs, place, _centre(patch), _landing_cells(patch, outside["stamps"], design))
+        landing = _landing_cells(patch, outside["stamps"], design)
+        # Scattered marks have a densest spot too.
+        if _tells(outside["stamps"], landing, design) >= _ONE_PLACE * _tells(outside["stamps"], ~outside_cells, design):
+            place = _place_in_body(patch, lungs, modality) or _place_in_frame(patch)
+            return Location(aucs, place, _centre(patch), landing)
     if marks.max() > background.max():
         return Location(aucs, SCATTERED)
     if not background.any():

@@ -9,7 +9,7 @@ from hilum.checks.shared.detectors import DETECTOR_NAMES
 from hilum.checks.shared.figures import with_interval
 from hilum.checks.shared.outside import OutsideFit, ProbeContext, ShortcutLimits
 from hilum.checks.shared.samples import Sample
-from hilum.checks.shortcuts.location import Location, has_mark
+from hilum.checks.shortcuts.location import SCATTERED, Location, has_mark
 from hilum.domain.policy import Status, lies_in_lungs
 from hilum.domain.wording import count, listing, percent, quoted
 from hilum.stats.auc import Estimate
@@ -112,6 +112,11 @@ def _trace(fit: OutsideFit, location: Location) -> str:
     place = place_in_words(location)
     if location.mark is not None:
         return f"Look at the mark {place}, and ask who or what puts it there."
+    if location.place == SCATTERED:
+        return (
+            "One class has more small marks, in several places. Look at the marked images, and ask who or what puts "
+            "them there. A dense, round nodule can be taken for a mark: if that is all they are, this is no shortcut."
+        )
     strongest = max(estimate.auc for estimate in fit.detectors.values())
     ranked = sorted(fit.detectors.items(), key=lambda item: -item[1].auc)
     kinds = [DETECTOR_NAMES[name].lower() for name, estimate in ranked if estimate.auc - 0.5 >= 0.9 * (strongest - 0.5)]
