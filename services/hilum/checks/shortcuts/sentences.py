@@ -20,7 +20,7 @@ _KINDS_NAMED = 2
 _FINDINGS_NAMED = 4
 _EXTENTS: dict[Extent, str] = {
     "background": "It lies mostly outside the lungs.",
-    "over the lungs": "It often lies over the lungs, so cropping to the lungs would not remove it.",
+    "over the lungs": "On some images at least it touches the lungs, so cropping to the lungs would not remove it.",
     "whole image": "It shows in the lungs too, so cropping to the lungs would not remove it.",
 }
 
