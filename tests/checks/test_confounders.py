@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 
 import hilum
+from hilum.checks.confounders.cost import fair_sample
 from hilum.checks.shared.inferred import two_way
+from hilum.domain.catalogue import Target
 from hilum.imaging.phantom import FAINT, draw_film
 
 from builders import audit, put, read_rows, write_rows
@@ -108,6 +110,37 @@ def test_a_rare_class_keeps_its_weights(films, tmp_path):
     finding, rows = audited(films, tmp_path, classes)
     assert finding.metrics["remedy"] in {"weighting", "matching"}
     assert {row["weight"] for row in rows if row["label"] == "hernia"} == {"1.0"}
+
+
+def test_weights_that_would_give_another_finding_a_shortcut_are_turned_down(films, tmp_path):
+    """Both scanners see as many large hearts. Balancing "any finding" would make them scanner A's."""
+
+    def findings(number, row):
+        present = {"Opacity": row["label"] == "sick", "Cardiomegaly": number % 10 < 2}
+        return {"label": "|".join(name for name, there in present.items() if there) or "No Finding"}
+
+    finding, rows = audited(films, tmp_path, findings)
+    reasons = {each["remedy"]: each["reason"] for each in finding.remedies}
+    assert reasons["weighting"] == "it would make a shortcut for Cardiomegaly"
+    assert {row["weight"] for row in rows} == {"1.0"}
+
+
+def test_accepting_another_confounder_does_not_flatter_the_cost(films, tmp_path):
+    def rooms(number, row):
+        return {"room": row["scanner"] if number % 10 < 7 else "AB"[number // 10 % 2]}
+
+    plain, _ = audited(films, tmp_path)
+    waived, _ = audited(films, tmp_path, rooms, policy={"accepted_confounders": ["room"]})
+    assert waived.metrics["auc_against_cause"] == pytest.approx(plain.metrics["auc_against_cause"], abs=0.08)
+
+
+def test_images_that_were_measured_for_another_finding_do_not_fill_the_controls():
+    target = Target(positive="Mass", negative="other")
+    rows = pl.DataFrame({"row": range(40)}).with_columns(
+        (pl.col("row") % 2).alias(target.column), rank="row", group="row", keep=True, weight=1.0
+    )
+    assert fair_sample(rows, target, pl.Series([*range(10), 20, 26, 31]))["row"].to_list() == list(range(10))
+    assert fair_sample(rows, target, rows["row"]).height == 40
 
 
 def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):

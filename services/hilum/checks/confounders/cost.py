@@ -9,19 +9,20 @@ from hilum.checks.confounders.diagnosis import deciding, diagnoses, worst_of
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.confounders.remedies import EQUALISED_VIEW, Remedy, pixel_remedies
 from hilum.checks.needs import Audit, Plan, need
-from hilum.checks.shared.cohort import MIN_GROUPS, VIEW_SAMPLE, draw
+from hilum.checks.shared.cohort import MIN_GROUPS, VIEW_SAMPLE, draw, varied_first
 from hilum.checks.shared.samples import LUNG_VIEWS, Sample, has_targets, probe_inputs
 from hilum.classifier.measures import ViewFeatures
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import MEASURABLE
+from hilum.domain.catalogue import MEASURABLE, Target
 from hilum.domain.values import Table, Value
 from hilum.engine.progress import report_progress
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
 from hilum.imaging.regions import EQUALISED, LUNGS_ONLY, WHOLE
-from hilum.stats.against import Against
-from hilum.stats.auc import Estimate
+from hilum.stats.against import Against, case_excess
+from hilum.stats.auc import Change, Estimate
 from hilum.stats.classifier import Classifier, classifier_inputs
+from hilum.stats.design import Design
 
 COST_SAMPLE = 2000
 
@@ -65,6 +66,15 @@ async def cost_images(plan: Plan) -> CostImages | None:
     return CostImages(wanted=wanted, further=further, further_views=views)
 
 
+def fair_sample(rows: pl.DataFrame, target: Target, measured: pl.Series) -> pl.DataFrame:
+    """Each class in the order of drawing, up to its first row that was not measured.
+
+    Later rows were measured for another finding's sake, and would fill the controls with other diseases.
+    """
+    is_unbroken = (~pl.col("row").is_in(measured.implode())).cum_sum().over(target.column) == 0
+    return draw(varied_first(rows, target.column).filter(is_unbroken), target, COST_SAMPLE)
+
+
 class Costing:
     """Classifiers for one question, all on the same images and folds.
 
@@ -75,13 +85,12 @@ class Costing:
         self._context = context
         self.target = sample.target
         self._images = context.require(cost_images)
-        measured = context.workspace.table(self._images.wanted)["row"]
-        rows = draw(sample.rows.filter(pl.col("row").is_in(measured.implode())), sample.target, COST_SAMPLE)
+        rows = fair_sample(sample.rows, sample.target, context.workspace.table(self._images.wanted)["row"])
         chosen = sample.rows["row"].is_in(rows["row"].implode()).to_numpy()
-        self._sample = sample
-        self._chosen = chosen
+        self._rows = sample.rows["row"].filter(chosen)
         self._trace = None if trace is None else trace[chosen]
-        self.design = sample.design.subset(chosen)
+        # Accepting a confounder changes no weight in images.csv, so a classifier still learns it.
+        self.design = sample.unwaived_design.subset(chosen)
         self.images = rows.height
         self.against = None if levels is None else Against.of(levels[chosen], self.design, MIN_GROUPS)
 
@@ -93,7 +102,7 @@ class Costing:
         ]
         if view == EQUALISED:
             sources = [(EQUALISED_VIEW, self._images.wanted)]
-        wanted = self._sample.rows.filter(self._chosen).select("row").with_row_index("place")
+        wanted = self._rows.to_frame().with_row_index("place")
         places, parts = [], []
         for measure, table in sources:
             rows = wanted.join(context.workspace.table(table), on="row", maintain_order="left")
@@ -105,11 +114,25 @@ class Costing:
         # Cropping and normalising are tried only once the detectors have failed to find the trace in what they leave.
         return classifier_inputs(self._features(view), self._trace if view == WHOLE else None)
 
+    def _design_with(self, remedy: Remedy) -> Design:
+        return self.design.weighted(remedy.factors[self._rows])
+
+    def leans_to_cases(self, levels: Array) -> Array:
+        """Whether each row's level has more than its share of this question's cases. Both are for the catalogue."""
+        names, codes = np.unique(levels[self._rows], return_inverse=True)
+        return np.isin(levels, names[case_excess(codes, self.design, np.ones(len(codes))) > 0])
+
+    def ties_to(self, side: Array, remedy: Remedy) -> tuple[Change, Change]:
+        """How far from 0.5 the AUC of `side` alone lies: without the remedy's weights, and with them."""
+        scores = side[self._rows].astype(float)
+        before, before_error = self.design.auc(scores)
+        after, after_error = self._design_with(remedy).auc(scores)
+        return Change(abs(before - 0.5), before_error), Change(abs(after - 0.5), after_error)
+
     def trained_with(self, remedy: Remedy) -> Classifier | None:
         """None if the remedy leaves too few of a class."""
         report_progress()
-        design = self._sample.unwaived_design if remedy.balances else self._sample.design
-        design = design.weighted(remedy.factors[self._sample.rows["row"]]).subset(self._chosen)
+        design = self._design_with(remedy)
         return Classifier(self._inputs_of(remedy.view), design) if design.smaller_class >= MIN_GROUPS else None
 
     def untouched(self) -> Classifier:

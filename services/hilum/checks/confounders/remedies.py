@@ -56,6 +56,8 @@ class Remedy:
     leftover: Leftover
     images: int
     effective_images: int
+    levels: Array | None = None
+    """What it balances, for each row of the catalogue."""
 
     @property
     def view(self) -> str:
@@ -177,6 +179,7 @@ def list_remedies(context: CauseContext, target: Target, levels: Mapping[tuple[s
         _remedy(context, *trial, Leftover(shortcut=shortcut, everything=whole))
         for trial, shortcut, whole in zip(trials, shortcuts, everything, strict=True)
     )
+    balancing = [replace(each, levels=levels[each.balances]) for each in balancing]
     balancing = [_objecting(each, _objection_to_weights(context, each, untouched)) for each in balancing]
     leftovers = context.require(pixel_remedies)
     with_lungs = context.rows.select(HAS_LUNGS.fill_null(value=False)).to_series().to_numpy().astype(float)

@@ -11,6 +11,8 @@ from hilum.stats.remedy_choice import LEAST_GAIN, Effect, choose_remedy
 
 _HARM = 0.02
 """How much more another finding may lose as usual than it gains against its cause."""
+_NEW_TIE = 0.05
+"""How much better, in AUC, the cause may predict another finding with the weights than without."""
 
 
 @dataclass
@@ -48,6 +50,18 @@ def _apply_to_others(remedy: Remedy, others: list[Costing]) -> tuple[dict[Target
     return effects, None
 
 
+def _new_shortcut(remedy: Remedy, deciding: Costing, others: list[Costing]) -> str | None:
+    """An objection, if weights that free one question of a cause tie another to it."""
+    if remedy.levels is None:
+        return None
+    side = deciding.leans_to_cases(remedy.levels)
+    for costing in others:
+        before, after = costing.ties_to(side, remedy)
+        if after.low > 0 and after.value > before.value + _NEW_TIE:
+            return f"it would make a shortcut for {costing.target.positive}"
+    return None
+
+
 def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing]) -> Trial:
     trial = Trial([Outcome(remedy, objection=remedy.leftover.objection) for remedy in remedies])
     design, against = deciding.design, deciding.against
@@ -57,6 +71,8 @@ def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing
             continue
         if against is None:
             outcome.objection = "too few images go against the cause to test it"
+        elif objection := _new_shortcut(outcome.remedy, deciding, others):
+            outcome.objection = objection
         elif (classifier := deciding.trained_with(outcome.remedy)) is None:
             outcome.objection = "it leaves too few images"
         else:
