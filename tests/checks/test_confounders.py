@@ -8,9 +8,11 @@ import pytest
 
 import hilum
 from hilum.checks.confounders.cost import fair_sample
+from hilum.checks.confounders.remedies import objection_to_normalising
 from hilum.checks.shared.inferred import two_way
 from hilum.domain.catalogue import Target
 from hilum.imaging.phantom import FAINT, draw_film
+from hilum.stats.design import Design
 
 from builders import audit, put, read_rows, write_rows
 
@@ -141,6 +143,35 @@ def test_images_that_were_measured_for_another_finding_do_not_fill_the_controls(
     )
     assert fair_sample(rows, target, pl.Series([*range(10), 20, 26, 31]))["row"].to_list() == list(range(10))
     assert fair_sample(rows, target, rows["row"]).height == 40
+
+
+def test_cropping_is_judged_by_the_trace_of_the_finding_that_it_is_tried_on(tmp_path, weights):
+    """The worst shortcut is a rare finding's strip. The common one's is noise, which cropping leaves."""
+    rng, rows = np.random.default_rng(4), []
+    for number in range(FILMS):
+        present = {"Opacity": number % 2 == 1, "Rare": number % 11 == 0}
+        scanner_b = rng.random() < (0.75 if present["Opacity"] else 0.25)
+        pixels = draw_film(rng, diseased=present["Opacity"], density=0.8 * FAINT).pixels
+        if scanner_b:
+            pixels = (pixels + rng.normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
+        pixels[-5:] *= rng.random() >= (0.95 if present["Rare"] else 0.06)
+        put(tmp_path / "films", {f"{number}.png": pixels})
+        label = "|".join(name for name, there in present.items() if there) or "No Finding"
+        rows.append({"path": f"{number}.png", "label": label, "scanner": "AB"[int(scanner_b)]})
+    finding, _ = audited((tmp_path / "films", rows), tmp_path)
+    remedies = {each["remedy"]: each for each in finding.remedies}
+    assert finding.metrics["finding"] == "Rare"
+    assert remedies["cropping"]["reason"] == "the trace is in the lungs too"
+    assert remedies["weighting"]["auc_shortcut"] < 0.65
+
+
+def test_normalising_is_not_credited_with_a_shortcut_that_was_weak_to_begin_with():
+    rng, positive = np.random.default_rng(0), np.arange(600) % 2 == 1
+    design = Design.build(positive, np.ones(600), np.arange(600), np.arange(600, dtype=np.uint64), 0, per_patient=False)
+    noise = rng.normal(size=600)
+    stamp = noise + 5 * (rng.random(600) < np.where(positive, 0.12, 0.05))
+    assert "not shown" in objection_to_normalising(design, stamp, stamp)
+    assert objection_to_normalising(design, noise + 1.5 * positive, noise) is None
 
 
 def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):

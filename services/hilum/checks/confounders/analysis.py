@@ -104,4 +104,11 @@ class Analysis:
         target = self.deciding.target
         remedies = list_remedies(self.context, target, self._to_balance(self.deciding))
         others = [costing for costing in self.costings.values() if costing.target != target]
-        return try_remedies(remedies, self.costings[target], others)
+        trial = try_remedies(remedies, self.costings[target], others)
+        if trial.recommended and not trial.recommended.remedy.balances:
+            # Only this cause's trace was shown to be gone from the pictures.
+            name = self.yardsticks[target].name
+            trial.effects = {
+                other: effect for other, effect in trial.effects.items() if self.yardsticks[other].name == name
+            }
+        return trial

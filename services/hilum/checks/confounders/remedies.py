@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hilum.checks.confounders.balancing import balancing_factors
-from hilum.checks.confounders.diagnosis import diagnoses, worst_of
+from hilum.checks.confounders.diagnosis import deciding, diagnoses, worst_of
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, lungs
@@ -71,8 +71,16 @@ class PixelRemedies(Value):
 
 
 def shortcut_fit(context: CauseContext, target: Target) -> OutsideFit:
-    """A question that has no probe of its own is given that of the worst finding."""
-    return context.fit_of(target) or context.fits[0]
+    """A question with no probe of its own is given the worst finding's, if possible a common one of the same cause."""
+    if own := context.fit_of(target):
+        return own
+    found = {each.target: each for each in context.require(diagnoses)}
+
+    def unlikeness(fit: OutsideFit) -> tuple[bool, bool]:
+        other = found[fit.target]
+        return other.together[:1] != found[target].together[:1], not other.is_common
+
+    return min(context.fits, key=unlikeness)
 
 
 def _refit(detectors: Mapping[str, Detector], fit: OutsideFit, *designs: Design) -> list[Estimate]:
@@ -93,6 +101,15 @@ def _cropping(context: CauseContext, sample: Sample, fit: OutsideFit) -> Leftove
     return Leftover(shortcut=shortcut, everything=everything, objection=objection)
 
 
+def objection_to_normalising(design: Design, before: Array, after: Array) -> str | None:
+    """From the outside probe's scores. A weak shortcut is under the limit even if nothing has happened to it."""
+    if design.auc(after)[0] > _ERASED:
+        return "the trace survives it"
+    if design.change(before, after).high >= 0:
+        return "it was not shown to remove the trace"
+    return None
+
+
 def _normalising(context: CauseContext, sample: Sample, fit: OutsideFit, equalised: Table) -> Leftover:
     measures = sample.read(OutsideLungs(region=context.cohort.outside, equalised=True), equalised)
     outside = outside_detectors(measures, context.outside_cells)
@@ -100,25 +117,30 @@ def _normalising(context: CauseContext, sample: Sample, fit: OutsideFit, equalis
         "whole": Detector(sample.read(EQUALISED_VIEW, equalised)[EQUALISED]),
         "lung texture": inside_detectors(sample)["lung texture"],
     }
-    (shortcut,), (everything,) = (_refit(detectors, fit, sample.design) for detectors in (outside, whole))
-    objection = "the trace survives it" if shortcut.auc > _ERASED else None
-    return Leftover(shortcut=shortcut, everything=everything, objection=objection)
+    design, unchanged = sample.design, outside_detectors(sample.outside, context.outside_cells)
+    before = Probe(unchanged, design.targets(permuted=False), design.folds).scores[:, 0]
+    after = Probe(outside, design.targets(permuted=False), design.folds).scores[:, 0]
+    (everything,) = _refit(whole, fit, design)
+    objection = objection_to_normalising(design, before, after)
+    return Leftover(shortcut=design.estimate(after, fit.chance), everything=everything, objection=objection)
 
 
-def _worst_fit(context: CauseContext) -> OutsideFit:
-    return shortcut_fit(context, worst_of(context, context.require(diagnoses)).target)
+def _fit_to_remedy(context: CauseContext) -> OutsideFit:
+    """That of the question on which the remedies are tried. Another's trace may lie elsewhere."""
+    found = context.require(diagnoses)
+    return shortcut_fit(context, (deciding(context, found) or worst_of(context, found)).target)
 
 
 @step("orchestrator", "Trying remedies")
 def choose_equalised(workspace: Workspace, audit: Audit) -> Table:
     context = CauseContext(workspace, audit)
-    return workspace.put_table(context.viewed(_worst_fit(context).target).rows.select(MEASURABLE))
+    return workspace.put_table(context.viewed(_fit_to_remedy(context).target).rows.select(MEASURABLE))
 
 
 @step("orchestrator", "Trying remedies")
 def screen_pixel_remedies(workspace: Workspace, audit: Audit, equalised: Table) -> PixelRemedies:
     context = CauseContext(workspace, audit)
-    fit = _worst_fit(context)
+    fit = _fit_to_remedy(context)
     sample = context.viewed(fit.target)
     cropping = _cropping(context, sample, fit)
     normalising = _normalising(context, sample, fit, equalised)
