@@ -1,18 +1,22 @@
 """Causes, costs and remedies, on drawn films whose disease is faint enough that a shortcut pays."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import hilum
+from hilum.checks.confounders import sentences, trial
 from hilum.checks.confounders.cost import fair_sample
 from hilum.checks.confounders.remedies import objection_to_normalising
 from hilum.checks.shared.inferred import two_way
 from hilum.domain.catalogue import Target
 from hilum.imaging.phantom import FAINT, draw_film
+from hilum.stats.auc import Change, Estimate
 from hilum.stats.design import Design
+from hilum.stats.remedy_choice import Effect
 
 from builders import audit, put, read_rows, write_rows
 
@@ -172,6 +176,17 @@ def test_normalising_is_not_credited_with_a_shortcut_that_was_weak_to_begin_with
     stamp = noise + 5 * (rng.random(600) < np.where(positive, 0.12, 0.05))
     assert "not shown" in objection_to_normalising(design, stamp, stamp)
     assert objection_to_normalising(design, noise + 1.5 * positive, noise) is None
+
+
+def test_a_remedy_is_not_credited_with_the_gain_of_one_that_some_folds_chose(films, tmp_path, monkeypatch):
+    def weighting_with_croppings_gain(design, against, classifiers):
+        return 1, Effect.of(design, against, classifiers[0].scores, classifiers[-1].scores)
+
+    monkeypatch.setattr(trial, "choose_remedy", weighting_with_croppings_gain)
+    finding, _ = audited(films, tmp_path, seed=1)
+    figures = {each["remedy"]: each["auc_against_cause"] for each in finding.remedies}
+    assert finding.metrics["remedy"] == "weighting"
+    assert finding.metrics["auc_against_cause_remedied"] == figures["weighting"] < figures["cropping"] - 0.1
 
 
 def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):

@@ -86,8 +86,10 @@ def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing
     number, effect = choose_remedy(design, against, classifiers)
     best = tried[number]
     if best.effect and not best.effect.objection:
-        best.effect = effect
         best.objection = effect.objection
+        # Some folds may have chosen a stronger remedy, whose gain is not this one's.
+        if best.objection or effect.gain.value < best.effect.gain.value:
+            best.effect = effect
     if best.effect and not best.objection:
         effects, best.objection = _apply_to_others(best.remedy, others)
         # "Any finding" may gain while the findings that a model will be trained on gain nothing.
@@ -96,7 +98,7 @@ def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing
             best.objection = "the single findings gain too little"
         if not best.objection:
             trial.recommended = best
-            trial.effects = effects | {deciding.target: effect}
+            trial.effects = effects | {deciding.target: best.effect}
     if trial.recommended is None:
         # One that was not chosen has not been measured on images that had no say.
         for outcome in tried[1:]:
