@@ -9,10 +9,12 @@ import pytest
 
 import hilum
 from hilum.checks.confounders import sentences, trial
+from hilum.checks.confounders.causes import Cause
 from hilum.checks.confounders.cost import fair_sample
-from hilum.checks.confounders.remedies import objection_to_normalising
+from hilum.checks.confounders.diagnosis import Diagnosis
+from hilum.checks.confounders.remedies import Leftover, Remedy, objection_to_normalising
 from hilum.checks.shared.inferred import two_way
-from hilum.domain.catalogue import Target
+from hilum.domain.catalogue import Attribute, Target
 from hilum.imaging.phantom import FAINT, draw_film
 from hilum.stats.auc import Change, Estimate
 from hilum.stats.design import Design
@@ -76,13 +78,13 @@ def test_an_unrecorded_scanner_is_found_as_distinct_sources_whose_weights_do_not
 
 
 def test_two_causes_are_tried_together(films, tmp_path):
-    """Each column knows the scanner of half the films."""
+    """Each column knows the scanner of two films in three."""
 
-    def halves(number, row):
-        first = number % 4 < 2
-        return {"scanner": None, "room": row["scanner"] if first else "?", "site": "?" if first else row["scanner"]}
+    def thirds(number, row):
+        third, scanner = number // 2 % 3, row["scanner"]
+        return {"scanner": None, "room": "?" if third == 0 else scanner, "site": "?" if third == 1 else scanner}
 
-    finding, _ = audited(films, tmp_path, halves)
+    finding, _ = audited(films, tmp_path, thirds)
     assert sorted(finding.together) == ["room", "site"]
     assert finding.metrics["share_explained"] > 0.7
     assert "Together with" in finding.summary
@@ -187,6 +189,46 @@ def test_a_remedy_is_not_credited_with_the_gain_of_one_that_some_folds_chose(fil
     figures = {each["remedy"]: each["auc_against_cause"] for each in finding.remedies}
     assert finding.metrics["remedy"] == "weighting"
     assert finding.metrics["auc_against_cause_remedied"] == figures["weighting"] < figures["cropping"] - 0.1
+
+
+def test_a_record_is_not_ruled_out_for_want_of_images(films, tmp_path):
+    finding, _ = audited(films, tmp_path, lambda number, _: {} if number < 44 else {"label": ""})
+    assert finding.summary.startswith("The cause may be scanner, but the images are too few to tell.")
+    assert sentences.RECORD_SOURCES not in finding.advice
+
+
+def test_nobody_is_asked_to_collect_images_whose_scanner_is_not_recorded(films, tmp_path):
+    finding, _ = audited(films, tmp_path, lambda _, row: {"scanner": row["scanner"].replace("A", "")})
+    assert finding.advice[-1].endswith(
+        "Record the scanner of every image, and collect cases and controls that are alike in it."
+    )
+
+
+def test_a_cause_that_explains_hardly_anything_is_not_named_nor_said_to_explain_all():
+    age = Attribute(name="age", source="table", acquisition=False)
+    diagnosis = Diagnosis(
+        target=Target(positive="Mass", negative="other"),
+        causes=(Cause(attribute=age, role="likely cause", label_auc=0.8, pixel_auc=0.7, auc_within=0.64),),
+        together=(age,),
+        auc_outside=0.65,
+        auc_within_together=0.64,
+        has_shortcut=True,
+        is_common=True,
+    )
+    assert diagnosis.named_cause is None
+    assert "perhaps all" not in sentences.how_much_is_explained(diagnosis, "chance")
+
+
+def test_the_advice_says_what_a_remedy_leaves_and_which_finding_it_does_not_help():
+    weak, strong = Estimate(0.58, 0.53, 0.63, 0.02, 0), Estimate(0.9, 0.85, 0.95, 0.02, 0)
+    remedy = Remedy("cropping", (), np.ones(1), Leftover(shortcut=weak, everything=strong), 500, 500)
+    outcome = trial.Outcome(remedy, Effect(strong, strong, Change(0.2, 0.02), Change(0, 0.01)))
+    common, rare = (Target(positive=name, negative="other") for name in ("Opacity", "Rare"))
+    tried = trial.Trial([outcome], outcome, {common: outcome.effect})
+    for target in (common, rare):
+        lines = sentences.advice(tried, SimpleNamespace(target=target, against_cause=weak), "")
+        assert ("was not shown to help 'Rare'" in lines[0]) == (target == rare)
+        assert "without the lungs" not in lines[1]
 
 
 def test_too_few_images_to_rule_a_cause_out_is_no_pass(films, tmp_path):

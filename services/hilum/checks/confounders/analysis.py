@@ -51,7 +51,7 @@ class Analysis:
             # score would fail by construction.
             scores = context.scores(context.fitted(fit.target), fit) if self.sources.are_distinct else None
             return Yardstick(APPARENT_SOURCE, self.sources.levels, scores)
-        if diagnosis.trace is None:
+        if diagnosis.trace is None or diagnosis.is_unexplained:
             return None
         cause = diagnosis.together[0]
         trace = context.workspace.arrays(diagnosis.trace)["scores"]

@@ -56,6 +56,13 @@ class Cause(Value):
     def is_likely(self) -> bool:
         return self.role in {"inseparable", "likely cause"}
 
+    @property
+    def is_undecided(self) -> bool:
+        """It predicts the label, and the images are too few to tell whether it shows in them."""
+        if self.role != "follows the label" or self.attribute.diagnostic or self.attribute.is_inferred:
+            return False
+        return self.pixel_auc is None or self.pixel_auc >= _MIN_PIXEL_AUC
+
 
 def _label_auc(codes: Array, design: Design) -> float:
     return auc_within(held_out_excess(codes, design), design.positive, design.weights, design.folds) or 0.5

@@ -49,7 +49,11 @@ def _notes(context: CauseContext, worst: Diagnosis) -> list[str]:
 def _name_cause(finding: Finding, analysis: Analysis) -> None:
     context, worst, cause = analysis.context, analysis.worst, analysis.worst.likeliest
     parts = []
-    if worst.is_unexplained:
+    if worst.is_unexplained and worst.undecided:
+        parts.append(
+            f"The cause may be {listing(worst.undecided, most=3, last='or')}, but the images are too few to tell."
+        )
+    elif worst.is_unexplained:
         parts.append("Nothing that is recorded, or that Hilum can read from the pictures, explains the shortcut.")
     if cause:
         name, word = cause.attribute.title, cause.attribute.word
@@ -61,8 +65,8 @@ def _name_cause(finding: Finding, analysis: Analysis) -> None:
     if cause and not worst.is_unexplained:
         finding.metrics |= {"cause": cause.attribute.name, "auc_within_cause": cause.auc_within}
     parts.append(sentences.how_much_is_explained(worst, analysis.rest))
-    if others := [each.target.positive for each in analysis.found if each.likeliest and each is not worst]:
-        parts.append(f"Causes were also found for {listing(others, most=3)}.")
+    if others := [each.target.positive for each in analysis.found if each.named_cause and each is not worst]:
+        parts.append(f"Causes were also found for {quoted(others, most=3)}.")
     finding.summary = " ".join(filter(None, parts))
     finding.metrics |= {"share_explained": worst.explained, "rest": analysis.rest}
 
@@ -87,11 +91,12 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
         finding.advice = sentences.advice(trial, costing, what_to_collect)
     else:
         finding.advice = [f"No weights are given: a rare finding must not set those of all. {what_to_collect}"]
-    if len(analysis.found) > 1 and effect is None and not analysis.is_inseparable:
+    if len(analysis.found) > 1 and (effect is None or effect.objection) and not analysis.is_inseparable:
         finding.advice.append(
             "For a model of one finding alone, name it with --positive: it may have a remedy of its own."
         )
-    if analysis.sources and (analysis.rest != "patient" or analysis.worst.is_unexplained):
+    may_be_unrecorded = analysis.rest != "patient" or analysis.worst.is_unexplained
+    if analysis.sources and may_be_unrecorded and not analysis.worst.undecided:
         finding.advice.append(sentences.RECORD_SOURCES)
     if analysis.sources and not analysis.sources.are_distinct:
         finding.notes.append(sentences.NO_WEIGHTS_BY_SOURCE)

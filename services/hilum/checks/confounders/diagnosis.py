@@ -40,6 +40,15 @@ class Diagnosis(Value):
         return self.causes[0] if self.causes and self.causes[0].is_likely else None
 
     @property
+    def undecided(self) -> list[str]:
+        """The names of the attributes that more images might show to be causes."""
+        return [cause.attribute.name for cause in self.causes if cause.is_undecided]
+
+    @property
+    def named_cause(self) -> Attribute | None:
+        return self.likeliest.attribute if self.likeliest and not self.is_unexplained else None
+
+    @property
     def explained(self) -> float | None:
         """The share of the shortcut that is gone when cases meet only controls with the same causes."""
         if not self.has_shortcut or self.auc_outside is None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from hilum.checks.confounders.causes import Cause
 from hilum.checks.confounders.cost import Costing
-from hilum.checks.confounders.diagnosis import Diagnosis, worst_of
+from hilum.checks.confounders.diagnosis import Diagnosis
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.confounders.sentences import capitalised, cases, controls, remedy_name
 from hilum.checks.confounders.trial import Outcome, Trial
@@ -160,11 +160,7 @@ def remedies_table(trial: Trial, costing: Costing, name: str) -> Grid:
 def by_finding(
     context: CauseContext, found: list[Diagnosis], costings: Mapping[Target, Costing], trial: Trial | None
 ) -> list[dict[str, Any]]:
-    worst = worst_of(context, found)
-    unexplained = {worst.target} if worst.is_unexplained else set()
-    causes = {
-        each.target: each.likeliest.attribute for each in found if each.likeliest and each.target not in unexplained
-    }
+    causes = {each.target: each.named_cause for each in found}
     records = []
     for target in context.targets:
         cause = causes.get(target)
@@ -185,7 +181,7 @@ def by_finding(
 def findings_table(records: Sequence[dict[str, Any]]) -> Grid:
     rows: list[Cells] = []
     for record in records:
-        cause = record["cause"] or (APPARENT_SOURCE if record["auc_against_cause"] else "none found")
+        cause = record["cause"] or ("none found" if record["auc_against_cause"] is None else APPARENT_SOURCE)
         if record["source"] == "pixels":
             cause = f"{cause} (inferred)".replace(" (pixels)", "")
         if record["reason"]:
@@ -196,7 +192,8 @@ def findings_table(records: Sequence[dict[str, Any]]) -> Grid:
         rows.append([record["finding"], cause, *figures])
     return Grid(
         title="Each finding",
-        caption="A classifier's AUC for each against the rest. A dash where too few images go against the cause.",
+        caption="A classifier's AUC for each against the rest. A dash where no cause or remedy was found, or too few "
+        "images go against the cause. A finding with no cause may still have a shortcut.",
         columns=["Finding", "Cause", "As usual", "Against the cause", "95% interval", "After the remedy"],
         rows=rows,
     )

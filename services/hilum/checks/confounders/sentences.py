@@ -8,6 +8,7 @@ from hilum.checks.confounders.questions import ANY_FINDING
 from hilum.checks.confounders.remedies import Remedy
 from hilum.checks.confounders.rest import Rest
 from hilum.checks.confounders.trial import Trial
+from hilum.checks.shared.cohort import NOT_RECORDED
 from hilum.domain.catalogue import RARE, Attribute, Target
 from hilum.domain.remedy import APPARENT_SOURCE
 from hilum.domain.wording import listing, percent, quoted
@@ -20,8 +21,8 @@ COLLECT = (
 )
 RECORD_SOURCES = "Record each image's hospital and device in the label table, so that the cause can be named."
 NO_WEIGHTS_BY_SOURCE = (
-    "No weights by apparent source are offered. The groups shade into each other and were drawn with the help of the "
-    "labels, so such weights would only hide the shortcut from this audit."
+    "No weights by apparent source are offered. The groups were drawn with the help of the labels, and were not shown "
+    "to stand apart in each class, so such weights might only hide the shortcut from this audit."
 )
 _LEVELS_NAMED = 3
 _RESTS: dict[Rest, str] = {
@@ -69,7 +70,8 @@ def how_much_is_explained(diagnosis: Diagnosis, rest: Rest | None) -> str:
     if diagnosis.explained is None or rest is None:
         return ""
     if diagnosis.likeliest is None:
-        return f"The shortcut {_RESTS[rest]}."
+        # The shortcut check has ruled chance out, by a test that is sharper than this interval.
+        return "" if rest == "chance" else f"The shortcut {_RESTS[rest]}."
     others = [attribute.title for attribute in diagnosis.together[1:]]
     subject = f"Together with {listing(others)}, that" if others else "That"
     share = round(diagnosis.explained, 1)
@@ -78,6 +80,8 @@ def how_much_is_explained(diagnosis: Diagnosis, rest: Rest | None) -> str:
         f"between images that are alike in this, the AUC without the lungs is {diagnosis.auc_within_together:.2f} "
         f"instead of {diagnosis.auc_outside:.2f}"
     )
+    if rest == "chance" and diagnosis.is_unexplained:
+        return f"{subject} explains {amount} of the shortcut: {figures}. Few images are alike, so that figure is rough."
     if rest == "chance" and share < 1:
         return f"{subject} explains {amount} of the shortcut, and perhaps all: {figures}, which could be chance."
     return f"{subject} explains {amount} of the shortcut: {figures}. The rest {_RESTS[rest]}."
@@ -137,7 +141,10 @@ def cost(costing: Costing, name: str, shares: pl.DataFrame, remedied: tuple[Reme
 def collect(name: str, shares: pl.DataFrame, target: Target) -> str:
     if name == APPARENT_SOURCE:
         return COLLECT
-    hard_cases, hard_controls = going_against(name, shares, target)
+    recorded = shares.filter(pl.col("level") != NOT_RECORDED)
+    if (recorded["cases"] > recorded["controls"]).n_unique() < 2:
+        return f"Record the {name} of every image, and collect cases and controls that are alike in it."
+    hard_cases, hard_controls = going_against(name, recorded, target)
     return f"Collect more {hard_cases}, and more {hard_controls}."
 
 
@@ -165,9 +172,13 @@ def advice(trial: Trial, costing: Costing, what_to_collect: str) -> list[str]:
     lines = [f"{steps[str(remedy.kind)]} 'hilum export' and 'hilum train --cleaned' do that."]
     if best.effect.usual.low <= 0.5:
         lines[0] = f"{lines[0]} But expect little: without the shortcut, Hilum's classifier is no better than guessing."
+    effect = trial.effects.get(costing.target)
+    if effect is None or effect.objection:
+        lines[0] = f"{lines[0]} It helps other findings, but was not shown to help '{costing.target.positive}'."
     if remedy.leftover.shortcut.low > 0.5:
+        where = "from its trace in the lungs" if remedy.kind == "cropping" else "without the lungs"
         lines.append(
-            f"That does not remove all of the shortcut: without the lungs, the AUC is then still "
+            f"That does not remove all of the shortcut: {where}, the AUC is then still "
             f"{_with_range(remedy.leftover.shortcut)}. Test the model on images from another hospital."
         )
     if APPARENT_SOURCE in remedy.balances:
