@@ -55,7 +55,7 @@ def _within_crop(maps: Array, model: Model, method: str, pixels: Array) -> Array
         return maps
     nothing = maps.min((1, 2), keepdims=True) if METHODS[method].scale == "range" else 0
     # Resizing smears the lungs by a pixel.
-    lungs = [scipy.ndimage.binary_erosion(scipy.ndimage.binary_fill_holes(lit)) for lit in pixels.any(1)]
+    lungs = [scipy.ndimage.binary_erosion(scipy.ndimage.binary_fill_holes(image.any(0))) for image in pixels]
     return np.where(lungs, maps, nothing)
 
 
