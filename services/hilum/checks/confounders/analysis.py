@@ -51,7 +51,7 @@ class Analysis:
             # score would fail by construction.
             scores = context.scores(context.fitted(fit.target), fit) if self.sources.are_distinct else None
             return Yardstick(APPARENT_SOURCE, self.sources.levels, scores)
-        if diagnosis.trace is None:
+        if diagnosis.trace is None or diagnosis.is_unexplained:
             return None
         cause = diagnosis.together[0]
         trace = context.workspace.arrays(diagnosis.trace)["scores"]
@@ -104,4 +104,11 @@ class Analysis:
         target = self.deciding.target
         remedies = list_remedies(self.context, target, self._to_balance(self.deciding))
         others = [costing for costing in self.costings.values() if costing.target != target]
-        return try_remedies(remedies, self.costings[target], others)
+        trial = try_remedies(remedies, self.costings[target], others)
+        if trial.recommended and not trial.recommended.remedy.balances:
+            # Only this cause's trace was shown to be gone from the pictures.
+            name = self.yardsticks[target].name
+            trial.effects = {
+                other: effect for other, effect in trial.effects.items() if self.yardsticks[other].name == name
+            }
+        return trial
