@@ -77,3 +77,8 @@ def test_an_audit_of_the_originals_says_that_it_did_not_crop_them():
     finding = finding_of("shortcuts", "fail", kinds=("cropping",))
     assert "the files as they are, and not cropped to the lungs" in finding.summary
     assert "did not judge that remedy" in finding.advice[-1]
+
+
+def test_it_asks_for_the_table_of_an_attribute_that_the_weights_balance():
+    finding = finding_of("confounders", "not_assessed", weights_from=("scanner", "view (inferred)"))
+    assert "does not know each image's scanner: give the table" in finding.summary

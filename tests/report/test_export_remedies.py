@@ -90,6 +90,15 @@ def test_a_cropped_export_is_no_junk_passes_nothing_by_construction_and_is_not_c
         audit(case.out, case.dataset)
 
 
+@pytest.mark.parametrize(("remedy", "carried"), [("matching", "apparent source"), ("weighting", "")])
+def test_an_export_stays_matched_when_its_weights_are_not_used(case, remedy, carried):
+    fill_columns(case.audit / "images.csv", weights_from="apparent source")
+    export(case, remedy)
+    (case.out / "hilum.yaml").unlink()  # which says `cleaned`
+    _, rows = audit(case.out, labels=case.out / "images.csv", checks="files")
+    assert {row["weights_from"] for row in rows.values()} == {carried}
+
+
 def test_a_ct_slice_is_cropped_by_the_ct_segmenter(tmp_path):
     case = Audited.of(put(tmp_path / "ct", {f"a/{n}.png": ct_slice(n) for n in range(2)}), tmp_path, modality="ct")
     assert export(case, "cropping").images == 2

@@ -96,7 +96,8 @@ def test_a_cleaned_audit_trains_as_cleaned_and_audits_new_images_too():
         ("set",), {"labels": ["a/images.csv"], "cleaned": None, "checks": ["files"]}, model="m", next_audit="b"
     )
     assert command_for("train", words) == "hilum train set --labels a/images.csv --cleaned --out m"
-    assert command_for("audit_in_full", words) == "hilum audit set --labels a/images.csv --out b"
+    assert command_for("audit_in_full", words) == "hilum audit set --labels a/images.csv --cleaned --out b"
+    assert command_for("audit_again", words) == "hilum audit set --labels a/images.csv --checks files --out b"
 
 
 @pytest.fixture

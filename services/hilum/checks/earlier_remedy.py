@@ -81,6 +81,16 @@ def _say_not_applied(name: str, finding: Finding, remedy: EarlierRemedy) -> None
         finding.notes.append(sentence)
 
 
+def _say_what_is_unknown(finding: Finding, catalogue: Catalogue) -> None:
+    """The first audit may have had a table from outside the dataset, which this one was not given."""
+    known = {attribute.name for attribute in catalogue.attributes}
+    if unknown := [name for name in catalogue.labelling.remedy.records_balanced if name not in known]:
+        finding.summary += (
+            f" This audit does not know each image's {listing(unknown)}: give the table that has it with a second "
+            "--labels."
+        )
+
+
 def require_judgeable(name: str, catalogue: Catalogue) -> None:
     """The network of `content` takes a cropped chest for another body part, or for one that is cut off."""
     if name == "content" and "cropping" in catalogue.labelling.remedy.in_pixels:
@@ -104,6 +114,8 @@ def qualify(name: str, finding: Finding, catalogue: Catalogue) -> None:
         _withhold_passes(finding, doubt)
     if remedy.to_apply:
         _say_not_applied(name, finding, remedy)
+    if name == "confounders":
+        _say_what_is_unknown(finding, catalogue)
     if remedy.weights_from:
         finding.notes.insert(0, remedy.describe_weights())
 

@@ -13,6 +13,7 @@ PixelRemedy = Literal["cropping", "normalising"]
 APPARENT_SOURCE = "apparent source"
 MAYBE_APPARENT_SOURCE = "possibly apparent source"
 UNKNOWN_SOURCE = "unknown"
+_NO_ATTRIBUTES = (APPARENT_SOURCE, MAYBE_APPARENT_SOURCE, UNKNOWN_SOURCE)
 _INFERRED = " (inferred)"
 
 _DONE: dict[PixelRemedy, str] = {"cropping": "cropped to the lungs", "normalising": "equalised in tone"}
@@ -45,6 +46,11 @@ class EarlierRemedy(Value):
     def confirms_itself(self) -> bool:
         """Whether the weights were, or may have been, fitted to the labels and the pixels together."""
         return APPARENT_SOURCE in self.weights_from or MAYBE_APPARENT_SOURCE in self.weights_from
+
+    @property
+    def records_balanced(self) -> list[str]:
+        """The names of the recorded attributes that the weights balance."""
+        return [name for name in self.weights_from if name not in _NO_ATTRIBUTES and not name.endswith(_INFERRED)]
 
     def joined(self, later: "EarlierRemedy") -> "EarlierRemedy":
         """A later remedy is found on top of this one, and weights multiply, so both hold."""

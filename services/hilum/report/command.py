@@ -53,10 +53,10 @@ def _options_for(action: NextAction, words: Words) -> Options | None:
         return {name: values for name, values in options.items() if name in _OF_TRAINING}
     if action == "audit_elsewhere":
         return {name: values for name, values in options.items() if name in _OF_A_MODEL} if "model" in options else None
+    if action == "audit_in_full":
+        return {**options, "checks": [""] if words.has_checks_in_file else []}  # an empty flag outranks the file
     # --cleaned would leave out every image that is added.
     kept = {name: values for name, values in options.items() if name != "cleaned"}
-    if action == "audit_in_full":
-        kept["checks"] = [""] if words.has_checks_in_file else []  # an empty flag outranks the file
     if action == "audit_with_labels":
         kept["labels"] = [table for table in kept.get("labels") or [] if PurePath(table).name != "images.csv"]
     return kept

@@ -89,7 +89,9 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         else "labels, patients and splits"
     )
     remedy = read_remedy(sheet)
-    if not cleaned:  # the weights are not used, but the files are what they are
+    # Without --cleaned the weights are not used. But an export's pixels, and its choice of images, are what they are.
+    is_matched_export = MARKS_EXPORT in sheet.columns and "matching" in remedy.kinds
+    if not cleaned and not is_matched_export:
         remedy = EarlierRemedy(in_pixels=remedy.in_pixels)
     reading = Reading(
         entries,
