@@ -14,6 +14,7 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.shared.cohort import levels_of
 from hilum.domain.flags import flag
+from hilum.domain.remedy import APPARENT_SOURCE
 from hilum.domain.report import Finding
 from hilum.domain.wording import listing, quoted
 
@@ -54,7 +55,10 @@ def _name_cause(finding: Finding, analysis: Analysis) -> None:
             f"The cause may be {listing(worst.undecided, most=3, last='or')}, but the images are too few to tell."
         )
     elif worst.is_unexplained:
-        parts.append("Nothing that is recorded, or that Hilum can read from the pictures, explains the shortcut.")
+        parts.append(
+            "Why the classes differ in this way is not known: nothing that is recorded or inferred about the images "
+            "explains it."
+        )
     if cause:
         name, word = cause.attribute.title, cause.attribute.word
         shares = exhibits.shares_by_level(context, worst.target, levels_of(context.rows, [cause.attribute.column]))
@@ -77,7 +81,10 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
     effect = trial.effects.get(target) if trial else None
     remedied = (trial.recommended.remedy, effect) if trial and trial.recommended and effect else None
     shares = exhibits.shares_by_level(analysis.context, target, yardstick.levels)
-    setattr(finding, "cost", sentences.cost(costing, yardstick.name, shares, remedied))  # noqa: B010
+    cost = sentences.cost(costing, yardstick.name, shares, remedied)
+    if yardstick.name == APPARENT_SOURCE and costing.against and analysis.sources and not analysis.sources.are_distinct:
+        cost += " That is a worst case, since those images were picked for being the most misleading."
+    setattr(finding, "cost", cost)  # noqa: B010
     finding.metrics |= exhibits.cost_metrics(costing, effect)
     finding.evidence.insert(0, exhibits.cost_bars(costing, yardstick.name, effect))
 
