@@ -7,6 +7,7 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Check
 from hilum.checks.needs import Audit
 from hilum.checks.registry import CHECKS
+from hilum.checks.shortcuts.exhibits import RESULTS
 from hilum.domain.catalogue import SCHEMA, Catalogue, Labelling
 from hilum.domain.evidence import Grid
 from hilum.domain.remedy import APPARENT_SOURCE, MAYBE_APPARENT_SOURCE, EarlierRemedy
@@ -37,7 +38,7 @@ def finding_of(name, status, subject="dataset", **remedy):
         summary="As measured.",
         metrics={"auc": 0.5},
         findings=[{"status": "pass"}, {"status": status}],
-        evidence=[Grid(title="Each", columns=["Status"], rows=[["pass"]])],
+        evidence=[Grid(title="Each", columns=["Status"], rows=[["pass"], [RESULTS["pass"]]])],
     )
     check = Check(name, "?", "trouble", lambda _: found, ("auc",), subject=subject)
     return check.run(Context(workspace, Audit(options=AuditSpec(), catalogue=catalogue))).finding
@@ -48,7 +49,7 @@ def finding_of(name, status, subject="dataset", **remedy):
 def test_a_pass_becomes_not_assessed_with_the_reason_and_what_would_settle_it(name, remedy):
     finding = finding_of(name, "pass", **remedy)
     assert {finding.status, *(each["status"] for each in finding.findings)} == {"not_assessed"}
-    assert finding.evidence[0].rows == [["not assessed"]]
+    assert finding.evidence[0].rows == [["not assessed"], ["Not assessed"]]
     assert "proves nothing" in finding.summary
     assert "another hospital" in finding.advice[0]
     assert finding.metrics == {"auc": 0.5}

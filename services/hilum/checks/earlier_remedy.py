@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hilum.checks.context import CannotAssessError
+from hilum.checks.shared.figures import NO_SHORTCUT
 from hilum.domain.catalogue import Catalogue, class_sizes
 from hilum.domain.evidence import Bars, Evidence, Grid
 from hilum.domain.model import Model
@@ -21,6 +22,7 @@ _BLACK_OUTSIDE = "the export made everything outside the lungs black, so finding
 _JUDGE_A_MODEL = (
     "train a model with 'hilum train --cleaned', and audit it with --model on images from another hospital."
 )
+_WITHHELD: dict[object, str] = {"pass": "not assessed", NO_SHORTCUT: "Not assessed"}
 
 
 class _Doubt(NamedTuple):
@@ -47,9 +49,14 @@ def _doubt(remedy: EarlierRemedy) -> _Doubt | None:
     return None
 
 
+def forbids_a_pass(remedy: EarlierRemedy) -> bool:
+    """Whether the checks of shortcuts could not pass, however many images there were."""
+    return _doubt(remedy) is not None
+
+
 def _without_passes(exhibit: Evidence) -> Evidence:
     if isinstance(exhibit, Grid):
-        rows = [["not assessed" if cell == "pass" else cell for cell in row] for row in exhibit.rows]
+        rows = [[_WITHHELD.get(cell, cell) for cell in row] for row in exhibit.rows]
         return exhibit.model_copy(update={"rows": rows})
     if isinstance(exhibit, Bars):
         bars = [bar.model_copy(update={"tone": "main"}) if bar.tone == "good" else bar for bar in exhibit.bars]

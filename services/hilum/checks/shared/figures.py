@@ -9,6 +9,9 @@ from hilum.domain.wording import count
 from hilum.stats.auc import Estimate
 from hilum.stats.performance import Interval
 
+NO_SHORTCUT = "No shortcut"
+"""A pass, in the table of findings."""
+
 
 def bar(name: str, estimate: Estimate, tone: Tone = "muted") -> Bar:
     return Bar(name=name, auc=estimate.auc, low=estimate.low, high=estimate.high, tone=tone)

@@ -8,7 +8,7 @@ import polars as pl
 
 from hilum.checks.shared import pictures
 from hilum.checks.shared.detectors import DETECTOR_NAMES
-from hilum.checks.shared.figures import bar
+from hilum.checks.shared.figures import NO_SHORTCUT, bar
 from hilum.checks.shared.outside import OutsideFit, ProbeContext
 from hilum.checks.shared.samples import Sample
 from hilum.checks.shortcuts.location import Location
@@ -24,11 +24,11 @@ from hilum.stats.auc import Estimate
 
 _PER_ROW = 6
 _GREY = 120
-_RESULTS: dict[Status, str] = {
+RESULTS: dict[Status, str] = {
     "fail": "A shortcut",
     "warn": "A weak shortcut",
     "not_assessed": "Too few to tell",
-    "pass": "No shortcut",
+    "pass": NO_SHORTCUT,
 }
 _TONES: dict[Status, Tone] = {"fail": "bad", "warn": "bad", "not_assessed": "main", "pass": "good"}
 
@@ -37,9 +37,9 @@ def each_finding(context: ProbeContext) -> Grid:
     rows: list[list[str | int | float | None]] = []
     for fit in context.fits:
         interval = f"95% interval {fit.estimate.low:.2f} to {fit.estimate.high:.2f}"
-        rows.append([fit.target.positive, _RESULTS[context.status_of(fit)], fit.estimate.auc, interval])
+        rows.append([fit.target.positive, RESULTS[context.status_of(fit)], fit.estimate.auc, interval])
     for name, reason in context.cohort.skipped.items():
-        rows.append([name, _RESULTS["not_assessed"] if name in too_rare(context) else "Not tested", None, reason])
+        rows.append([name, RESULTS["not_assessed"] if name in too_rare(context) else "Not tested", None, reason])
     return Grid(
         title="Each finding",
         caption=f"Each is compared with all the other images. What follows is about {rows[0][0]} only.",
