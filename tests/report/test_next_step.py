@@ -8,18 +8,22 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hilum
 from hilum.checks.registry import select_checks
-from hilum.domain.policy import SEVERITY
+from hilum.domain.catalogue import Labelling, Target
+from hilum.domain.policy import SEVERITY, Policy
+from hilum.domain.remedy import APPARENT_SOURCE, EarlierRemedy
 from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec
 from hilum.orchestrator import audit as audit_plan
 from hilum.report.command import Words, command_for
 from hilum.report.next_step import Situation, cost_of, next_step
+from hilum.report.obstacle import obstacle_of
 
 from builders import film, put, read_rows, run, write_rows
 
@@ -53,7 +57,10 @@ SCORES = {"predictions": "scores.csv"}
         (step_for({"leakage": "fail"}), "export", "no known patient in two splits"),
         (step_for({"labels": "warn"}), "export", "<labels>"),
         (step_for(SHORTCUT | {"privacy": "warn"}, "cropping"), "export", "<privacy> <confounders> Export the training"),
-        (step_for(SHORTCUT), "audit_again", "<confounders> Exporting does not mend this"),
+        (step_for(SHORTCUT), "audit_again", "<confounders> Exporting does not mend the shortcut"),
+        (step_for(SHORTCUT | {"leakage": "fail"}), "audit_again", "<leakage> <confounders>"),
+        (step_for(UNKNOWN | {"leakage": "fail"}, obstacle="too_few"), "audit_again", "<leakage> Collect"),
+        (step_for(UNKNOWN, obstacle="remedied", is_cleaned=True), "train", "<shortcuts>"),
         (step_for(SHORTCUT, is_cleaned=True), "audit_again", "does not mend"),
         (step_for({}, is_cleaned=True), "train", "cleaned images"),
         (step_for(SHORTCUT | {"privacy": "fail"}, "weighting", decision="send_back"), "audit_again", "Pass none"),
@@ -82,6 +89,31 @@ def test_the_step_follows_from_the_state(step, action, words):
 def test_a_shortcut_without_a_remedy_is_never_exported_or_trained_on(statuses, status, options, is_cleaned):
     action, _ = step_for(statuses | {"shortcuts": status}, options=options, is_cleaned=is_cleaned)
     assert action not in {"export", "train"}
+
+
+def test_the_sender_is_asked_about_a_mark_that_no_remedy_removes():
+    findings = findings_with(SHORTCUT)
+    findings["shortcuts"].metrics = {"mark": True}
+    assert "what puts the mark there" in next_step(Situation(AuditSpec(), findings, "accept")).sentences[0]
+
+
+@pytest.mark.parametrize(
+    ("remedy", "highest", "obstacle"),
+    [
+        ({}, 0.55, "too_few"),  # another finding is too rare, or the AUC is under 0.5 by luck
+        ({"weights_from": (APPARENT_SOURCE,)}, 0.55, "remedied"),
+        ({"in_pixels": ("cropping",)}, 0.8, "remedied"),
+    ],
+)
+def test_more_images_are_asked_for_only_if_they_could_give_a_pass(remedy, highest, obstacle):
+    labelling = Labelling(targets=(Target(positive="sick", negative="normal"),), remedy=EarlierRemedy(**remedy))
+    context = SimpleNamespace(
+        catalogue=SimpleNamespace(usable=1, labelling=labelling),
+        usable=pl.DataFrame({"mask_problem": [None]}),
+        policy=Policy(),
+    )
+    shortcuts = Finding(status="not_assessed", summary="", metrics={"auc_outside": 0.5, "auc_outside_high": highest})
+    assert obstacle_of(context, {"shortcuts": shortcuts}) == obstacle
 
 
 def test_the_cost_is_the_measured_one_or_says_that_there_is_none():

@@ -41,6 +41,7 @@ _OBSTACLES: dict[Obstacle, str] = {
     "no_labels": "the images have no labels",
     "one_class": "all labelled images are of one class",
     "outside_the_lungs": "the findings lie outside the lungs",
+    "remedied": "this audit cannot tell whether the remedy removed the shortcut or only hid it",
     "no_masks": "the lungs were not found in most images",
     "too_few": "the images are too few to tell whether a model would learn the disease",
 }

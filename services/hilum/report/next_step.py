@@ -13,6 +13,7 @@ from hilum.report.sheet import SHEET_FILE
 
 _COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
 _EXPORT = "Export the training set. It has only the images that are kept, and no known patient in two splits."
+_ASK_ABOUT_THE_MARK = "Ask the sender what puts the mark there, and for the images without it."
 _UNMEASURED_COST = (
     "A model could score well on these images without reading the lungs, and then fail at another hospital. "
     "By how much was not measured."
@@ -24,6 +25,7 @@ _PAST_OBSTACLES: dict[Obstacle, str] = {
     "too_few": "Collect images of more patients, above all in the smallest class, from the same hospital and devices.",
 }
 _OF_A_MODEL = ("attention", "performance")
+_MENDED_BY_EXPORT = ("leakage", "duplicates")
 _NEED_A_PERSON = ("labels", "drift", "histograms", "occlusion", "attention")
 """When these warn, no export mends it."""
 
@@ -100,7 +102,10 @@ def _for_a_shortcut(situation: Situation) -> NextStep:
     advice = situation.findings["confounders"].advice[:1] if "confounders" in situation.findings else []
     if situation.has_remedy:
         return _export(situation, *advice)
-    sentences = [*(advice or [_COLLECT]), "Exporting does not mend this."]
+    fault = "the shortcut" if has_shortcut(situation.findings) else "this"
+    sentences = [*(advice or [_COLLECT]), f"Exporting does not mend {fault}."]
+    if has_shortcut(situation.findings) and situation.findings["shortcuts"].metrics.get("mark"):
+        sentences.insert(0, _ASK_ABOUT_THE_MARK)
     if not any(finding.status == "fail" for finding in situation.findings.values()):
         sentences.append("If you train meanwhile, test the model at another hospital.")
     return _then_audit(situation, *sentences, when="When the new images are in,")
@@ -109,6 +114,9 @@ def _for_a_shortcut(situation: Situation) -> NextStep:
 def _past_obstacle(situation: Situation, obstacle: Obstacle) -> NextStep:
     if obstacle == "outside_the_lungs":
         return _export(situation, "Hilum cannot look for shortcuts here, so test any model at another hospital.")
+    if obstacle == "remedied":  # another audit of the same images would settle nothing
+        advice = situation.findings["shortcuts"].advice[:1]
+        return NextStep(advice, None if situation.is_watched else "train")
     if obstacle == "no_labels" and not situation.is_watched:
         sentences = [
             "Fill in the column 'label' of images.csv, and audit again.",
@@ -126,11 +134,8 @@ def _export(situation: Situation, *advice: str) -> NextStep:
     return NextStep(sentences, "export")
 
 
-def next_step(situation: Situation) -> NextStep:
-    """For the first state that holds. An export is advised only when it leaves no known fault in the data."""
+def _for_a_kept_delivery(situation: Situation) -> NextStep:
     findings, options = situation.findings, situation.options
-    if situation.decision == "send_back":
-        return _send_back(situation)
     if "performance" in findings and (options.model or options.predictions) and situation.obstacle != "no_labels":
         return _for_a_model(situation)
     if {*CAN_FAIL} & {*not_run(options, findings)}:
@@ -149,3 +154,17 @@ def next_step(situation: Situation) -> NextStep:
             situation, *advice or ["Read below why a check that you require was not assessed, and mend that."]
         )
     return _export(situation, *situation.advice(_NEED_A_PERSON)[:1])
+
+
+def next_step(situation: Situation) -> NextStep:
+    """For the first state that holds. An export is advised only when it leaves no known fault in the data."""
+    if situation.decision == "send_back":
+        return _send_back(situation)
+    step = _for_a_kept_delivery(situation)
+    if step.action == "export":
+        return step
+    # The headline names these faults, so a step that is about another must not pass over them.
+    findings = situation.findings
+    failed = [name for name in _MENDED_BY_EXPORT if name in findings and findings[name].status == "fail"]
+    advice = [line for line in situation.advice(failed) if line not in step.sentences]
+    return NextStep([*advice, *step.sentences], step.action)
