@@ -66,7 +66,7 @@ def test_the_page_opens_with_the_decision_the_fault_the_cost_the_step_and_the_co
     words = ["4 March 2026", "do not train", "Take all 54", "A stamp", "Scanner", "0.70", "Weight by", "hilum export"]
     places = [page.index(word, page.index("<body")) for word in (*words, "Every check")]
     assert places == sorted(places)
-    assert "These are 2 of 4 findings" in page
+    assert "These are 2 of 4 concerns" in page
     assert not re.search("<script|<b>'", page)
 
 
@@ -140,6 +140,15 @@ def test_the_command_is_whole_on_the_first_screen_and_nothing_scrolls_sideways(b
     assert browser.box(".command code")["bottom"] < height
     browser.click(".command code")
     assert browser.value("getSelection().toString()").strip() == COMMAND
+
+
+@pytest.mark.integration
+def test_long_findings_do_not_push_the_command_off_a_phones_first_screen(browser, tmp_path):
+    report = made_up()
+    report.checks["confounders"].summary *= 30
+    (tmp_path / "report.html").write_text(render_page(report), encoding="utf-8")
+    browser.open(tmp_path / "report.html", 390, 844)
+    assert browser.box(".command code")["bottom"] < 844
 
 
 @pytest.mark.integration

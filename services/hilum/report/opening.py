@@ -63,9 +63,10 @@ def opening_of(report: Report) -> Opening:
     message, stop, reservations = report.headline.partition(". ")
     troubles = _troubles(report)
     shown = dict(list(troubles.items())[:_MOST_TROUBLES])
-    remarks = [_AUC] if any("AUC" in finding.summary for finding in shown.values()) else []
+    said = " ".join(finding.summary for finding in shown.values())
+    remarks = [_AUC] if "AUC" in said and "0.5 is guessing" not in said else []
     if len(shown) < len(troubles):
-        remarks.append(f"These are {len(shown)} of {len(troubles)} findings; the list of checks has all.")
+        remarks.append(f"These are {len(shown)} of {len(troubles)} concerns; the list of checks has all.")
     tone = _tone(report)
     return Opening(
         tone=tone,
