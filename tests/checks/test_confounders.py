@@ -267,3 +267,22 @@ def test_the_view_is_named_without_its_column_and_can_be_accepted(real_data, wei
         "likely cause",
         "repeats a record",
     )
+
+
+def cost_in_words(name, *, has_cases):
+    low = Estimate(auc=0.2, low=0.1, high=0.3, error=0.05, p_value=1)
+    against = SimpleNamespace(has_cases=has_cases, has_controls=True)
+    target = Target(positive="sick", negative="normal")
+    shares = pl.DataFrame({"level": ["AP", "PA"], "images": 50, "cases": [0.9, 0.1], "controls": [0.2, 0.8]})
+    costing = SimpleNamespace(target=target, usual=low, against=against, against_cause=low)
+    return sentences.cost(costing, name, shares, None)
+
+
+def test_a_whole_class_is_not_said_to_go_against_the_cause():
+    words = cost_in_words("view", has_cases=False)
+    assert "Given only the normal images whose view is 'AP', and all sick images, it would" in words
+    assert words.endswith("20 times in 100: 0.20 (0.10 to 0.30), which is worse than guessing.")
+
+
+def test_a_cost_against_apparent_sources_says_that_the_labels_chose_its_images():
+    assert "may be too low" in cost_in_words("apparent source", has_cases=True)

@@ -91,10 +91,12 @@ def test_a_shortcut_without_a_remedy_is_never_exported_or_trained_on(statuses, s
     assert action not in {"export", "train"}
 
 
-def test_the_sender_is_asked_about_a_mark_that_no_remedy_removes():
+@pytest.mark.parametrize(("extent", "is_all"), [("background", True), ("whole image", False)])
+def test_the_sender_is_asked_about_a_mark_and_to_remove_it_if_it_is_all(extent, is_all):
     findings = findings_with(SHORTCUT)
-    findings["shortcuts"].metrics = {"mark": True}
-    assert "what puts the mark there" in next_step(Situation(AuditSpec(), findings, "accept")).sentences[0]
+    findings["shortcuts"].metrics = {"mark": True, "extent": extent}
+    request = next_step(Situation(AuditSpec(), findings, "accept")).sentences[0]
+    assert ("what puts the mark there" in request, "without it" in request) == (True, is_all)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def _without_skill(limits: ShortcutLimits, skill: Estimate, images: int) -> Find
     if skill.high < limits.shortcut_pass:
         summary = f"A probe hardly tells the classes apart, so where it looks means nothing: {figure}."
     else:
-        summary = f"{too_few(images)} whether a probe has learnt anything, and so where it looks: {figure}."
+        summary = f"{too_few(images)} where a probe looks: its AUC of {skill.auc:.2f} may be luck."
     return Finding(status="not_assessed", summary=summary)
 
 

@@ -5,7 +5,7 @@ import polars as pl
 from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.shared.copies import copies, group_strip, is_removable, pixel_cosines
-from hilum.checks.shared.figures import partial
+from hilum.checks.shared.figures import partial, partial_classes
 from hilum.domain.copies import WORDS
 from hilum.domain.evidence import Evidence, Gallery, Grid
 from hilum.domain.flags import copy_flags, flag
@@ -64,21 +64,21 @@ def _gallery(context: Context, groups: pl.DataFrame) -> Gallery:
     )
 
 
-def _tables(rows: pl.DataFrame, groups: pl.DataFrame) -> list[Evidence]:
+def _tables(rows: pl.DataFrame, groups: pl.DataFrame, *, multi_label: bool) -> list[Evidence]:
     labelled = rows.sort("keep", descending=True, maintain_order=True).with_columns(
         pl.col("label").fill_null("no label"), removable=is_removable("duplicate_group")
     )
     by_class = (
         labelled.group_by("label")
         .agg(pl.len(), pl.col("removable").sum())
-        .sort("removable", "label", descending=[True, False])
+        .sort("removable", "len", "label", descending=[True, True, False])
     )
     kinds = [("identical pixels", int((groups["differences"] == 0).sum()))]
     kinds += [(word, int(((groups["differences"] & int(flag)) > 0).sum())) for flag, word in WORDS.items()]
     return [
         Grid(
             title="Copies in each class",
-            caption=partial(_CLASSES_LISTED, by_class.height, "classes", listed_in="images.csv"),
+            caption=partial_classes(_CLASSES_LISTED, by_class.height, multi_label=multi_label),
             columns=["Class", "Images", "Copies to leave out", "Share"],
             rows=[
                 [label, size, removable, percent(removable / size)]
@@ -138,8 +138,9 @@ def _finding(context: Context) -> Finding:
     if removable:
         are = "is a copy of another" if removable == 1 else "are copies of others"
         summary = f"{count(removable, 'image')} ({percent(removable / rows.height)}) {are}"
-        summary += f", in {count(groups.height, 'group')}"
-        summary += f"; in {conflicts:,} of those the copies carry different labels." if conflicts else "."
+        summary += f", in {count(groups.height, 'group')}." if groups.height > 1 else "."
+    if conflicts:
+        summary += f" In {count(conflicts, 'group')} the copies carry different labels."
     finding = Finding(
         status=judge_duplicates(
             context.thresholds(Limits), usable=rows.height, removable=removable, label_conflicts=conflicts
@@ -157,7 +158,8 @@ def _finding(context: Context) -> Finding:
         finding.advice.append(
             "Use only the best copy of each group. An export does that, and so does the column 'keep' of images.csv."
         )
-        finding.evidence += [_gallery(context, groups), *_tables(rows, groups)]
+        tables = _tables(rows, groups, multi_label=context.catalogue.labelling.multi_label)
+        finding.evidence += [_gallery(context, groups), *tables]
     if conflicts:
         finding.advice.append("Where copies carry different labels, find out which is right. Until then none is used.")
     if mixed_up:

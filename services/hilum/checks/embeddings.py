@@ -137,9 +137,10 @@ def judge_inflation(limits: Limits, *, copied_share: float, drop: float | None =
 def _summary(status: Status, rows: pl.DataFrame, accuracies: _Accuracies | None) -> str:
     copied = rows["duplicate_group"].count()
     if not copied:
-        return "No copies were found, so none can inflate it."
+        return "No copies were found, so none can inflate the accuracy."
     if accuracies is None and status == "pass":
-        return f"Only {copied:,} of {rows.height:,} images have a copy, so they can move it little. {_ALL_THE_SAME}"
+        few = f"Only {copied:,} of {rows.height:,} images have a copy"
+        return f"{few}, so copies can hardly inflate the accuracy. {_ALL_THE_SAME}"
     if accuracies is None:
         return f"Not assessed: it needs one label for each image, and two classes of {_MIN_PER_CLASS} images or more."
     figures = (
@@ -147,7 +148,7 @@ def _summary(status: Status, rows: pl.DataFrame, accuracies: _Accuracies | None)
         f"{percent(accuracies.after.mean())} without."
     )
     if status == "not_assessed":
-        return f"{too_few(rows.height)}. {figures}"
+        return f"{too_few(rows.height)} whether copies inflate the accuracy. {figures}"
     return f"{figures} {_ALL_THE_SAME}" if status == "pass" else figures
 
 

@@ -8,7 +8,7 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.shared import pictures
 from hilum.checks.shared.copies import copies, group_strip
-from hilum.checks.shared.figures import cells, partial
+from hilum.checks.shared.figures import cells, partial, partial_classes
 from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.evidence import Gallery, Grid, Strip
 from hilum.domain.flags import elsewhere_flags, flag
@@ -64,11 +64,11 @@ def _elsewhere_gallery(context: Context, shared: pl.DataFrame) -> Gallery:
     return Gallery(title="Images that another dataset has too", caption=caption, strips=strips)
 
 
-def _suggested_split(rows: pl.DataFrame) -> Grid:
+def _suggested_split(rows: pl.DataFrame, *, multi_label: bool) -> Grid:
     kept = rows.filter("keep").with_columns(pl.col("label").fill_null("no label"))
     parts = {name: (pl.col("suggested_split") == name).sum() for name in ("train", "val", "test")}
     sizes = kept.group_by("label").agg(**parts).sort("train", "label", descending=[True, False])
-    part = partial(_CLASSES_LISTED, sizes.height, "labels", listed_in="images.csv")
+    part = partial_classes(_CLASSES_LISTED, sizes.height, multi_label=multi_label)
     return Grid(
         title="The suggested split",
         caption=f"{part} No known patient, and no group of copies, is in two of these.".strip(),
@@ -271,7 +271,7 @@ def assess(context: Context) -> Answer:
     if leaks.unsplit.height:
         _add_unsplit(finding, leaks.unsplit)
     _add_uncompared(finding, rows, has_splits=has_splits)
-    finding.evidence.append(_suggested_split(rows))
+    finding.evidence.append(_suggested_split(rows, multi_label=context.catalogue.labelling.multi_label))
     crossing = rows.filter(pl.col("row").is_in(list(leaks.across_splits)))
     return Answer(finding, [elsewhere_flags(rows), flag(crossing, "across_splits", "note", detail=pl.col("split"))])
 

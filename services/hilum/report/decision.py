@@ -98,7 +98,7 @@ def decide(
     elif decision == "accept":
         sentences.append("None has to be sent again.")
     if to_review:
-        sentences.append(f"Look at the {count(to_review, 'image')} that flags.csv marks for review.")
+        sentences.append(f"Look at the {count(to_review, 'doubtful image')} among those that you take; see flags.csv.")
     if findings["privacy"].status == "warn":
         sentences.append("Before you pass any of it on, make sure that it identifies no one.")
     if "duplicates" not in findings:

@@ -13,7 +13,6 @@ from hilum.report.sheet import SHEET_FILE
 
 _COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
 _EXPORT = "Export the training set. It has only the images that are kept, and no known patient in two splits."
-_ASK_ABOUT_THE_MARK = "Ask the sender what puts the mark there, and for the images without it."
 _UNMEASURED_COST = (
     "A model could score well on these images without reading the lungs, and then fail at another hospital. "
     "By how much was not measured."
@@ -98,14 +97,21 @@ def _for_a_model(situation: Situation) -> NextStep:
     return NextStep(["Before you rely on the model, test it on another hospital's images."], "audit_elsewhere")
 
 
+def _about_a_mark(situation: Situation) -> list[str]:
+    metrics = situation.findings["shortcuts"].metrics if has_shortcut(situation.findings) else {}
+    if not metrics.get("mark"):
+        return []
+    if metrics.get("extent") == "whole image":  # without the mark, the shortcut would only be harder to see
+        return ["Ask the sender what puts the mark there."]
+    return ["Ask the sender what puts the mark there, and for the images without it."]
+
+
 def _for_a_shortcut(situation: Situation) -> NextStep:
     advice = situation.findings["confounders"].advice[:1] if "confounders" in situation.findings else []
     if situation.has_remedy:
         return _export(situation, *advice)
     fault = "the shortcut" if has_shortcut(situation.findings) else "this"
-    sentences = [*(advice or [_COLLECT]), f"Exporting does not mend {fault}."]
-    if has_shortcut(situation.findings) and situation.findings["shortcuts"].metrics.get("mark"):
-        sentences.insert(0, _ASK_ABOUT_THE_MARK)
+    sentences = [*_about_a_mark(situation), *(advice or [_COLLECT]), f"Exporting does not mend {fault}."]
     if not any(finding.status == "fail" for finding in situation.findings.values()):
         sentences.append("If you train meanwhile, test the model at another hospital.")
     return _then_audit(situation, *sentences, when="When the new images are in,")

@@ -50,8 +50,8 @@ def cost_bars(costing: Costing, name: str, effect: Effect | None) -> Bars:
     return Bars(
         title="What it costs",
         caption=f"AUC with its 95% interval, for {costing.target.positive} and the {name}. A simple classifier on the "
-        f"whole picture, trained and tested on different patients among {count(costing.images, 'image')}. Yours will "
-        "differ.",
+        f"whole picture, trained and tested on different patients among {count(costing.images, 'image')}. It is not "
+        "the probe that looks for shortcuts, and may score less than that does. Your model will differ too.",
         bars=bars,
     )
 
@@ -91,13 +91,18 @@ def ranking(causes: Sequence[Cause]) -> list[dict[str, Any]]:
     ]
 
 
+def _reading(cause: Cause) -> str:
+    """An attribute is also `unrelated` when its link to the label could be chance."""
+    return "no clear link to the label" if cause.role == "unrelated" else cause.role
+
+
 def ranking_table(causes: Sequence[Cause]) -> Grid:
     partial = f" The first {_LISTED} of {len(causes)}; report.json has all." if len(causes) > _LISTED else ""
     return Grid(
         title="Attributes, likeliest cause first",
         caption=f"A cause must predict the label, and show in the pictures. These are AUCs; 0.5 is guessing.{partial}",
         columns=["Attribute", "Predicts the label", "Shows in the pictures", "Shortcut left within it", "Reading"],
-        rows=[[c.attribute.title, c.label_auc, c.pixel_auc, c.auc_within, c.role] for c in causes[:_LISTED]],
+        rows=[[c.attribute.title, c.label_auc, c.pixel_auc, c.auc_within, _reading(c)] for c in causes[:_LISTED]],
     )
 
 
@@ -147,11 +152,16 @@ def remedies_table(trial: Trial, costing: Costing, name: str) -> Grid:
                 verdict if outcome.remedy.kind else "",
             ]
         )
+    caption = (
+        f"AUCs for {costing.target.positive}, tested on other images. A remedy must raise the figure against the "
+        f"{name} by more than chance, and by more than it lowers the usual one. Weighted images are worth fewer than "
+        "they number."
+    )
+    if costing.target.negative == "other":
+        caption += " With several findings, remedies are tried on a common one, which need not be the worst."
     return Grid(
         title="Each remedy",
-        caption=f"AUCs for {costing.target.positive}, tested on other images. A remedy must raise the figure against "
-        f"the {name} by more than chance, and by more than it lowers the usual one. Weighted images are worth fewer "
-        "than they number.",
+        caption=caption,
         columns=["Remedy", "Against the cause", "As usual", "Images are worth", ""],
         rows=rows,
     )

@@ -12,6 +12,7 @@ from hilum.checks.shared.cohort import NOT_RECORDED
 from hilum.domain.catalogue import RARE, Attribute, Target
 from hilum.domain.remedy import APPARENT_SOURCE
 from hilum.domain.wording import listing, percent, quoted
+from hilum.stats.against import Against
 from hilum.stats.auc import Estimate
 from hilum.stats.remedy_choice import LEAST_GAIN, Effect
 
@@ -83,7 +84,7 @@ def how_much_is_explained(diagnosis: Diagnosis, rest: Rest | None) -> str:
     if rest == "chance" and diagnosis.is_unexplained:
         return f"{subject} explains {amount} of the shortcut: {figures}. Few images are alike, so that figure is rough."
     if rest == "chance" and share < 1:
-        return f"{subject} explains {amount} of the shortcut, and perhaps all: {figures}, which could be chance."
+        return f"{subject} explains {amount} of the shortcut, and perhaps all: {figures}. What is left could be chance."
     return f"{subject} explains {amount} of the shortcut: {figures}. The rest {_RESTS[rest]}."
 
 
@@ -112,6 +113,18 @@ def _in_100(estimate: Estimate) -> int:
     return round(100 * round(estimate.auc, 2))
 
 
+def _compared(name: str, shares: pl.DataFrame, target: Target, against: Against) -> str:
+    """Opens the sentence on the figure against the cause. If too few of a class go against it, all of it is used."""
+    hard_cases, hard_controls = going_against(name, shares, target)
+    if against.has_cases and against.has_controls:
+        if name == APPARENT_SOURCE:
+            return f"On images {_side(name, shares, mostly_cases=True)}"
+        return f"On images that go against the {name} ({hard_cases}, and {hard_controls})"
+    if against.has_cases:
+        return f"Given only the {hard_cases}, and all {controls(target)},"
+    return f"Given only the {hard_controls}, and all {cases(target)},"
+
+
 def cost(costing: Costing, name: str, shares: pl.DataFrame, remedied: tuple[Remedy, Effect] | None) -> str:
     target, against, hard = costing.target, costing.against, costing.against_cause
     sentences = [
@@ -119,16 +132,16 @@ def cost(costing: Costing, name: str, shares: pl.DataFrame, remedied: tuple[Reme
         f"{_in_100(costing.usual)} times in 100: an AUC of {_with_range(costing.usual)}, where 0.50 is guessing."
     ]
     if against is None or hard is None:
-        sentences.append(f"Too few images go against the {name} to tell how much of that is the disease.")
+        differ = "have surroundings like the other class's" if name == APPARENT_SOURCE else f"go against the {name}"
+        sentences.append(f"Too few images {differ} to tell how much of that is the disease.")
         return " ".join(sentences)
-    hard_cases, hard_controls = going_against(name, shares, target)
-    if name == APPARENT_SOURCE and against.has_cases and against.has_controls:
-        compared = f"On images {_side(name, shares, mostly_cases=True)}"
-    else:
-        hard_cases = hard_cases if against.has_cases else f"all {cases(target)}"
-        hard_controls = hard_controls if against.has_controls else f"all {controls(target)}"
-        compared = f"On images that go against the {name} ({hard_cases}, and {hard_controls})"
-    sentences.append(f"{compared} it would score {_with_range(hard)}.")
+    worse = ", which is worse than guessing" if hard.high < 0.5 and name != APPARENT_SOURCE else ""
+    sentences.append(
+        f"{_compared(name, shares, target, against)} it would do so {_in_100(hard)} times in 100: "
+        f"{_with_range(hard)}{worse}."
+    )
+    if name == APPARENT_SOURCE:
+        sentences.append("Those images were picked with the help of the labels, so that figure may be too low.")
     if remedied:
         remedy, effect = remedied
         sentences.append(

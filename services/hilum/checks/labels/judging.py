@@ -21,6 +21,7 @@ _LEAST_AUC = 0.7
 _ERRORS_ABOVE_CHANCE = 4
 """Three, and a third more because out-of-fold scores share their training data."""
 _LOG_ODDS_SCALE = 5
+_MOST = 0.5
 
 
 class Limits(Thresholds):
@@ -107,7 +108,6 @@ def judge(scored: Scored, limits: Limits, *, only_cases: bool) -> Judgement:
     if only_cases:
         rows = rows.filter("positive")
     if status == "not_assessed":
-        reason = (
-            f"the images are too few, or the classes too similar, to tell which labels are wrong ({_among_alike(auc)})"
-        )
+        why = "the images are too few" if caught >= _MOST else "the images are too few, or the classes too similar,"
+        reason = f"{why} to tell which labels are wrong ({_among_alike(auc)})"
     return Judgement(scored.target, status, reason, auc, caught, rows.select("row", "positive", "label_score"))

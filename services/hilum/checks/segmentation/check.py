@@ -10,7 +10,7 @@ from hilum.checks.contract import Answer, Check
 from hilum.checks.segmentation.given_masks import describe_given_masks
 from hilum.checks.shared import pictures
 from hilum.checks.shared.cohort import lungs
-from hilum.checks.shared.figures import cells, partial
+from hilum.checks.shared.figures import cells, partial, partial_classes
 from hilum.domain.catalogue import Target
 from hilum.domain.evidence import Gallery, Grid
 from hilum.domain.flags import flag
@@ -120,7 +120,7 @@ def assess(context: Context) -> Answer:
             _overlays(context, "Images left out", in_turn, _SHOWN // 2, "flags.csv"),
             Grid(
                 title="Left out, by class",
-                caption=partial(_SHOWN, by_class.height, "classes", listed_in="images.csv"),
+                caption=partial_classes(_SHOWN, by_class.height, multi_label=context.catalogue.labelling.multi_label),
                 columns=["Class", "Images", "Left out", "Share"],
                 rows=[[*row, percent(row[2] / row[1])] for row in by_class.head(_SHOWN).rows()],
             ),

@@ -39,7 +39,8 @@ def group_strip(context: Context, group: int, remark: str = "") -> Strip:
     shown = members.sort(pl.int_range(pl.len()).over("label", "split"), maintain_order=True).head(_SIDE_BY_SIDE)
     tiles = []
     for row in shown.iter_rows(named=True):
-        label = " · ".join(filter(None, [row["label"], row["split"], "kept" if row["keep"] else None]))
+        is_used = row["keep"] and not row["label_conflict"]
+        label = " · ".join(filter(None, [row["label"], row["split"], "kept" if is_used else None]))
         tiles.append(pictures.unmarked(context.workspace, row, label))
     differences = describe(members["differences"][0])
     size = count(members.height, "image")

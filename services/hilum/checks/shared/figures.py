@@ -34,6 +34,14 @@ def partial(shown: int, total: int, noun: str = "", *, listed_in: str = "") -> s
     return f"{part}; {listed_in} has all." if listed_in else f"{part}."
 
 
+def partial_classes(shown: int, total: int, *, multi_label: bool) -> str:
+    """The caption of a table with a row for each value of `label`."""
+    if not multi_label:
+        return partial(shown, total, "classes", listed_in="images.csv")
+    part = partial(shown, total, "combinations", listed_in="images.csv")
+    return f"Each row counts the images with exactly those findings. {part}".strip()
+
+
 def ranged(interval: Interval | None) -> str | None:
     """For a table's cell."""
     return interval and f"{interval.value:.2f} ({interval.low:.2f}\N{EN DASH}\N{WORD JOINER}{interval.high:.2f})"

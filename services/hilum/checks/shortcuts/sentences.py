@@ -9,7 +9,7 @@ from hilum.checks.shared.detectors import DETECTOR_NAMES
 from hilum.checks.shared.figures import with_interval
 from hilum.checks.shared.outside import OutsideFit, ProbeContext, ShortcutLimits
 from hilum.checks.shared.samples import Sample
-from hilum.checks.shortcuts.location import SCATTERED, Location, has_mark
+from hilum.checks.shortcuts.location import SCATTERED, SPREAD, Location, has_mark
 from hilum.domain.policy import Status, lies_in_lungs
 from hilum.domain.wording import count, listing, percent, quoted
 from hilum.stats.auc import Estimate
@@ -86,21 +86,25 @@ def unsettled_summary(context: ProbeContext, fit: OutsideFit) -> str:
     if context.status_of(fit) == "not_assessed":
         limits = context.thresholds(ShortcutLimits)
         needed = images_to_settle(limits, fit.estimate, fit.images, context.shortcut_significance)
-        sentences += [_figure(context, fit), f"About {needed:,} images would settle that."]
+        sentences += [
+            f"From the background and any marks alone, the AUC for {fit.target.positive} is "
+            f"{with_interval(fit.estimate)}, where 0.5 is guessing.",
+            f"It would take about {needed:,} images in all to settle that.",
+        ]
     if passed := _findings(context, "pass"):
         sentences.append(f"It is ruled out only for {_named(passed)}.")
     return " ".join(sentences)
 
 
 def passed_summary(context: ProbeContext, fit: OutsideFit) -> str:
-    within = f"Within each {listing(context.policy.accepted_confounders)}, neither" if fit.unadjusted else "Neither"
+    within = f"Within each {listing(context.policy.accepted_confounders)}, the" if fit.unadjusted else "The"
+    subject = f"{within} background and any marks tell little or nothing"
     figure = f"{with_interval(fit.estimate)}, where 0.5 is guessing"
     if len(context.fits) == 1:
-        classes = f"{fit.target.positive} from {fit.target.negative} images"
-        sentences = [f"{within} the background nor any mark tells {classes}: the AUC is {figure}."]
+        sentences = [f"{subject} about the label: the AUC is {figure}."]
     else:
         sentences = [
-            f"{within} the background nor any mark gives away {_named(_findings(context, 'pass'))}.",
+            f"{subject} about {_named(_findings(context, 'pass'))}.",
             f"For {fit.target.positive}, which comes closest, the AUC is {figure}.",
         ]
     if elsewhere := list(context.cohort.skipped):
@@ -122,13 +126,18 @@ def _trace(fit: OutsideFit, location: Location) -> str:
     kinds = [DETECTOR_NAMES[name].lower() for name, estimate in ranked if estimate.auc - 0.5 >= 0.9 * (strongest - 0.5)]
     how = f"most in {', and in '.join(kinds)}" if 0 < len(kinds) <= _KINDS_NAMED else "in several ways at once"
     where = f" The difference is plainest {place}." if place else ""
+    if location.place == SPREAD:
+        where = " The difference is spread over the whole background."
     return f"The two classes differ {how}.{where}"
 
 
 def advice(fit: OutsideFit, location: Location, extent: Extent) -> list[str]:
+    reach = _EXTENTS[extent]
+    if location.mark is not None and extent == "whole image":
+        reach = "The mark is not all: the lungs differ along with it, so neither erasing it nor cropping would do."
     return [
         "Do not trust an accuracy measured on these images: a model can earn part of it without seeing the disease.",
-        f"{_trace(fit, location)} {_EXTENTS[extent]}",
+        f"{_trace(fit, location)} {reach}",
     ]
 
 
