@@ -50,7 +50,7 @@ def cost_bars(costing: Costing, name: str, effect: Effect | None) -> Bars:
     return Bars(
         title="What it costs",
         caption=f"AUC with its 95% interval, for {costing.target.positive} and the {name}. A simple classifier on the "
-        f"whole picture, trained and tested on different patients among {count(costing.images, 'image')}. It is not "
+        f"whole picture, tested on {count(costing.images, 'image')}, each while it was left out of training. It is not "
         "the probe that looks for shortcuts, and may score less than that does. Your model will differ too.",
         bars=bars,
     )
