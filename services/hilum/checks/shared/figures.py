@@ -9,6 +9,9 @@ from hilum.domain.wording import count
 from hilum.stats.auc import Estimate
 from hilum.stats.performance import Interval
 
+NO_SHORTCUT = "No shortcut"
+"""A pass, in the table of findings."""
+
 
 def bar(name: str, estimate: Estimate, tone: Tone = "muted") -> Bar:
     return Bar(name=name, auc=estimate.auc, low=estimate.low, high=estimate.high, tone=tone)
@@ -29,6 +32,14 @@ def partial(shown: int, total: int, noun: str = "", *, listed_in: str = "") -> s
         return ""
     part = f"{shown:,} of {total:,} {noun}".strip()
     return f"{part}; {listed_in} has all." if listed_in else f"{part}."
+
+
+def partial_classes(shown: int, total: int, *, multi_label: bool) -> str:
+    """The caption of a table with a row for each value of `label`."""
+    if not multi_label:
+        return partial(shown, total, "classes", listed_in="images.csv")
+    part = partial(shown, total, "combinations", listed_in="images.csv")
+    return f"Each row counts the images with exactly those findings. {part}".strip()
 
 
 def ranged(interval: Interval | None) -> str | None:
