@@ -106,7 +106,8 @@ def test_each_finding_gets_a_cause_and_a_rare_one_sets_no_weights(films, tmp_pat
     }
     assert each["Rare"]["auc_against_cause"] < each["Rare"]["auc_usual"]
     assert (finding.metrics["remedy"], {row["weight"] for row in rows}) == (None, {"1.0"})
-    assert "rare finding" in finding.advice[0]
+    assert "a rare one must not set those of all" in finding.advice[0]
+    assert finding.metrics["effective_images"] is None
 
 
 def test_a_rare_class_keeps_its_weights(films, tmp_path):

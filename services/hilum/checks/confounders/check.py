@@ -14,7 +14,6 @@ from hilum.checks.context import Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.shared.cohort import levels_of
 from hilum.domain.flags import flag
-from hilum.domain.remedy import APPARENT_SOURCE
 from hilum.domain.report import Finding
 from hilum.domain.wording import listing, quoted
 
@@ -81,10 +80,7 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
     effect = trial.effects.get(target) if trial else None
     remedied = (trial.recommended.remedy, effect) if trial and trial.recommended and effect else None
     shares = exhibits.shares_by_level(analysis.context, target, yardstick.levels)
-    cost = sentences.cost(costing, yardstick.name, shares, remedied)
-    if yardstick.name == APPARENT_SOURCE and costing.against and analysis.sources and not analysis.sources.are_distinct:
-        cost += " That is a worst case, since those images were picked for being the most misleading."
-    setattr(finding, "cost", cost)  # noqa: B010
+    setattr(finding, "cost", sentences.cost(costing, yardstick.name, shares, remedied))  # noqa: B010
     finding.metrics |= exhibits.cost_metrics(costing, effect)
     finding.evidence.insert(0, exhibits.cost_bars(costing, yardstick.name, effect))
 
@@ -97,7 +93,10 @@ def _state_cost(finding: Finding, analysis: Analysis) -> None:
     elif trial:
         finding.advice = sentences.advice(trial, costing, what_to_collect)
     else:
-        finding.advice = [f"No weights are given: a rare finding must not set those of all. {what_to_collect}"]
+        finding.advice = [
+            "No weights are given: no common finding has a known cause, and a rare one must not set those of all. "
+            f"{what_to_collect}"
+        ]
     if len(analysis.found) > 1 and (effect is None or effect.objection) and not analysis.is_inseparable:
         finding.advice.append(
             "For a model of one finding alone, name it with --positive: it may have a remedy of its own."
@@ -185,7 +184,7 @@ CHECK = Check(
     "What causes it, what does it cost, and what removes it?",
     "the classes were collected differently",
     assess,
-    ("cause", "remedy", "share_explained", "rest", *exhibits.cost_metrics(None, None)),
+    ("cause", "remedy", "effective_images", "share_explained", "rest", *exhibits.cost_metrics(None, None)),
     lists=("ranking", "together", "by_finding", "remedies", "identifying_columns"),
     builds_on=("shortcuts",),
     needs=(cost_images,),

@@ -138,8 +138,9 @@ def worst_of(context: CauseContext, found: list[Diagnosis]) -> Diagnosis:
 
 
 def deciding(context: CauseContext, found: list[Diagnosis]) -> Diagnosis | None:
-    """The question on which remedies are tried: any finding if it has a cause, else the worst common finding."""
-    common = [each for each in found if each.is_common and (each.likeliest or each.has_shortcut)]
+    """The question on which remedies are tried: any finding if it has a cause, else the worst common one that has."""
+    worst = worst_of(context, found)  # only it is given apparent sources, in place of a cause
+    common = [each for each in found if each.is_common and (each.named_cause or (each is worst and each.has_shortcut))]
     if not common:
         return None
     return common[0] if context.multi_label and common[0].target == context.targets[0] else worst_of(context, common)
