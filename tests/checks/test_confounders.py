@@ -192,6 +192,16 @@ def test_a_remedy_is_not_credited_with_the_gain_of_one_that_some_folds_chose(fil
     assert finding.metrics["auc_against_cause_remedied"] == figures["weighting"] < figures["cropping"] - 0.1
 
 
+def test_weights_that_help_one_finding_and_not_the_others_are_turned_down(films, tmp_path, monkeypatch):
+    def no_gain(*_):
+        return {Target(positive="Edema", negative="other"): SimpleNamespace(gain=SimpleNamespace(value=0.0))}, None
+
+    monkeypatch.setattr(trial, "_apply_to_others", no_gain)
+    finding, rows = audited(films, tmp_path, seed=2)
+    assert "the other findings gain too little" in {each["reason"] for each in finding.remedies}
+    assert {row["weight"] for row in rows} == {"1.0"}
+
+
 def test_a_record_is_not_ruled_out_for_want_of_images(films, tmp_path):
     finding, _ = audited(films, tmp_path, lambda number, _: {} if number < 44 else {"label": ""})
     assert finding.summary.startswith("The cause may be scanner, but the images are too few to tell.")

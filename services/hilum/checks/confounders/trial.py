@@ -92,10 +92,12 @@ def try_remedies(remedies: list[Remedy], deciding: Costing, others: list[Costing
             best.effect = effect
     if best.effect and not best.objection:
         effects, best.objection = _apply_to_others(best.remedy, others)
-        # "Any finding" may gain while the findings that a model will be trained on gain nothing.
+        # All findings share the weights, and one question may gain while a model's other findings gain nothing.
         gains = [each.gain.value for each in effects.values()]
-        if deciding.target == ANY_FINDING and gains and fmean(gains) < LEAST_GAIN:
-            best.objection = "the single findings gain too little"
+        is_shared = deciding.target == ANY_FINDING or best.remedy.balances
+        if is_shared and gains and fmean(gains) < LEAST_GAIN:
+            which = "single" if deciding.target == ANY_FINDING else "other"
+            best.objection = f"the {which} findings gain too little"
         if not best.objection:
             trial.recommended = best
             trial.effects = effects | {deciding.target: best.effect}
