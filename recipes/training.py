@@ -58,3 +58,17 @@ def export_onnx(network: nn.Module, side: int, outputs: list[str], path: Path) -
         dynamic_axes={name: {0: "batch"} for name in ["pixels", *outputs]},
         dynamo=False,  # the newer exporter writes source paths into the file
     )
+
+
+def export_for_any_size(network: nn.Module, example: Tensor, output: str, path: Path) -> None:
+    """The same, for a network that takes one picture of any size and gives a map."""
+    torch.save(network.state_dict(), path.with_suffix(".pt"))
+    torch.onnx.export(
+        network.eval(),
+        (example,),
+        str(path),
+        input_names=["pixels"],
+        output_names=[output],
+        dynamic_axes={"pixels": {2: "height", 3: "width"}, output: {2: "rows", 3: "columns"}},
+        dynamo=False,
+    )

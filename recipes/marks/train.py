@@ -22,7 +22,7 @@ from hilum.ingestion.marks import at_working_size
 
 from recipes.marks.inks import draw_ink
 from recipes.marks.patches import SIDE, draw_patch, own_marks
-from recipes.training import Residual, conv, minimise
+from recipes.training import Residual, conv, export_for_any_size, minimise
 
 SHARES = {"nih": 0.36, "covid": 0.16, "large": 0.14, "ct": 0.14, "covid-ct": 0.15, "drawn": 0.05}
 FILMS = ("nih", "covid", "large")
@@ -81,20 +81,6 @@ def loss_of(logits: Tensor, marked: Tensor, plain: Tensor) -> Tensor:
     return (missed + 0.3 * missed_cells.sum() + FALSE_MARK_COST * false) / len(logits)
 
 
-def export(network: nn.Module, path: Path) -> None:
-    """For pictures of any size. The torch weights are written beside it."""
-    torch.save(network.state_dict(), path.with_suffix(".pt"))
-    torch.onnx.export(
-        network.eval(),
-        (torch.zeros(1, 2, SIDE, SIDE),),
-        str(path),
-        input_names=["pixels"],
-        output_names=["marks"],
-        dynamic_axes={"pixels": {2: "height", 3: "width"}, "marks": {2: "rows", 3: "columns"}},
-        dynamo=False,  # the newer exporter writes source paths into the file
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -132,7 +118,7 @@ def main() -> None:
         return loss_of(network(pixels.contiguous(memory_format=torch.channels_last)), marked, plain)
 
     minimise(network, batch_loss, arguments.steps, 6e-3)
-    export(network, arguments.out)
+    export_for_any_size(network, torch.zeros(1, 2, SIDE, SIDE), "marks", arguments.out)
 
 
 if __name__ == "__main__":

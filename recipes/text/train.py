@@ -17,7 +17,7 @@ from hilum.ingestion.text.detail import STRIDE
 
 from recipes.text.network import LineFinder
 from recipes.text.patches import SIDE, draw_patch, draw_styles
-from recipes.training import minimise
+from recipes.training import export_for_any_size, minimise
 
 SHARES = {"radiography/COVID": 0.5, "montgomery": 0.2, "full-size": 0.15, "kermany/train": 0.05, "lctsc": 0.1}
 MOST_OF_EACH = 1200
@@ -37,20 +37,6 @@ def loss_of(answers: Tensor, targets: Tensor) -> Tensor:
     dice = 1 - (2 * (found * middles).sum() + 1) / (found.sum() + middles.sum() + 1)
     height_error = ((heights - true_heights).abs() * middles).sum() / (middles.sum() + 1)
     return 5 * functional.binary_cross_entropy_with_logits(logits, middles) + dice + height_error
-
-
-def export(network: LineFinder, path: Path) -> None:
-    """For pictures of any size. The torch weights are written beside it."""
-    torch.save(network.state_dict(), path.with_suffix(".pt"))
-    torch.onnx.export(
-        network.eval(),
-        (torch.zeros(1, 1, SIDE, SIDE),),
-        str(path),
-        input_names=["pixels"],
-        output_names=["lines"],
-        dynamic_axes={"pixels": {2: "height", 3: "width"}, "lines": {2: "rows", 3: "columns"}},
-        dynamo=False,  # the newer exporter writes source paths into the file
-    )
 
 
 def main() -> None:
@@ -75,7 +61,7 @@ def main() -> None:
         return loss_of(network(batch[:, :1].contiguous(memory_format=torch.channels_last)), batch[:, 1:])
 
     minimise(network, batch_loss, arguments.steps, 8e-3)
-    export(network, arguments.out)
+    export_for_any_size(network, torch.zeros(1, 1, SIDE, SIDE), "lines", arguments.out)
 
 
 if __name__ == "__main__":
