@@ -190,9 +190,10 @@ def advice(trial: Trial, costing: Costing, what_to_collect: str) -> list[str]:
         lines[0] = f"{lines[0]} It helps other findings, but was not shown to help '{costing.target.positive}'."
     if remedy.leftover.shortcut.low > 0.5:
         where = "from its trace in the lungs" if remedy.kind == "cropping" else "without the lungs"
-        lines.append(
-            f"That does not remove all of the shortcut: {where}, the AUC is then still "
-            f"{_with_range(remedy.leftover.shortcut)}. Test the model on images from another hospital."
+        # The first line is the one that the first screen shows.
+        lines[0] += (
+            f" Part of the shortcut stays: {where}, the AUC is then still "
+            f"{_with_range(remedy.leftover.shortcut)}. So test the model on images from another hospital."
         )
     if APPARENT_SOURCE in remedy.balances:
         lines.append("These weights were fitted to these images' labels, so auditing them again cannot confirm them.")
