@@ -9,6 +9,7 @@ from hilum.checks.confounders import diagnosis as confounders
 from hilum.checks.external import check as external
 from hilum.checks.model_attention import check as attention
 from hilum.checks.performance import check as performance
+from hilum.checks.performance import subgroups
 from hilum.checks.registry import select_checks
 from hilum.checks.segmentation import check as segmentation
 from hilum.checks.shared import false_discovery
@@ -19,6 +20,7 @@ from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec
 from hilum.report.headline import headline
 from hilum.stats.auc import Estimate
+from hilum.stats.gaps import Gap
 from hilum.stats.performance import Interval
 
 from builders import audit, put
@@ -103,9 +105,9 @@ def test_performance(value, status):
     assert performance.judge_performance(performance.Limits(), auc(value)) == status
 
 
-@pytest.mark.parametrize(("subgroup", "weak"), [(auc(0.75), True), (auc(0.81, 0.01), False), (auc(0.75, 0.2), False)])
-def test_a_subgroup_is_weak_by_a_gap_that_is_both_large_and_significant(subgroup, weak):
-    assert performance.is_weak_subgroup(USUAL, performance.Limits(), subgroup, auc(0.9, 0.01), 1) == weak
+@pytest.mark.parametrize(("value", "p_value", "weak"), [(0.75, 0.001, True), (0.81, 0.001, False), (0.75, 0.1, False)])
+def test_a_subgroup_is_weak_by_a_gap_that_is_both_large_and_significant(value, p_value, weak):
+    assert subgroups.is_worse(performance.Limits(), Gap("auc", value, 0.9, p_value), 0.01) == weak
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """A pass needs an interval that rules the fault out."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from hilum.checks import attention, drift, embeddings, histograms, occlusion
 from hilum.checks.model_attention import check as model_attention
 from hilum.checks.performance import check as performance
+from hilum.checks.performance import subgroups
 from hilum.checks.shared.false_discovery import AttentionLimits
 from hilum.checks.shared.figures import partial
 from hilum.checks.shared.outside import ShortcutLimits
@@ -14,6 +17,7 @@ from hilum.domain.policy import Policy
 from hilum.domain.report import Finding
 from hilum.report.appendix import in_line_with_shortcuts
 from hilum.stats.auc import Estimate
+from hilum.stats.gaps import Gap
 from hilum.stats.performance import Interval
 
 from builders import audit, ct_slice, film, put
@@ -89,7 +93,8 @@ def test_a_model_that_may_keep_its_accuracy_without_the_lungs_does_not_pass():
 
 @pytest.mark.parametrize(("subgroup", "unsettled"), [(auc(0.7, 0.2), True), (auc(0.8), False), (auc(0.9, 0.3), False)])
 def test_a_small_subgroup_that_lags_is_unsettled(subgroup, unsettled):
-    assert performance.may_be_weak_subgroup(performance.Limits(), subgroup, auc(0.95)) == unsettled
+    gap = Gap("auc", subgroup.auc, 0.95, 0.5)
+    assert subgroups.may_be_worse(performance.Limits(), gap, SimpleNamespace(auc=subgroup)) == unsettled
 
 
 @given(st.sampled_from(["fail", "warn", "not_assessed", "pass"]))

@@ -32,7 +32,9 @@ DECODED = pl.Schema(
 )  # fmt: skip
 """What decoding finds in a frame."""
 
-_ASSEMBLED = {"row": pl.UInt32(), "may_be_patient": _WHOLE, "patient_problem": _TEXT, "screened_out": _TEXT}
+_ASSEMBLED = {
+    "row": pl.UInt32(), "may_be_patient": _WHOLE, "patient_problem": _TEXT, "screened_out": _TEXT, "age_band": _TEXT,
+}  # fmt: skip
 _COPIES = {
     "scan": _WHOLE, "reconstruction": _WHOLE,
     "duplicate_group": _WHOLE, "differences": pl.Int32(), "match_score": pl.Float32(), "label_conflict": _FLAG,

@@ -16,6 +16,20 @@ _SEXES = {
 """The codes are those of ISO 5218. Tables that swap them do no harm, since sexes are only compared."""
 _YEARS = re.compile(r"(\d{1,3})([.,]\d+)? ?y?", re.IGNORECASE)
 _OLDEST = 120
+AGE_BANDS = {
+    "under 2": 0,
+    "2 to 11": 2,
+    "12 to 17": 12,
+    "18 to 39": 18,
+    "40 to 64": 40,
+    "65 to 79": 65,
+    "80 or more": 80,
+}
+"""Each with its first year."""
+
+
+def is_age(column: str) -> bool:
+    return _AGE_COLUMN.fullmatch(squash(column)) is not None
 
 
 def _sex_and_age(values: str | None) -> tuple[str | None, int | None]:
@@ -23,7 +37,7 @@ def _sex_and_age(values: str | None) -> tuple[str | None, int | None]:
     for name, value in json.loads(values or "{}").items():
         if _SEX_COLUMN.fullmatch(squash(name)):
             sex = _SEXES.get(value.casefold())
-        elif _AGE_COLUMN.fullmatch(squash(name)) and (years := _YEARS.fullmatch(value)) and int(years[1]) <= _OLDEST:
+        elif is_age(name) and (years := _YEARS.fullmatch(value)) and int(years[1]) <= _OLDEST:
             age = int(years[1])
     return sex, age
 
@@ -37,3 +51,8 @@ def demographics(rows: pl.DataFrame) -> pl.DataFrame:
         sides.append(pl.DataFrame([read[values] for values in rows[column]], schema, orient="row"))
     table, header = sides
     return table.select(pl.col(name).fill_null(header[name]) for name in schema)
+
+
+def age_bands(rows: pl.DataFrame) -> pl.Series:
+    band_of = {age: band for band, first in AGE_BANDS.items() for age in range(first, _OLDEST + 1)}  # the last wins
+    return demographics(rows)["age"].replace_strict(band_of, default=None, return_dtype=pl.String)

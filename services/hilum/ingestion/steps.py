@@ -17,6 +17,7 @@ from hilum.engine.workspace import Workspace
 from hilum.ingestion import assembly
 from hilum.ingestion.attributes import derive_attributes
 from hilum.ingestion.decoding import ShardWriter
+from hilum.ingestion.demographics import age_bands
 from hilum.ingestion.guard import CrashGuard
 from hilum.ingestion.measures import Fingerprint, OriginalMeasure
 from hilum.ingestion.pseudonyms import Pseudonyms
@@ -112,6 +113,7 @@ def assemble(
     rows = assembly.overrule_modality(rows, options.modality)
     if options.modality and found.labelling.remedy.in_pixels:
         rows = assembly.as_exported(rows, options.modality)
+    rows = rows.with_columns(age_band=age_bands(rows))
     rows, attributes, identifying = derive_attributes(rows, anonymous=options.anonymous)
     return Catalogue(
         table=workspace.put_table(conforming(rows)),

@@ -74,6 +74,7 @@ def decision_metrics(called: Array, positive: Array, groups: Array) -> dict[str,
     sensitivity, specificity = (
         share(right[side], groups[side]) if side.any() else None for side in (positive, ~positive)
     )
+    ppv, npv = (share(right[side], groups[side]) if side.any() else None for side in (called, ~called))
     # F1 is a rising function of one plain share: hits among all that are cases or called so.
     either = called | positive
     overlap = share(right[either], groups[either]) if either.any() else None
@@ -82,6 +83,8 @@ def decision_metrics(called: Array, positive: Array, groups: Array) -> dict[str,
         "balanced_accuracy": mean_of([sensitivity, specificity]) if sensitivity and specificity else None,
         "sensitivity": sensitivity,
         "specificity": specificity,
+        "ppv": ppv,
+        "npv": npv,
         "f1": overlap and Interval(*(2 * part / (1 + part) for part in overlap)),
     }
 
@@ -90,12 +93,14 @@ def calibration_bins(probabilities: Array) -> Array:
     return np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
-def calibration_metrics(probabilities: Array, positive: Array, groups: Array, seed: int) -> dict[str, Interval | None]:
-    """Brier's score, and the mean gap between claimed and observed risk in ten bins."""
-    groups = _numbered(groups)
+def calibration_metrics(
+    probabilities: Array, positive: Array, groups: Array, seed: int, weights: Array | None = None
+) -> dict[str, Interval | None]:
+    """Brier's score, and the mean gap between claimed and observed risk in ten bins. Only that gap is weighted."""
+    groups, weights = _numbered(groups), np.ones(len(groups)) if weights is None else weights
     gaps = np.zeros((groups.max() + 1, CALIBRATION_BINS))
-    np.add.at(gaps, (groups, calibration_bins(probabilities)), probabilities - positive)
-    sizes, rng = np.bincount(groups), np.random.default_rng(seed)
+    np.add.at(gaps, (groups, calibration_bins(probabilities)), weights * (probabilities - positive))
+    sizes, rng = np.bincount(groups, weights), np.random.default_rng(seed)
     observed = gaps.sum(0) / sizes.sum()
     draws = (rng.exponential(size=len(sizes)) for _ in range(_RESAMPLES))
     # Noise only ever adds to a sum of absolute gaps, so the interval is the most that noise could have moved it.

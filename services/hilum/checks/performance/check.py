@@ -1,47 +1,41 @@
 """How well does a model do: overall, in each subgroup, and with the likeliest confounder held still?"""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
-import scipy
 
 from hilum.checks.context import CannotAssessError, Context
 from hilum.checks.contract import Answer, Check
 from hilum.checks.performance import exhibits
+from hilum.checks.performance.limits import Limits
 from hilum.checks.performance.scored import Scored, given_scores, of_model, of_table
+from hilum.checks.performance.subgroups import Subgroup, find_subgroups, in_words, worst_first
 from hilum.checks.shared.cohort import MIN_GROUPS
 from hilum.checks.shared.figures import with_interval
 from hilum.checks.shared.held_out import HELD_OUT, model_studies
+from hilum.checks.shared.inferred import inferred_attributes
 from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT
 from hilum.domain.evidence import Evidence
 from hilum.domain.flags import copy_flags
-from hilum.domain.policy import SEVERITY, Auc, Policy, Share, Status, Thresholds, worst
+from hilum.domain.policy import SEVERITY, Status, worst
 from hilum.domain.report import Finding, Metrics
-from hilum.domain.wording import count, listing, percent
+from hilum.domain.wording import count, listing, percent, quoted
 from hilum.stats.auc import Estimate, auc_within
 
-_MEASURES = ("auc", "accuracy", "f1", "balanced_accuracy", "sensitivity", "specificity", "brier", "calibration_error")
+_MEASURES = (
+    "auc", "accuracy", "f1", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "brier",
+    "calibration_error",
+)  # fmt: skip
 _MIN_COMPARED_SHARE = 0.1
 _MOST_UNSCORED = 0.05
-
-
-class Limits(Thresholds):
-    model_auc_fail: Auc = 0.65
-    model_auc_warn: Auc = 0.7
-    subgroup_gap_warn: Share = 0.1
+_RANKS_AS_WELL = 0.05
+"""A subgroup's lag in AUC, below which its fault lies in the threshold."""
 
 
 def judge_performance(limits: Limits, auc: Estimate) -> Status:
     return "fail" if auc.high < limits.model_auc_fail else "warn" if auc.low < limits.model_auc_warn else "pass"
-
-
-def is_weak_subgroup(policy: Policy, limits: Limits, subgroup: Estimate, rest: Estimate, tests: int) -> bool:
-    gap = rest.auc - subgroup.auc
-    error = math.hypot(subgroup.error, rest.error)
-    return gap > max(limits.subgroup_gap_warn, error * scipy.stats.norm.isf(policy.false_alarm_rate / tests))
 
 
 @dataclass(frozen=True)
@@ -49,11 +43,12 @@ class Judged:
     everything: Scored
     held_out: Scored
     auc: Estimate
-    subgroups: dict[tuple[str, str], Scored]
+    subgroups: list[Subgroup]
     concerns: list[tuple[str, str]]
     """Each is a clause for the summary, and advice."""
-    unsettled: list[str]
-    """The subgroups that look weak, and are too small to tell."""
+    worse: list[Subgroup]
+    unsettled: list[Subgroup]
+    """Those that look worse, and are too small to tell. In both lists the worst comes first."""
     status: Status
 
 
@@ -69,53 +64,17 @@ def _smaller_class(scored: Scored) -> int:
     return min(scored.rows.filter(side)["group"].n_unique() for side in (scored.positive, ~scored.positive))
 
 
-def _subgroups(context: Context, scored: Scored) -> dict[tuple[str, str], Scored]:
-    found = {}
-    for attribute in context.catalogue.attributes:
-        values = scored.rows[attribute.column].drop_nulls().unique().sort()
-        for value in values if len(values) > 1 and not attribute.diagnostic else ():
-            subgroup = scored.where(pl.col(attribute.column) == value)
-            if subgroup.rows["group"].n_unique() >= MIN_PATIENTS_TO_PRINT:
-                found[attribute.name, value] = subgroup
-    return found
-
-
-def _weak_subgroup(context: Context, scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[tuple[str, str]]:
-    tested = {name: group for name, group in subgroups.items() if _smaller_class(group) >= MIN_GROUPS}
-    for (attribute, value), group in sorted(tested.items(), key=lambda item: item[1].auc.auc if item[1].auc else 1):
-        rest = scored.where(~pl.col("row").is_in(group.rows["row"].implode()))
-        if _smaller_class(rest) < MIN_GROUPS:
-            continue
-        if (
-            group.auc
-            and rest.auc
-            and is_weak_subgroup(context.policy, context.thresholds(Limits), group.auc, rest.auc, len(tested))
-        ):
-            clause = f"where {attribute} is '{value}' it is {group.auc.auc:.2f}, against {rest.auc.auc:.2f} elsewhere"
-            return [
-                (clause, f"Do not use the model where {attribute} is '{value}' until it has learnt from such images.")
-            ]
-    return []
-
-
-def may_be_weak_subgroup(limits: Limits, subgroup: Estimate, rest: Estimate) -> bool:
-    """It lags by more than the policy allows, and its own interval does not show that the model works there."""
-    return rest.auc - subgroup.auc > limits.subgroup_gap_warn and subgroup.low < limits.model_auc_warn
-
-
-def _unsettled_subgroups(context: Context, scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[str]:
-    unsettled = []
-    for (attribute, value), group in subgroups.items():
-        rest = scored.where(~pl.col("row").is_in(group.rows["row"].implode()))
-        is_tested = min(_smaller_class(group), _smaller_class(rest)) >= MIN_GROUPS
-        if (
-            is_tested
-            and group.auc
-            and rest.auc
-            and may_be_weak_subgroup(context.thresholds(Limits), group.auc, rest.auc)
-        ):
-            unsettled.append(f"{attribute} is '{value}' (AUC {group.auc.auc:.2f})")
-    return unsettled
+def _weak_subgroup(worse: list[Subgroup]) -> list[tuple[str, str]]:
+    if not worse or worse[0].gap is None:
+        return []
+    group, gap = worse[0], worse[0].gap
+    advice = f"Do not use the model where {group.condition} until it has learnt from more such images."
+    if not any(each.measure == "auc" and each.size > _RANKS_AS_WELL for each in group.gaps) and len(group.gaps) > 1:
+        advice = (
+            f"Where {group.condition} the model ranks images about as well, but its scores mean something else. Do not "
+            "use it there until it is trained again, or has a threshold of its own that other images confirm."
+        )
+    return [(f"where {group.condition} {in_words(gap)}", advice)]
 
 
 def _confounded(context: Context, scored: Scored, auc: Estimate) -> list[tuple[str, str]]:
@@ -161,17 +120,19 @@ def _unfair_test(context: Context, scored: Scored) -> list[tuple[str, str]]:
     return concerns
 
 
-def _judge(context: Context, everything: Scored) -> Judged | None:
+def _judge(context: Context, everything: Scored, questions: int) -> Judged | None:
     scored = everything.where(pl.col("part") == HELD_OUT)
     if scored.auc is None or _smaller_class(scored) < MIN_PATIENTS_TO_PRINT:
         return None
-    subgroups = _subgroups(context, scored)
-    concerns = _unfair_test(context, scored)
-    concerns += _confounded(context, scored, scored.auc) + _weak_subgroup(context, scored, subgroups)
-    status = worst([judge_performance(context.thresholds(Limits), scored.auc), "warn" if concerns else "pass"])
-    unsettled = _unsettled_subgroups(context, scored, subgroups) if status == "pass" else []
-    status = "not_assessed" if unsettled else status
-    return Judged(everything, scored, scored.auc, subgroups, concerns, unsettled, status)
+    limits = context.thresholds(Limits)
+    subgroups = find_subgroups(context, scored, questions)
+    worse = worst_first(subgroups, "worse")
+    unsettled = worst_first(subgroups, "may be worse")
+    concerns = _unfair_test(context, scored) + _confounded(context, scored, scored.auc) + _weak_subgroup(worse)
+    status = worst([judge_performance(limits, scored.auc), "warn" if concerns else "pass"])
+    if status == "pass" and unsettled:
+        status = "not_assessed"
+    return Judged(everything, scored, scored.auc, subgroups, concerns, worse, unsettled, status)
 
 
 def _summary(judged: Judged) -> str:
@@ -183,15 +144,19 @@ def _summary(judged: Judged) -> str:
     if (found := measures.get("sensitivity")) and (cleared := measures.get("specificity")):
         summary += f", a sensitivity of {percent(found.value)} and a specificity of {percent(cleared.value)}"
     summary = "; ".join([summary, *(clause for clause, _ in judged.concerns)]) + "."
-    if judged.unsettled:
+    if judged.status == "not_assessed" and (gap := judged.unsettled[0].gap):
         summary += (
-            f" The images are too few to tell whether it works where {listing(judged.unsettled, most=3, last='or')}."
+            f" Where {judged.unsettled[0].condition} {in_words(gap)}, but the images are too few to tell whether that "
+            "is chance."
         )
     return summary
 
 
 def _advice(context: Context, judged: Judged) -> list[str]:
     advice = [advice for _, advice in judged.concerns]
+    if judged.status == "not_assessed":
+        places = listing((group.condition for group in judged.unsettled), most=3)
+        advice.append(f"Test it on more patients where {places}.")
     if judged.auc.high < 0.5:
         advice.append("The model is worse than chance: its classes are probably named in the wrong order.")
     elif judged.auc.high < context.thresholds(Limits).model_auc_warn:
@@ -204,14 +169,22 @@ def _advice(context: Context, judged: Judged) -> list[str]:
     return advice
 
 
+def _record(group: Subgroup) -> Metrics:
+    return {
+        "attribute": " and ".join(group.values),
+        "value": " and ".join(group.values.values()),
+        **_figures(group.scored),
+        "standing": group.standing,
+        "gap_in": group.gap.measure if group.gap else None,
+        "gap": group.gap.size if group.gap else None,
+    }
+
+
 def _lists(judged: list[Judged]) -> dict[str, Any]:
     return {
         "models": [_figures(j.held_out) | {"status": j.status} for j in judged],
-        "attributes": [
-            {"attribute": attribute, "value": value} | _figures(group)
-            for j in judged
-            for (attribute, value), group in j.subgroups.items()
-        ],
+        "attributes": [_record(group) for j in judged for group in j.subgroups if not group.is_pair],
+        "pairs": [_record(group) for j in judged for group in j.subgroups if group.is_pair],
         "splits": [
             {"split": name} | _figures(part) for j in judged for name, part in exhibits.parts(j.everything).items()
         ],
@@ -224,7 +197,8 @@ def _finding(context: Context) -> Finding:
     context.require_classes()
     found = [of_model(context, study) for study in context.get(model_studies) or []]
     found += [of_table(context, table) for table in context.require(given_scores)]
-    by_model = [[j for scored in targets if (j := _judge(context, scored))] for targets, _ in found]
+    questions = sum(len(targets) for targets, _ in found)
+    by_model = [[j for scored in targets if (j := _judge(context, scored, questions))] for targets, _ in found]
     judged = [j for targets in by_model for j in targets]
     if not judged:
         raise CannotAssessError(
@@ -239,16 +213,18 @@ def _finding(context: Context) -> Finding:
     weakest = min(worst_of, key=lambda j: SEVERITY.index(j.status))
     notes = [note for _, notes in found for note in notes]
     metrics = _figures(first.held_out)
+    metrics["worst_group"] = next((group.name for group in first.worse + first.unsettled), None)
     if too_rare:
         notes.append(f"The unseen images are too few to tell how well it finds {listing(too_rare)}.")
-    if small := sum(_smaller_class(group) < MIN_GROUPS for group in first.subgroups.values()):
-        notes.append(f"In {count(small, 'subgroup')}, the images are too few to tell whether the model does worse.")
+    if small := [group.name for group in first.subgroups if group.standing == "too few to tell" and not group.is_pair]:
+        notes.append(f"The patients are too few to tell whether the model does worse for {quoted(small, most=5)}.")
     if (clean := first.held_out.where(~pl.col("leaked"))).rows.height < first.held_out.rows.height and clean.auc:
         metrics["auc_without_leaks"] = clean.auc.auc
         leaked = count(first.held_out.rows.height - clean.rows.height, "of these images has", "of these images have")
         notes.append(f"{leaked} a copy or a patient in training; without them the AUC is {with_interval(clean.auc)}.")
     if not first.held_out.rows["called"].count():
         notes.append("The scores leave 0..1, so they are no probabilities; --threshold gives the other figures.")
+        notes.append("Subgroups were compared at a threshold that calls as many images cases as there are.")
     evidence: list[Evidence] = [
         exhibits.overview([j.held_out for j in judged]),
         exhibits.curves([j.held_out for j in worst_of]),
@@ -280,11 +256,11 @@ CHECK = Check(
     "How well does the model do, and for whom?",
     "the model is weak, overall or in a subgroup",
     assess,
-    (*_MEASURES, "auc_without_leaks"),
-    lists=("models", "attributes", "splits"),
+    (*_MEASURES, "auc_without_leaks", "worst_group"),
+    lists=("models", "attributes", "pairs", "splits"),
     subject="model",
     doubt="the model is weak, or these images do not show that it works for everyone",
-    needs=(given_scores, model_studies),
+    needs=(inferred_attributes, given_scores, model_studies),
     thresholds=Limits,
     applies=lambda options: options.model or options.predictions,
 )

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hilum.checks.performance.scored import Scored
+from hilum.checks.performance.subgroups import Subgroup
 from hilum.checks.shared.figures import partial, ranged
 from hilum.checks.shared.held_out import HELD_OUT
 from hilum.domain.evidence import SERIES_TONES, Chart, Charts, Grid, Series
@@ -18,7 +19,15 @@ _HEADINGS = {
     "f1": "F1",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
     "calibration_error": "Calibration error",
+}
+_GAP_WORDS = {
+    "auc": "AUC",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "calibration_error": "calibration",
 }
 _CURVE_POINTS = 101
 _MIN_IN_BIN = 5
@@ -34,7 +43,8 @@ def overview(scored: Sequence[Scored]) -> Grid:
     names = [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
     return Grid(
         title="On images that the model has not seen",
-        caption="With 95% intervals, which keep each patient's images together.",
+        caption="With 95% intervals, which keep each patient's images together. PPV is the share of positive calls "
+        "that are right, and NPV of negative calls; both change with how common the disease is.",
         columns=["Model", "Images", *_HEADINGS.values()],
         rows=[[name, *_cells(s, list(_HEADINGS))] for name, s in zip(names, scored, strict=True)],
     )
@@ -53,16 +63,25 @@ def by_split(scored: Sequence[Scored]) -> list[Grid]:
     return [Grid(title="By split", caption=caption, columns=columns, rows=rows)] if len(rows) > len(scored) else []
 
 
-def by_attribute(scored: Scored, subgroups: dict[tuple[str, str], Scored]) -> list[Grid]:
-    measures = ("auc", "accuracy", "sensitivity", "specificity")
-    part = partial(_MOST_SUBGROUPS, len(subgroups), "subgroups", listed_in="report.json")
+def _standing(group: Subgroup) -> str:
+    return f"{group.standing} in {_GAP_WORDS[group.gap.measure]}" if group.gap else group.standing
+
+
+def by_attribute(scored: Scored, subgroups: Sequence[Subgroup]) -> list[Grid]:
+    """Those that do worse, or may, come first. A pair is shown only if it is one of them."""
+    measures = ("auc", "sensitivity", "specificity", "ppv")
+    shown = sorted((each for each in subgroups if each.gap or not each.is_pair), key=lambda each: each.gap is None)
+    part = partial(_MOST_SUBGROUPS, len(shown), "subgroups", listed_in="report.json")
+    has_pairs = any(each.is_pair for each in subgroups)
+    tried = " Pairs of values were tested too, and are shown if they do worse." if has_pairs else ""
     grid = Grid(
         title="By attribute",
-        caption=f"{scored.model}, for {scored.target.positive}. {part}".strip(),
-        columns=["Subgroup", "Images", *(_HEADINGS[name] for name in measures)],
-        rows=[[f"{a}: {value}", *_cells(group, measures)] for (a, value), group in subgroups.items()][:_MOST_SUBGROUPS],
+        caption=f"{scored.model}, for {scored.target.positive}. Each group is compared with the other images.{tried} "
+        f"{part}".strip(),
+        columns=["Subgroup", "Images", *(_HEADINGS[name] for name in measures), "Compared with the rest"],
+        rows=[[each.name, *_cells(each.scored, measures), _standing(each)] for each in shown[:_MOST_SUBGROUPS]],
     )
-    return [grid] if subgroups else []
+    return [grid] if shown else []
 
 
 def _roc(scored: Scored) -> tuple[list[float], list[float]]:

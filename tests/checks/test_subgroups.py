@@ -1,0 +1,120 @@
+"""A model must work for everyone, and chance must not say that it does not."""
+
+import numpy as np
+import pytest
+import scipy
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import precision_score
+
+from hilum.stats.gaps import Calls, gaps_of
+
+from builders import audit, put, write_rows
+
+IMAGES = 240
+NUMBERS = np.arange(IMAGES)
+CASES, WOMEN, WEST = NUMBERS % 2 == 1, NUMBERS // 2 % 2 == 1, NUMBERS // 4 % 2 == 1
+FAIR = 2.4 * CASES - 1.2 + np.random.default_rng(0).normal(size=IMAGES)
+WARD = "^w.*$"  # as a pattern, it would name no column
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = put(tmp_path_factory.mktemp("groups"), {f"{n}.png": n for n in range(IMAGES)})
+    rows = [
+        {
+            "path": f"{n}.png",
+            "label": "TB" if CASES[n] else "normal",
+            "sex": "MF"[int(WOMEN[n])],
+            WARD: "Zorblatt" if WEST[n] else "east",
+            "Patient Age": 85 if n < 8 else 18 + n * 7 % 61,
+        }
+        for n in range(IMAGES)
+    ]
+    write_rows(folder / "labels.csv", rows)
+    return folder
+
+
+@pytest.fixture
+def judged(dataset, tmp_path):
+    def performance(logits, squash=scipy.special.expit, **options):
+        rows = [{"path": f"{n}.png", "score": score} for n, score in enumerate(squash(logits))]
+        table = write_rows(tmp_path / "scores.csv", rows)
+        return audit(dataset, checks="performance", predictions=table, **options)[0].checks["performance"]
+
+    return performance
+
+
+def test_fair_scores_pass_with_predictive_values_and_clinical_ages(judged):
+    finding = judged(FAIR)
+    assert (finding.status, finding.metrics["worst_group"]) == ("pass", None)
+    assert finding.metrics["ppv"] == pytest.approx(precision_score(CASES, FAIR >= 0), abs=1e-3)
+    assert finding.metrics["npv"] == pytest.approx(precision_score(~CASES, FAIR < 0), abs=1e-3)
+    ages = {row["value"]: row["standing"] for row in finding.attributes if row["attribute"] == "Patient Age"}
+    assert list(ages) == ["18 to 39", "40 to 64", "65 to 79", "80 or more"]
+    assert ages["80 or more"] == "too few to tell"
+    assert any("too few" in note and "80 or more" in note for note in finding.notes)
+
+
+@pytest.mark.parametrize("squash", [scipy.special.expit, np.asarray])
+def test_equal_aucs_do_not_hide_missed_cases_even_in_logits(judged, squash):
+    finding = judged(FAIR - 1.3 * WOMEN, squash)
+    assert (finding.status, finding.metrics["worst_group"]) == ("warn", "sex: F")
+    assert "where sex is 'F' its sensitivity is" in finding.summary
+    assert "threshold of its own" in finding.advice[0]
+
+
+def test_false_alarms_in_one_group_are_named(judged):
+    finding = judged(FAIR + 2 * (WEST & ~CASES))
+    assert finding.status == "warn"
+    assert f"where {WARD} is 'Zorblatt' its specificity is" in finding.summary
+    assert "learnt from more such images" in finding.advice[0]
+
+
+def test_a_gap_that_only_a_pair_shows_is_found(judged):
+    finding = judged(FAIR - 1.8 * (WOMEN == WEST) * CASES)
+    assert finding.status == "warn"
+    assert "worse" not in {row["standing"] for row in finding.attributes}
+    assert finding.metrics["worst_group"] in {f"{WARD}: Zorblatt, sex: F", f"{WARD}: east, sex: M"}
+
+
+def test_an_anonymous_report_has_the_same_figures_and_names_no_ward(judged):
+    plain, anonymous = (judged(FAIR - 1.3 * WEST, anonymous=each) for each in (False, True))
+    assert (anonymous.status, "Zorblatt" in anonymous.model_dump_json()) == ("warn", False)
+    assert sorted(row["auc"] for row in anonymous.attributes) == sorted(row["auc"] for row in plain.attributes)
+
+
+def gaps(logits, positive, members, patients=None):
+    patients = np.arange(len(logits)) if patients is None else patients
+    calls = Calls(scipy.special.expit(logits), logits >= 0, positive, patients)
+    return {gap.measure: gap for gap in gaps_of(calls, members, 10, are_probabilities=True, seed=0)}
+
+
+def test_overconfidence_in_one_group_is_a_gap_in_calibration_alone():
+    rng, numbers = np.random.default_rng(0), np.arange(4000)
+    positive, members = numbers % 2 == 1, numbers < 2000
+    found = gaps((positive - 0.5 + rng.normal(size=4000)) * np.where(members, 5, 1), positive, members)
+    assert [name for name, gap in found.items() if gap.size > 0.1 and gap.p_value < 0.001] == ["calibration_error"]
+
+
+def test_a_group_with_more_cases_is_not_blamed_for_that():
+    rng, members = np.random.default_rng(0), np.arange(4000) < 2000
+    positive = rng.random(4000) < np.where(members, 0.9, 0.4)
+    found = gaps(positive - 0.5 + rng.normal(size=4000), positive, members)
+    assert max(abs(gap.size) for gap in found.values()) < 0.06
+
+
+def test_many_slices_of_a_patient_raise_no_more_alarms_than_chance():
+    rng, patients, alarms = np.random.default_rng(0), np.arange(1200) // 10, []
+    for _ in range(100):
+        logits = 2 * (patients % 2) - 1 + rng.normal(size=120)[patients] + rng.normal(size=1200) / 3
+        alarms += [gap.p_value < 0.05 for gap in gaps(logits, patients % 2 == 1, patients < 30, patients).values()]
+    assert np.mean(alarms) <= 0.05
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 1, 50]))
+def test_every_gap_has_a_p_value_even_with_tied_scores(seed, spread):
+    rng, numbers = np.random.default_rng(seed), np.arange(60)
+    found = gaps(np.sign(rng.normal(size=60)) * spread, numbers % 2 == 1, numbers < 24)
+    assert len(found) == 4
+    assert all(0 <= gap.p_value <= 1 and -1 <= gap.size <= 1 for gap in found.values())
