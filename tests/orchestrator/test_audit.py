@@ -229,7 +229,9 @@ def test_report_json_keeps_the_contract(demo):
         if value is None
     }
     of_ct = {f"content.{metric}" for metric in series.METRICS}
-    of_remedies = {name for name in unmeasured if ".remedy" in name or "_remedied" in name}
+    of_remedies = {
+        name for name in unmeasured if name.endswith((".remedy", ".effective_images")) or "_remedied" in name
+    }
     assert unmeasured - of_remedies == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted", *of_ct}
     assert hilum.Report.model_validate(report) == demo[2]
 
