@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_score
 
 from hilum.stats.gaps import Calls, gaps_of
+from hilum.stats.performance import calibration_error, calibration_metrics
 
 from builders import audit, put, write_rows
 
@@ -118,3 +119,9 @@ def test_every_gap_has_a_p_value_even_with_tied_scores(seed, spread):
     found = gaps(np.sign(rng.normal(size=60)) * spread, numbers % 2 == 1, numbers < 24)
     assert len(found) == 4
     assert all(0 <= gap.p_value <= 1 and -1 <= gap.size <= 1 for gap in found.values())
+
+
+def test_the_calibration_error_is_the_same_without_its_interval():
+    scores, weights = scipy.special.expit(FAIR), 1 + WOMEN * 2.0
+    with_interval = calibration_metrics(scores, CASES, NUMBERS // 3, 0, weights)["calibration_error"]
+    assert calibration_error(scores, CASES, weights) == pytest.approx(with_interval.value)

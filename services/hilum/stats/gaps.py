@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from hilum.domain.arrays import Array
-from hilum.stats.performance import calibration_metrics, fixed_auc
+from hilum.stats.performance import calibration_error, calibration_metrics, fixed_auc
 
 Measure = Literal["sensitivity", "specificity", "auc", "calibration_error"]
 
@@ -82,27 +82,29 @@ def auc_gap(group: Calls, rest: Calls) -> Gap | None:
     return Gap("auc", own.auc, others.auc, float(scipy.stats.norm.sf((others.auc - own.auc) / error)))
 
 
-def calibration_gap(group: Calls, rest: Calls, seed: int) -> Gap | None:
+def calibration_gap(group: Calls, rest: Calls, seed: int) -> Gap:
     """Both sides are weighted to the same share of cases.
 
     Otherwise a model that rightly ignores the scanner would be blamed wherever one scanner took most of the cases.
     """
     prevalence = (group.positive.sum() + rest.positive.sum()) / (len(group.positive) + len(rest.positive))
-    errors = []
-    for each in (group, rest):
-        weights = np.where(each.positive, prevalence / each.positive.mean(), (1 - prevalence) / (~each.positive).mean())
-        errors.append(calibration_metrics(each.scores, each.positive, each.groups, seed, weights)["calibration_error"])
-    own, others = errors
-    if own is None or others is None:
-        return None
-    if own.low <= others.value:  # a small group's error is mostly noise
-        return Gap("calibration_error", own.value, others.value, 1)
+    weights, weights_elsewhere = (
+        np.where(each.positive, prevalence / each.positive.mean(), (1 - prevalence) / (~each.positive).mean())
+        for each in (group, rest)
+    )
+    error = calibration_error(group.scores, group.positive, weights)
+    elsewhere = calibration_error(rest.scores, rest.positive, weights_elsewhere)
+    if error <= elsewhere:
+        return Gap("calibration_error", error, elsewhere, 1)
+    interval = calibration_metrics(group.scores, group.positive, group.groups, seed, weights)["calibration_error"]
+    if interval is None or interval.low <= elsewhere:  # a small group's error is mostly noise
+        return Gap("calibration_error", error, elsewhere, 1)
     # At one share of cases, the errors can differ only if the scores of a class do.
     p_values = []
     for cases in (True, False):
         one, other = group.of_class(cases=cases), rest.of_class(cases=cases)
         p_values.append(scipy.stats.ks_2samp(one.per_patient(one.scores), other.per_patient(other.scores)).pvalue)
-    return Gap("calibration_error", own.value, others.value, min(2 * float(min(p_values)), 1))
+    return Gap("calibration_error", error, elsewhere, min(2 * float(min(p_values)), 1))
 
 
 def gaps_of(calls: Calls, members: Array, fewest: int, *, are_probabilities: bool, seed: int) -> list[Gap]:

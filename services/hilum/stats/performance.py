@@ -93,6 +93,12 @@ def calibration_bins(probabilities: Array) -> Array:
     return np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
+def calibration_error(probabilities: Array, positive: Array, weights: Array) -> float:
+    """The figure of `calibration_metrics` without its interval, which takes nearly all of the time."""
+    gaps = np.bincount(calibration_bins(probabilities), weights * (probabilities - positive))
+    return float(np.abs(gaps).sum() / weights.sum())
+
+
 def calibration_metrics(
     probabilities: Array, positive: Array, groups: Array, seed: int, weights: Array | None = None
 ) -> dict[str, Interval | None]:
