@@ -1,5 +1,7 @@
 """A model must work for everyone, and chance must not say that it does not."""
 
+import shutil
+
 import numpy as np
 import pytest
 import scipy
@@ -83,6 +85,34 @@ def test_an_anonymous_report_has_the_same_figures_and_names_no_ward(judged):
     plain, anonymous = (judged(FAIR - 1.3 * WEST, anonymous=each) for each in (False, True))
     assert (anonymous.status, "Zorblatt" in anonymous.model_dump_json()) == ("warn", False)
     assert sorted(row["auc"] for row in anonymous.attributes) == sorted(row["auc"] for row in plain.attributes)
+
+
+@pytest.fixture
+def judged_with(dataset, tmp_path):
+    """The same images with other columns."""
+
+    def performance(columns, scores):
+        folder = shutil.copytree(dataset, tmp_path / "set")
+        columns = {"label": np.where(CASES, "TB", "normal")} | columns
+        for table, named in ((folder / "labels.csv", columns), (tmp_path / "scores.csv", scores)):
+            write_rows(table, [{"path": f"{n}.png"} | {name: named[name][n] for name in named} for n in NUMBERS])
+        return audit(folder, checks="performance", predictions=tmp_path / "scores.csv")[0].checks["performance"]
+
+    return performance
+
+
+def test_infants_are_compared_by_age_though_one_band_holds_them_all(judged_with):
+    years = (1 + NUMBERS // 2 % 20) / 12
+    finding = judged_with({"age": years.round(2)}, {"score": scipy.special.expit(FAIR - 2.5 * (years < 0.4))})
+    assert finding.status == "warn"
+    assert finding.metrics["worst_group"].startswith("age: under 0.")
+
+
+@pytest.mark.parametrize(("name", "values"), [("portable", np.full(IMAGES, "yes")), ("age", 18 + NUMBERS * 7 % 61)])
+def test_the_images_that_lack_a_value_are_a_group(judged_with, name, values):
+    column = np.where(WEST, "", values.astype(str))
+    finding = judged_with({name: column}, {"score": scipy.special.expit(FAIR - 2 * WEST)})
+    assert (finding.status, finding.metrics["worst_group"]) == ("warn", f"{name}: unknown")
 
 
 def gaps(logits, positive, members, patients=None):

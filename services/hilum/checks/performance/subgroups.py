@@ -29,6 +29,7 @@ _PAIRS_SHARE = 0.25
 _PAIRS_HANDICAP = 1.5
 _SUGGESTIVE = 0.025
 _MOST_AGES_UNREAD = 0.1
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,28 @@ def in_words(gap: Gap) -> str:
 
 
 def _values_of(rows: pl.DataFrame, attribute: Attribute) -> pl.Series:
-    """Ages come in clinical bands, unless many could not be read as years."""
+    """Ages come in clinical bands, unless many could not be read as years, or one band holds nearly everyone."""
     values = rows[attribute.column]
     if not is_age(attribute.name) or rows["age_band"].count() < (1 - _MOST_AGES_UNREAD) * values.count():
         return values
+    patients = rows.drop_nulls("age_band").group_by("age_band").agg(pl.col("group").n_unique())["group"]
+    if (patients >= MIN_GROUPS).sum() < 2:
+        return values
     return rows["age_band"].cast(pl.Enum(list(AGE_BANDS)))
+
+
+def _with_unknown(rows: pl.DataFrame, values: pl.Series) -> pl.Series:
+    """Images without a value are a group too, if they are enough to test: a blank often means "no", or one site."""
+    if rows["group"].filter(values.is_null()).n_unique() < MIN_GROUPS:
+        return values
+    in_order = dict.fromkeys([*values.drop_nulls().unique().sort(), _UNKNOWN])
+    return values.cast(pl.String).fill_null(_UNKNOWN).cast(pl.Enum(list(in_order)))
 
 
 def _attributes(context: Context, rows: pl.DataFrame) -> dict[str, pl.Series]:
     """The values of each that varies, by its title. Those of the patient come first."""
     attributes = sorted((*context.catalogue.attributes, *context.catalogue.inferred), key=lambda each: each.acquisition)
-    columns = {each.title: _values_of(rows, each) for each in attributes if not each.diagnostic}
+    columns = {each.title: _with_unknown(rows, _values_of(rows, each)) for each in attributes if not each.diagnostic}
     return {title: values for title, values in columns.items() if values.drop_nulls().n_unique() > 1}
 
 
