@@ -115,6 +115,12 @@ def test_the_images_that_lack_a_value_are_a_group(judged_with, name, values):
     assert (finding.status, finding.metrics["worst_group"]) == ("warn", f"{name}: unknown")
 
 
+def test_scores_of_minus_one_and_one_are_cut_between_the_two(judged):
+    finding = judged(FAIR - 1.2 * WOMEN, np.sign)
+    assert (finding.status, finding.metrics["worst_group"]) == ("warn", "sex: F")
+    assert "where sex is 'F' its sensitivity is" in finding.summary
+
+
 def gaps(logits, positive, members, patients=None):
     patients = np.arange(len(logits)) if patients is None else patients
     calls = Calls(scipy.special.expit(logits), logits >= 0, positive, patients)

@@ -224,7 +224,8 @@ def _finding(context: Context) -> Finding:
         notes.append(f"{leaked} a copy or a patient in training; without them the AUC is {with_interval(clean.auc)}.")
     if not first.held_out.rows["called"].count():
         notes.append("The scores leave 0..1, so they are no probabilities; --threshold gives the other figures.")
-        notes.append("Subgroups were compared at a threshold that calls as many images cases as there are.")
+        if any(group.gaps for group in first.subgroups):
+            notes.append("Subgroups were compared at a threshold that calls about as many images cases as there are.")
     evidence: list[Evidence] = [
         exhibits.overview([j.held_out for j in judged]),
         exhibits.curves([j.held_out for j in worst_of]),

@@ -108,12 +108,19 @@ def _selections(attributes: dict[str, pl.Series]) -> Iterator[tuple[dict[str, st
                 yield {first: one, second: other}, has_both
 
 
+def _balanced_cut(scores: Array, cases: int) -> float:
+    """The score above which about `cases` lie. Where scores are tied, a quantile could leave all on one side."""
+    distinct, counts = np.unique(scores, return_counts=True)
+    above = len(scores) - counts.cumsum()
+    return float(distinct[np.abs(above[:-1] - cases).argmin() if len(distinct) > 1 else 0])
+
+
 def _calls(scored: Scored) -> Calls:
     rows, scores = scored.rows, scored.rows["score"].to_numpy()
     if rows["called"].count():
         called = rows["called"].to_numpy()
-    else:  # any threshold can be unfair, so one is tried that calls as many images cases as there are
-        called = scores >= np.quantile(scores, 1 - scored.positive.mean())
+    else:  # any threshold can be unfair, so one is tried
+        called = scores > _balanced_cut(scores, int(scored.positive.sum()))
     return Calls(scores, called, scored.positive, rows["group"].to_numpy())
 
 
