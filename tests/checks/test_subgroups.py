@@ -121,6 +121,30 @@ def test_scores_of_minus_one_and_one_are_cut_between_the_two(judged):
     assert "where sex is 'F' its sensitivity is" in finding.summary
 
 
+def test_the_advice_names_every_group_that_does_worse(judged):
+    finding = judged(FAIR + CASES * (1.5 - 2.2 * WOMEN - 2.2 * WEST))
+    assert finding.metrics["worst_group"] == f"{WARD}: Zorblatt, sex: F"
+    assert "'sex: F'" in finding.advice[0]
+    assert f"'{WARD}: Zorblatt'" in finding.advice[0]
+
+
+def test_bare_calls_are_not_told_to_move_their_threshold(judged):
+    finding = judged(FAIR - 1.6 * WOMEN + 0.8, lambda logits: (logits > 0).astype(int))
+    assert finding.metrics["worst_group"] == "sex: F"
+    assert "threshold of its own" not in finding.advice[0]
+
+
+def test_a_gap_in_one_finding_is_told_though_another_finding_is_weaker(judged_with):
+    labels = [
+        ("|".join(["TB"] * int(tb) + ["Effusion"] * int(wet)) or "No Finding")
+        for tb, wet in zip(CASES, WEST, strict=True)
+    ]
+    scores = {"TB": scipy.special.expit(FAIR - 2 * WOMEN), "Effusion": np.random.default_rng(1).random(IMAGES)}
+    finding = judged_with({"label": labels, "sex": np.where(WOMEN, "F", "M")}, scores)
+    assert finding.metrics["finding"] == "Effusion"
+    assert any("TB where sex is 'F': its sensitivity is" in note for note in finding.notes)
+
+
 def gaps(logits, positive, members, patients=None):
     patients = np.arange(len(logits)) if patients is None else patients
     calls = Calls(scipy.special.expit(logits), logits >= 0, positive, patients)

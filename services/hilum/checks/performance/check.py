@@ -64,16 +64,31 @@ def _smaller_class(scored: Scored) -> int:
     return min(scored.rows.filter(side)["group"].n_unique() for side in (scored.positive, ~scored.positive))
 
 
-def _weak_subgroup(worse: list[Subgroup]) -> list[tuple[str, str]]:
+def _needs_only_a_threshold(limits: Limits, group: Subgroup) -> bool:
+    """It ranks images well there. Bare calls, such as 0 and 1, have no threshold to move."""
+    auc = next((gap for gap in group.gaps if gap.measure == "auc"), None)
+    ranks_well = auc is not None and auc.size <= _RANKS_AS_WELL and auc.value >= limits.model_auc_warn
+    return ranks_well and group.scored.rows["score"].n_unique() > 2
+
+
+def _others_worse(worse: list[Subgroup]) -> list[str]:
+    """The names of all but the worst, without the pairs that lie within a group that is worse itself."""
+    alone = {value for group in worse if not group.is_pair for value in group.values.items()}
+    return [group.name for group in worse[1:] if not group.is_pair or alone.isdisjoint(group.values.items())]
+
+
+def _weak_subgroup(limits: Limits, worse: list[Subgroup]) -> list[tuple[str, str]]:
     if not worse or worse[0].gap is None:
         return []
     group, gap = worse[0], worse[0].gap
     advice = f"Do not use the model where {group.condition} until it has learnt from more such images."
-    if not any(each.measure == "auc" and each.size > _RANKS_AS_WELL for each in group.gaps) and len(group.gaps) > 1:
+    if _needs_only_a_threshold(limits, group):
         advice = (
             f"Where {group.condition} the model ranks images about as well, but its scores mean something else. Do not "
             "use it there until it is trained again, or has a threshold of its own that other images confirm."
         )
+    if others := _others_worse(worse):
+        advice += f" It also does worse for {quoted(others, most=5)}."
     return [(f"where {group.condition} {in_words(gap)}", advice)]
 
 
@@ -128,7 +143,7 @@ def _judge(context: Context, everything: Scored, questions: int) -> Judged | Non
     subgroups = find_subgroups(context, scored, questions)
     worse = worst_first(subgroups, "worse")
     unsettled = worst_first(subgroups, "may be worse")
-    concerns = _unfair_test(context, scored) + _confounded(context, scored, scored.auc) + _weak_subgroup(worse)
+    concerns = _unfair_test(context, scored) + _confounded(context, scored, scored.auc) + _weak_subgroup(limits, worse)
     status = worst([judge_performance(limits, scored.auc), "warn" if concerns else "pass"])
     if status == "pass" and unsettled:
         status = "not_assessed"
@@ -155,7 +170,7 @@ def _summary(judged: Judged) -> str:
 def _advice(context: Context, judged: Judged) -> list[str]:
     advice = [advice for _, advice in judged.concerns]
     if judged.status == "not_assessed":
-        places = listing((group.condition for group in judged.unsettled), most=3)
+        places = listing((group.condition for group in judged.unsettled), most=3, last="or")
         advice.append(f"Test it on more patients where {places}.")
     if judged.auc.high < 0.5:
         advice.append("The model is worse than chance: its classes are probably named in the wrong order.")
@@ -214,6 +229,12 @@ def _finding(context: Context) -> Finding:
     notes = [note for _, notes in found for note in notes]
     metrics = _figures(first.held_out)
     metrics["worst_group"] = next((group.name for group in first.worse + first.unsettled), None)
+    for other in judged:
+        if other is not first and other is not weakest and other.worse and (gap := other.worse[0].gap):
+            notes.append(
+                f"The model '{other.held_out.model}' does worse at finding {other.held_out.target.positive} where "
+                f"{other.worse[0].condition}: {in_words(gap)}."
+            )
     if too_rare:
         notes.append(f"The unseen images are too few to tell how well it finds {listing(too_rare)}.")
     if small := [group.name for group in first.subgroups if group.standing == "too few to tell" and not group.is_pair]:
