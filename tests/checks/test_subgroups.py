@@ -123,9 +123,8 @@ def test_scores_of_minus_one_and_one_are_cut_between_the_two(judged):
 
 def test_the_advice_names_every_group_that_does_worse(judged):
     finding = judged(FAIR + CASES * (1.5 - 2.2 * WOMEN - 2.2 * WEST))
-    assert finding.metrics["worst_group"] == f"{WARD}: Zorblatt, sex: F"
-    assert "'sex: F'" in finding.advice[0]
-    assert f"'{WARD}: Zorblatt'" in finding.advice[0]
+    assert "where sex is 'F' until" in finding.advice[0]
+    assert finding.advice[0].endswith(f"It also does worse for '{WARD}: Zorblatt' in sensitivity.")
 
 
 def test_bare_calls_are_not_told_to_move_their_threshold(judged):

@@ -11,7 +11,7 @@ from hilum.checks.contract import Answer, Check
 from hilum.checks.performance import exhibits
 from hilum.checks.performance.limits import Limits
 from hilum.checks.performance.scored import Scored, given_scores, of_model, of_table
-from hilum.checks.performance.subgroups import Subgroup, find_subgroups, in_words, worst_first
+from hilum.checks.performance.subgroups import GAP_WORDS, Subgroup, find_subgroups, in_words, worst_first
 from hilum.checks.shared.cohort import MIN_GROUPS
 from hilum.checks.shared.figures import with_interval
 from hilum.checks.shared.held_out import HELD_OUT, model_studies
@@ -72,9 +72,10 @@ def _needs_only_a_threshold(limits: Limits, group: Subgroup) -> bool:
 
 
 def _others_worse(worse: list[Subgroup]) -> list[str]:
-    """The names of all but the worst, without the pairs that lie within a group that is worse itself."""
+    """All but the worst, each with its gap, and without the pairs that lie within a group that is worse itself."""
     alone = {value for group in worse if not group.is_pair for value in group.values.items()}
-    return [group.name for group in worse[1:] if not group.is_pair or alone.isdisjoint(group.values.items())]
+    others = [group for group in worse[1:] if not group.is_pair or alone.isdisjoint(group.values.items())]
+    return [f"'{group.name}' in {GAP_WORDS[group.gap.measure]}" for group in others if group.gap]
 
 
 def _weak_subgroup(limits: Limits, worse: list[Subgroup]) -> list[tuple[str, str]]:
@@ -88,7 +89,7 @@ def _weak_subgroup(limits: Limits, worse: list[Subgroup]) -> list[tuple[str, str
             "use it there until it is trained again, or has a threshold of its own that other images confirm."
         )
     if others := _others_worse(worse):
-        advice += f" It also does worse for {quoted(others, most=5)}."
+        advice += f" It also does worse for {listing(others, most=5)}."
     return [(f"where {group.condition} {in_words(gap)}", advice)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hilum.checks.performance.scored import Scored
-from hilum.checks.performance.subgroups import Subgroup
+from hilum.checks.performance.subgroups import GAP_WORDS, Subgroup
 from hilum.checks.shared.figures import partial, ranged
 from hilum.checks.shared.held_out import HELD_OUT
 from hilum.domain.evidence import SERIES_TONES, Chart, Charts, Grid, Series
@@ -22,12 +22,6 @@ _HEADINGS = {
     "ppv": "PPV",
     "npv": "NPV",
     "calibration_error": "Calibration error",
-}
-_GAP_WORDS = {
-    "auc": "AUC",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-    "calibration_error": "calibration",
 }
 _CURVE_POINTS = 101
 _MIN_IN_BIN = 5
@@ -64,7 +58,7 @@ def by_split(scored: Sequence[Scored]) -> list[Grid]:
 
 
 def _standing(group: Subgroup) -> str:
-    return f"{group.standing} in {_GAP_WORDS[group.gap.measure]}" if group.gap else group.standing
+    return f"{group.standing} in {GAP_WORDS[group.gap.measure]}" if group.gap else group.standing
 
 
 def by_attribute(scored: Scored, subgroups: Sequence[Subgroup]) -> list[Grid]:

@@ -19,6 +19,12 @@ from hilum.ingestion.demographics import AGE_BANDS, is_age
 from hilum.stats.gaps import Calls, Gap, gaps_of
 
 Standing = Literal["worse", "may be worse", "no gap found", "too few to tell"]
+GAP_WORDS = {
+    "auc": "AUC",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "calibration_error": "calibration",
+}
 
 _FEWEST_IN_A_PAIR = 20
 _MOST_PAIRED = 6
