@@ -5,10 +5,12 @@ import shutil
 import numpy as np
 import pytest
 import scipy
+from browser import CHROMIUM, Browser
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score
 
+import hilum
 from hilum.stats.gaps import Calls, gaps_of
 from hilum.stats.performance import calibration_error, calibration_metrics
 
@@ -142,6 +144,18 @@ def test_a_gap_in_one_finding_is_told_though_another_finding_is_weaker(judged_wi
     finding = judged_with({"label": labels, "sex": np.where(WOMEN, "F", "M")}, scores)
     assert finding.metrics["finding"] == "Effusion"
     assert any("TB where sex is 'F': its sensitivity is" in note for note in finding.notes)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_tables_fit_a_desktop_and_a_printed_page(dataset, tmp_path):
+    rows = [{"path": f"{n}.png", "score": score} for n, score in enumerate(scipy.special.expit(FAIR - 1.3 * WOMEN))]
+    hilum.audit(dataset, checks="performance", predictions=write_rows(tmp_path / "s.csv", rows), out=tmp_path / "out")
+    too_wide = "[...document.querySelectorAll('.scroll')].filter(box => box.scrollWidth > box.clientWidth).length"
+    with Browser() as browser:
+        for media, width in (("screen", 1280), ("print", 720)):
+            browser.call("Emulation.setEmulatedMedia", media=media)
+            browser.open(tmp_path / "out/report.html", width, 900)
+            assert browser.value(too_wide) == 0
 
 
 def gaps(logits, positive, members, patients=None):

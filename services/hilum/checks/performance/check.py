@@ -250,6 +250,7 @@ def _finding(context: Context) -> Finding:
             notes.append("Subgroups were compared at a threshold that calls about as many images cases as there are.")
     evidence: list[Evidence] = [
         exhibits.overview([j.held_out for j in judged]),
+        *exhibits.predictive_values([j.held_out for j in judged]),
         exhibits.curves([j.held_out for j in worst_of]),
         *exhibits.by_split([j.everything for j in worst_of]),
         *exhibits.by_attribute(first.held_out, first.subgroups),

@@ -23,6 +23,7 @@ _HEADINGS = {
     "npv": "NPV",
     "calibration_error": "Calibration error",
 }
+_PREDICTIVE_VALUES = ("ppv", "npv")
 _CURVE_POINTS = 101
 _MIN_IN_BIN = 5
 _MOST_SUBGROUPS = 40
@@ -32,16 +33,32 @@ def _cells(scored: Scored, measures: Sequence[str]) -> list[str | int | float | 
     return [scored.rows.height, *(ranged(scored.measures.get(name)) for name in measures)]
 
 
-def overview(scored: Sequence[Scored]) -> Grid:
+def _by_model(scored: Sequence[Scored], measures: Sequence[str], title: str, caption: str) -> Grid:
     several = len({s.target for s in scored}) > 1
     names = [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
     return Grid(
-        title="On images that the model has not seen",
-        caption="With 95% intervals, which keep each patient's images together. PPV is the share of positive calls "
-        "that are right, and NPV of negative calls; both change with how common the disease is.",
-        columns=["Model", "Images", *_HEADINGS.values()],
-        rows=[[name, *_cells(s, list(_HEADINGS))] for name, s in zip(names, scored, strict=True)],
+        title=title,
+        caption=caption,
+        columns=["Model", "Images", *(_HEADINGS[name] for name in measures)],
+        rows=[[name, *_cells(s, measures)] for name, s in zip(names, scored, strict=True)],
     )
+
+
+def overview(scored: Sequence[Scored]) -> Grid:
+    measures = [name for name in _HEADINGS if name not in _PREDICTIVE_VALUES]
+    caption = "With 95% intervals, which keep each patient's images together."
+    return _by_model(scored, measures, "On images that the model has not seen", caption)
+
+
+def predictive_values(scored: Sequence[Scored]) -> list[Grid]:
+    """A table of their own, since two more columns would make the overview wider than a page."""
+    if not any(s.rows["called"].count() for s in scored):
+        return []
+    caption = (
+        "PPV is the share of positive calls that are right, and NPV of negative calls; both change with how common "
+        "the disease is."
+    )
+    return [_by_model(scored, _PREDICTIVE_VALUES, "Predictive values", caption)]
 
 
 def parts(scored: Scored) -> dict[str, Scored]:
