@@ -11,7 +11,6 @@ from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared import pictures
 from hilum.checks.shared.false_discovery import (
     FALSE_ALARM_SHARE,
-    MIN_MAPS,
     AttentionLimits,
     false_discovery_rate,
     rate_by_threshold,
@@ -21,6 +20,7 @@ from hilum.checks.shared.outside import ProbeContext, ShortcutLimits, outside_fi
 from hilum.checks.shared.samples import Sample, has_targets
 from hilum.domain.arrays import SIDE, Array
 from hilum.domain.evidence import Gallery, Strip
+from hilum.domain.heatmaps import MIN_MAPS
 from hilum.domain.policy import Status
 from hilum.domain.report import Finding
 from hilum.domain.values import Blob, Table

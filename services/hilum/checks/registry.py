@@ -7,6 +7,7 @@ from pydantic import create_model
 
 from hilum.checks.contract import Check
 from hilum.checks.model_attention.check import CHECK as MODEL_ATTENTION
+from hilum.checks.model_attention.check import CHECK_OF_SCORES
 from hilum.domain.errors import InputError
 from hilum.domain.policy import Policy
 from hilum.domain.specs import AuditSpec
@@ -43,10 +44,11 @@ WholePolicy = create_model("WholePolicy", __base__=Policy, __cls_kwargs__={"extr
 
 
 def checks_for(options: AuditSpec) -> dict[str, Check]:
-    """Given a model, `attention` describes it instead of the probe, and comes first."""
-    if not options.model:
+    """Given a model or its scores, `attention` describes that instead of the probe, and comes first."""
+    if not options.model and not options.predictions:
         return CHECKS
-    return {"attention": MODEL_ATTENTION} | {name: check for name, check in CHECKS.items() if name != "attention"}
+    attention = MODEL_ATTENTION if options.model else CHECK_OF_SCORES
+    return {"attention": attention} | {name: check for name, check in CHECKS.items() if name != "attention"}
 
 
 def select_checks(options: AuditSpec) -> list[Check]:

@@ -1,16 +1,18 @@
 """What the probes see of a picture, and what a user's model says of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 import cv2
 import numpy as np
+import polars as pl
 
 from hilum.classifier import detectors
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MASK, PICTURE
-from hilum.domain.model import Model
+from hilum.domain.model import Framing, Model
 from hilum.domain.shard import CELLS, LOCAL_MEASURES, LOCAL_SIDE, digest
 from hilum.domain.values import Blob
 from hilum.engine.measures import Batch, Measure
@@ -154,6 +156,27 @@ class OutsideLungs(Measure):
             yield *_of_region(picture, traces[at], region, cells), features[at], borders[at], local, stamps[at]
 
 
+def predict(
+    workspace: Workspace, model: Model, rows: pl.DataFrame, pixels_of: Callable[[pl.DataFrame, Framing], Array]
+) -> Array:
+    """The model's probabilities for each row. `pixels_of` makes a batch of some rows, for one of its members."""
+    from hilum.models.torch_runtime import on_device, threads
+
+    answers = []
+    with threads(1):
+        loaded = workspace.shared(shared.loader).load(model)
+        for leaf, member in zip(model.leaves, loaded.leaves, strict=True):
+            parts = []
+            for part in rows.iter_slices(
+                member.batch_size(workspace.shared(shared.batch_memory), differentiable=False)
+            ):
+                report_progress()
+                pixels = on_device(pixels_of(part, leaf.framing))
+                parts.append(within_memory(member.probabilities, pixels).cpu().numpy())
+            answers.append(np.concatenate(parts))
+    return np.mean(answers, 0)
+
+
 class Predictions(Measure):
     """A probability for each of the model's classes; NaN where it crops and no lungs were found. Needs torch."""
 
@@ -177,25 +200,17 @@ class Predictions(Measure):
     def record(self) -> np.dtype[Any]:
         return np.dtype((np.float64, len(self.model.card.classes)))
 
-    def compute(self, batch: Batch) -> Array:
-        from hilum.models.torch_runtime import on_device, threads
+    def _pixels(self, workspace: Workspace, rows: pl.DataFrame, framing: Framing) -> Array:
+        pixels = Framed(framing=framing).pixels(workspace, rows)
+        if self.hide_lungs:
+            masks = [cv2.dilate(mask.view(np.uint8), _MARGIN) for mask in workspace.masks(rows[MASK])]
+            pixels *= ~frame_masks(masks, rows.select("width", "height").rows(), framing)[:, None]
+        return pixels
 
+    def compute(self, batch: Batch) -> Array:
         workspace = batch.workspace
-        answers = []
-        with threads(1):
-            loaded = workspace.shared(shared.loader).load(self.model)
-            for leaf, member in zip(self.model.leaves, loaded.leaves, strict=True):
-                parts = []
-                for rows in batch.rows.iter_slices(
-                    member.batch_size(workspace.shared(shared.batch_memory), differentiable=False)
-                ):
-                    report_progress()
-                    pixels = Framed(framing=leaf.framing).pixels(workspace, rows)
-                    unscored = leaf.framing.lacks_lungs(pixels)
-                    if self.hide_lungs:
-                        masks = [cv2.dilate(mask.view(np.uint8), _MARGIN) for mask in workspace.masks(rows[MASK])]
-                        pixels *= ~frame_masks(masks, rows.select("width", "height").rows(), leaf.framing)[:, None]
-                    parts.append(within_memory(member.probabilities, on_device(pixels)).cpu().numpy())
-                    parts[-1][unscored] = np.nan
-                answers.append(np.concatenate(parts))
-        return np.mean(answers, 0)
+        probabilities = predict(workspace, self.model, batch.rows, partial(self._pixels, workspace))
+        for framing in self.model.framings:
+            if framing.crops:
+                probabilities[framing.lacks_lungs(Framed(framing=framing).pixels(workspace, batch.rows))] = np.nan
+        return probabilities

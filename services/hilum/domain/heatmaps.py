@@ -13,6 +13,8 @@ from hilum.domain.model import Model
 from hilum.domain.wording import listing
 
 FAITHFULNESS_SAMPLES = 4
+MIN_MAPS = 10
+"""Fewer maps say nothing of a method."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Method:
         return support / np.maximum(support.max((1, 2), keepdims=True), np.finfo(np.float32).tiny)
 
 
-# An audit trusts them in this order.
+# An audit shows the first of them that is faithful.
 METHODS = {
     method.name: method
     for method in (
@@ -76,8 +78,8 @@ def select_methods(names: Iterable[str]) -> list[Method]:
     return [method for name, method in METHODS.items() if name in wanted or not wanted]
 
 
-def share_budget(methods: Sequence[Method], evaluations: int, images: int) -> dict[Method, int]:
-    """How many images each method explains. Shares are equal, but the first two that an audit would trust get two."""
+def _shared_out(methods: Sequence[Method], evaluations: int, images: int) -> dict[Method, int]:
+    """Shares are equal, but the first two methods get two."""
     shares = {method: 2 if place < 2 else 1 for place, method in enumerate(methods)}
     costs = {method: method.cost(method.samples) + FAITHFULNESS_SAMPLES for method in methods}
     explained = {}
@@ -87,3 +89,14 @@ def share_budget(methods: Sequence[Method], evaluations: int, images: int) -> di
         evaluations -= explained[method] * costs[method]
         del shares[method]
     return {method: explained[method] for method in methods}
+
+
+def share_budget(methods: Sequence[Method], evaluations: int, images: int) -> dict[Method, int]:
+    """How many images each method explains. One that would draw too few maps leaves its share to the others."""
+    methods = list(methods)
+    while methods:
+        explained = _shared_out(methods, evaluations, images)
+        if min(explained.values()) >= MIN_MAPS:
+            return explained
+        methods.remove(min(reversed(methods), key=explained.__getitem__))
+    return {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from hilum.checks.model_attention.sentences import GIVE_THE_MODEL, MORE_PATIENTS
 from hilum.domain.policy import SEVERITY, Decision, unsettled
 from hilum.domain.report import Finding, NextAction
 from hilum.domain.specs import AuditSpec
@@ -13,6 +14,7 @@ from hilum.report.sheet import SHEET_FILE
 
 _COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
 _EXPORT = "Export the training set. It has only the images that are kept, and no known patient in two splits."
+_ELSEWHERE = "Before you rely on the model, test it on another hospital's images."
 _UNMEASURED_COST = (
     "A model could score well on these images without reading the lungs, and then fail at another hospital. "
     "By how much was not measured."
@@ -92,9 +94,12 @@ def _for_a_model(situation: Situation) -> NextStep:
         return _then_audit(situation, *advice, *collect, when="When the model has been trained on those,")
     if advice:
         return _then_audit(situation, *advice, when="When that is settled,")
-    if any(finding.status != "pass" for finding in judged.values()):
-        return _then_audit(situation, "Add labelled images of more patients whom the model has not seen.")
-    return NextStep(["Before you rely on the model, test it on another hospital's images."], "audit_elsewhere")
+    if not situation.options.model and judged["performance"].status == "pass":
+        return NextStep([_ELSEWHERE, GIVE_THE_MODEL], "audit_elsewhere")
+    if unsettled := [finding for finding in judged.values() if finding.status != "pass"]:
+        advice = [line for finding in unsettled for line in finding.advice[:1] if line != GIVE_THE_MODEL]
+        return _then_audit(situation, *advice[:1] or [MORE_PATIENTS])
+    return NextStep([_ELSEWHERE], "audit_elsewhere")
 
 
 def _about_a_mark(situation: Situation) -> list[str]:

@@ -1,4 +1,4 @@
-"""The tables and pictures of a model's attention."""
+"""The tables and pictures of a model's heatmaps."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,7 +25,7 @@ def by_method(by_model: Mapping[str, Sequence[Maps]]) -> Grid:
     return Grid(
         title="By method",
         caption="A method is faithful if replacing the hottest part of its maps hurts the prediction more than "
-        "replacing the same shape elsewhere. The first faithful method with ten maps decides.",
+        "replacing the same shape elsewhere. The first faithful method is the one shown.",
         columns=[
             "Method",
             "Maps",
@@ -72,7 +72,7 @@ def worst_images(context: Context, study: ModelStudy, maps: Maps) -> Gallery:
         label = f"Called {study.model.card.classes[called]} ({percent(probability)}); labelled {truth}"
         strips.append(Strip(tiles=[_tile(context, study, maps, index, label)]))
     return Gallery(
-        title="Where it strays furthest from the lungs",
+        title="The heatmaps that stray furthest from the lungs",
         caption=f"{maps.method.title} of {study.model.name}, on the worst {len(strips)} of "
         f"{maps.rows.height:,} images.",
         strips=strips,

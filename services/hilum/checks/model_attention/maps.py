@@ -8,10 +8,10 @@ import polars as pl
 import scipy
 
 from hilum.checks.context import Context
-from hilum.checks.shared.false_discovery import MIN_MAPS, false_discovery_rates
+from hilum.checks.shared.false_discovery import false_discovery_rates
 from hilum.checks.shared.held_out import ModelStudy
 from hilum.domain.arrays import Array
-from hilum.domain.heatmaps import METHODS, Method
+from hilum.domain.heatmaps import METHODS, MIN_MAPS, Method
 from hilum.imaging.filters import shrink
 from hilum.imaging.framing import frame_masks
 from hilum.stats.performance import Interval, p_above_zero, share

@@ -1,34 +1,39 @@
-"""What a model's `attention` needs: its predictions without the lungs, and its heatmaps."""
+"""What a model's `attention` needs: its predictions for changed images, and its heatmaps."""
 
 import numpy as np
 import polars as pl
 
 from hilum.attribution.steps import draw_heatmaps
 from hilum.checks.context import Context
+from hilum.checks.model_attention.swaps import Swaps, run_swaps
 from hilum.checks.needs import Audit, Plan, need
-from hilum.checks.shared.cohort import lungs, varied_first
+from hilum.checks.shared.cohort import varied_first
 from hilum.checks.shared.held_out import HELD_OUT, ModelStudy, class_columns, model_studies, probabilities_of
+from hilum.checks.suspects import suspects
 from hilum.classifier.measures import Predictions
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import MEASURABLE, Target
+from hilum.domain.catalogue import MEASURABLE, Catalogue, Target
 from hilum.domain.heatmaps import select_methods, share_budget
 from hilum.domain.model import Model
-from hilum.domain.policy import lies_in_lungs
+from hilum.domain.policy import Policy, lies_in_lungs
+from hilum.domain.values import Table, Value
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
+from hilum.ingestion.marks import Marks
 from hilum.ingestion.measures import Framed
 
 _MOST_JUDGED = 1000
 _MOST_EXPLAINED = 200
+_MOST_SWAPS, _FEWEST_SWAPS = 400, 150
+"""For a model, and for each of its findings. A swap costs two evaluations."""
 
 
-def lung_columns(context: Context, model: Model) -> dict[Target, int]:
-    columns = class_columns(model, context.catalogue).items()
-    return {
-        t: c
-        for t, c in columns
-        if lies_in_lungs(context.policy, t.positive) and lies_in_lungs(context.policy, t.negative)
-    }
+def is_in_lungs(policy: Policy, target: Target) -> bool:
+    return lies_in_lungs(policy, target.positive) and lies_in_lungs(policy, target.negative)
+
+
+def lung_columns(policy: Policy, catalogue: Catalogue, model: Model) -> dict[Target, int]:
+    return {target: column for target, column in class_columns(model, catalogue).items() if is_in_lungs(policy, target)}
 
 
 def _explained(rows: pl.DataFrame, model: Model, probabilities: Array, allowed: list[int]) -> pl.DataFrame:
@@ -61,7 +66,7 @@ def choose_judged(workspace: Workspace, audit: Audit, study: ModelStudy) -> Mode
     Validation images count too: they only chose the epoch, and a test split alone is often too small to decide.
     """
     context = Context(workspace, audit)
-    card, columns = study.model.card, lung_columns(context, study.model)
+    card, columns = study.model.card, lung_columns(context.policy, context.catalogue, study.model)
     probabilities = probabilities_of(workspace, study)
     is_scored = ~np.isnan(probabilities[:, 0])
     rows = context.rows_of(study.rows).filter(is_scored).filter(pl.col("part").is_in([HELD_OUT, "val"]))
@@ -75,21 +80,43 @@ def choose_judged(workspace: Workspace, audit: Audit, study: ModelStudy) -> Mode
     return study.model_copy(update={"judged": workspace.put_table(judged), "explained": workspace.put_table(explained)})
 
 
-async def _study(plan: Plan, study: ModelStudy) -> ModelStudy:
-    study = await plan.steps.run(choose_judged(plan.audit(), study))
-    if study.judged is None or study.explained is None:
-        return study
+class AttentionStudy(Value):
+    study: ModelStudy
+    surroundings: dict[str, Swaps] = {}
+    """By the target's name, as are the `marks`. A target lacks them if too few patients could be donors."""
+    marks: dict[str, Swaps] = {}
+
+
+async def _with_heatmaps(plan: Plan, study: ModelStudy, explained: Table) -> ModelStudy:
     model, options = study.model, plan.options
-    judged = await plan.measured(study.judged, Predictions(model=model, hide_lungs=True), "Hiding the lungs")
     methods = [method for method in select_methods(options.methods) if not method.obstacle(model)]
     maps = {}
-    for method, images in share_budget(methods, options.heatmap_budget, len(study.explained)).items():
-        if images:
-            rows = study.explained.parts(images)[0]
-            maps[method.name] = await draw_heatmaps(plan.steps, model, method, rows, method.samples, options.seed)
-    return study.model_copy(update={"judged": judged, "maps": maps})
+    for method, images in share_budget(methods, options.heatmap_budget, len(explained)).items():
+        rows = explained.parts(images)[0]
+        maps[method.name] = await draw_heatmaps(plan.steps, model, method, rows, method.samples, options.seed)
+    return study.model_copy(update={"maps": maps})
 
 
-@need(lungs, model_studies)
-async def attention_studies(plan: Plan) -> list[ModelStudy]:
+async def _study(plan: Plan, study: ModelStudy) -> AttentionStudy:
+    study = await plan.steps.run(choose_judged(plan.audit(), study))
+    if study.judged is None or study.explained is None:
+        return AttentionStudy(study=study)
+    judged = await plan.measured(study.judged, Predictions(model=study.model, hide_lungs=True), "Hiding the lungs")
+    study = await _with_heatmaps(plan, study, study.explained)
+    study = study.model_copy(update={"judged": await plan.measured(judged, Marks())})
+
+    targets = lung_columns(plan.options.policy, plan.catalogue, study.model)
+    most = max(_MOST_SWAPS // len(targets), _FEWEST_SWAPS)
+    found = {each.target: each.mark for each in plan[suspects]}
+    surroundings, marks = {}, {}
+    for target in targets:
+        if swaps := await run_swaps(plan, study, target, most):
+            surroundings[target.positive] = swaps
+        if (mark := found.get(target)) and (swaps := await run_swaps(plan, study, target, _FEWEST_SWAPS, mark)):
+            marks[target.positive] = swaps
+    return AttentionStudy(study=study, surroundings=surroundings, marks=marks)
+
+
+@need(suspects, model_studies, when=lambda options, labelling: options.model and labelling.targets)
+async def attention_studies(plan: Plan) -> list[AttentionStudy]:
     return [await _study(plan, study) for study in plan[model_studies]]

@@ -9,7 +9,6 @@ from hilum.domain.wording import count
 from hilum.stats.performance import Interval, share
 
 FALSE_ALARM_SHARE = 0.1
-MIN_MAPS = 10
 _THRESHOLDS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 
 

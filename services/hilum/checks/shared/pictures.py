@@ -98,6 +98,11 @@ def _as_framed(identities: list[Identity], row: Row, framing: Framing) -> list[I
     return moved
 
 
+def covered_as_framed(workspace: Workspace, picture: Array, row: Row, framing: Framing) -> Array:
+    """For a model's input that shows part of this row's picture too."""
+    return covered(picture, _as_framed(identities_of(workspace, row), row, framing))
+
+
 def tile(
     workspace: Workspace, picture: Array, label: str = "", row: Row | None = None, framing: Framing | None = None
 ) -> Tile:

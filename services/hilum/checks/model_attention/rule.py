@@ -1,0 +1,118 @@
+"""From the figures of the interventions to a status. docs/attention.md has the rule in words."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hilum.checks.shared.false_discovery import FALSE_ALARM_SHARE, AttentionLimits
+from hilum.domain.policy import Policy, Share, Status
+from hilum.stats.auc import Estimate
+from hilum.stats.reliance import Reliance
+
+Outcome = Literal[
+    "no_skill",
+    "reads_surroundings",
+    "reads_mark",
+    "reads_cause",
+    "partly_surroundings",
+    "swayed",
+    "partly_mark",
+    "follows_cause",
+    "scores_only",
+    "too_few",
+    "cause_unsettled",
+    "reads_lungs",
+]
+STATUS: dict[Outcome, Status] = {
+    "no_skill": "not_assessed",
+    "reads_surroundings": "fail",
+    "reads_mark": "fail",
+    "reads_cause": "fail",
+    "partly_surroundings": "warn",
+    "swayed": "warn",
+    "partly_mark": "warn",
+    "follows_cause": "warn",
+    "scores_only": "not_assessed",
+    "too_few": "not_assessed",
+    "cause_unsettled": "not_assessed",
+    "reads_lungs": "pass",
+}
+_TESTS = 5
+
+
+class Limits(AttentionLimits):
+    reliance_warn: Share = 0.15
+    reliance_fail: Share = 0.3
+    kept_without_lungs_fail: Share = 0.5
+    """Release 1's limit. A policy that sets it below `reliance_fail` keeps its strictness."""
+
+
+@dataclass(frozen=True)
+class CauseFigures:
+    dependence: Reliance | None
+    against: Estimate | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of one model and finding. What could not be measured is None."""
+
+    whole: Estimate
+    surroundings: Reliance | None = None
+    sway: Reliance | None = None
+    mark: Reliance | None = None
+    causes: tuple[CauseFigures, ...] = ()
+    has_model: bool = True
+    has_mark: bool = False
+    in_lungs: bool = False
+    """The dataset's trace may show in the lungs, so only the causes can clear the model of reading it."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    policy: Policy
+    limits: Limits
+    questions: int
+    """How many models and findings share the policy's false alarms."""
+
+    @property
+    def _fail(self) -> float:
+        return min(self.limits.reliance_fail, self.limits.kept_without_lungs_fail)
+
+    def _exceeds(self, figure: Reliance | None, limit: float) -> bool:
+        level = self.policy.significance(FALSE_ALARM_SHARE, _TESTS * self.questions)
+        return figure is not None and figure.p_value < level and figure.value > limit
+
+    def _is_small(self, figure: Reliance | None, scale: float = 1) -> bool:
+        limits = self.limits
+        return figure is not None and figure.value <= scale * limits.reliance_warn and figure.high <= scale * self._fail
+
+    def of_cause(self, cause: CauseFigures) -> Outcome:
+        """Sicker patients are filmed differently, so a score may rightly differ by a cause. The limits are doubled."""
+        if not self._exceeds(cause.dependence, 2 * self.limits.reliance_warn):
+            return "reads_lungs" if self._is_small(cause.dependence, 2) else "cause_unsettled"
+        is_reversed = cause.against is not None and cause.against.high < 0.5
+        return "reads_cause" if is_reversed else "follows_cause"
+
+    def outcome(self, figures: Figures) -> Outcome:
+        """The first that holds."""
+        if figures.whole.p_value >= self.policy.false_alarm_rate / self.questions:
+            return "no_skill"
+        warn = self.limits.reliance_warn
+        causes = list(map(self.of_cause, figures.causes))
+        holds: dict[Outcome, bool] = {
+            "reads_surroundings": self._exceeds(figures.surroundings, self._fail),
+            "reads_mark": self._exceeds(figures.mark, self._fail),
+            "reads_cause": "reads_cause" in causes,
+            "partly_surroundings": self._exceeds(figures.surroundings, warn),
+            "partly_mark": self._exceeds(figures.mark, warn),
+            "follows_cause": "follows_cause" in causes,
+            "swayed": self._exceeds(figures.sway, 2 * warn),
+            "scores_only": not figures.has_model,
+            "too_few": not (
+                self._is_small(figures.surroundings)
+                and self._is_small(figures.sway, 2)
+                and (self._is_small(figures.mark) or not figures.has_mark)
+            ),
+            "cause_unsettled": figures.in_lungs and set(causes) != {"reads_lungs"},
+        }
+        return next((outcome for outcome, is_so in holds.items() if is_so), "reads_lungs")
