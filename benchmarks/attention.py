@@ -1,7 +1,7 @@
 """Models with a known answer: python benchmarks/attention.py SHARED WORK SIZE SEED... [tone] [train]
 
-For each seed, faint opacities are drawn into half of 339 normal films. Three models are trained at SIZE px: on the
-films with a stamp on 80% of cases and 20% of controls, on Hilum's remedy for those, and on the films with no stamp.
+For each seed, half of 339 normal films are cases, and most of those get drawn opacities. Three models are trained at
+SIZE px: on the films with a stamp on 80% of cases and 20% of controls, on Hilum's remedy for those, and with no stamp.
 With `tone`, there is one model, and a tone curve takes the stamp's place. With `train`, the models are not judged.
 Films and models stay in WORK, so that a run can be taken up again.
 """
@@ -12,13 +12,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import as_levels, load_plant
+import onnxruntime
+from common import load_plant
+from PIL import Image
 
 import hilum
 
-FAINTNESS = 0.5
-"""Of `plant.py`'s opacities, which are so plain that a model needs no shortcut."""
-FIGURES = ("auc", "reliance", "reliance_low", "reliance_high", "sway", "mark_reliance", "cause_reliance", "fdr")
+VISIBLE = 0.6
+"""The share of cases that show the disease. Where all do, a model has no need of the stamp, and hardly reads it."""
+MEAN, STD = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
+FIGURES = ("auc", "reliance", "reliance_low", "reliance_high", "sway", "mark_reliance", "mark_flips", "cause_reliance")
 
 
 def stamp(image, rng):
@@ -29,11 +32,11 @@ def stamp(image, rng):
 def planted(shared, folder, trace, seed):
     if not folder.exists():
         plant, rng = load_plant(shared), np.random.default_rng(seed)
-        plain = plant.opacities
-        plant.opacities = lambda image, lungs, rng: as_levels(
-            image + FAINTNESS * (plain(image, lungs, rng) - image.astype(float))
-        )
-        masks = {plant.DATA / m.parent.name / f"{m.stem}.jpg": m for m in sorted(plant.DATA.glob("masks/*/*CXR_*_0.png"))}
+        sicken = plant.opacities
+        plant.opacities = lambda image, lungs, rng: sicken(image, lungs, rng) if rng.random() < VISIBLE else image
+        masks = {
+            plant.DATA / m.parent.name / f"{m.stem}.jpg": m for m in sorted(plant.DATA.glob("masks/*/*CXR_*_0.png"))
+        }
         plant.plant_shortcut(plant.draw(list(masks), len(masks), rng), folder, rng, trace, masks.__getitem__)
     return folder
 
@@ -65,13 +68,30 @@ def tone_models(shared, work, size, seed):
     return [(toned, trained(toned, work / f"tone-{size}", size))]
 
 
+def flips(shared, model, size):
+    """The share of calls that the stamp changes on 100 other films, measured without Hilum."""
+    onnx = model if model.is_file() else model / "model.onnx"
+    session, rng = onnxruntime.InferenceSession(onnx), np.random.default_rng(0)
+    films = [
+        cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(Path(shared).glob("data/nih/**/*.jpg"))[:100]
+    ]
+    films = [cv2.resize(film, (256, 256), interpolation=cv2.INTER_AREA) for film in films]
+    calls = []
+    for pictures in (films, [stamp(film, rng) for film in films]):
+        pixels = np.stack([Image.fromarray(each).resize((size, size), Image.Resampling.BILINEAR) for each in pictures])
+        inputs = (pixels[:, None] / 255 - MEAN) / STD
+        calls.append(session.run(None, {session.get_inputs()[0].name: inputs.astype(np.float32)})[0].argmax(1))
+    return np.mean(calls[0] != calls[1])
+
+
 def main(shared, work, size, *words):
     for seed in filter(str.isdigit, words):
         models = (tone_models if "tone" in words else stamp_models)(shared, Path(work) / seed, size, int(seed))
         for dataset, model in [] if "train" in words else models:
             finding = hilum.audit(dataset, model=model, checks="attention", heatmap_budget=100).checks["attention"]
             figures = ", ".join(f"{name} {value:.2f}" for name in FIGURES if (value := finding.metrics.get(name)))
-            print(f"Seed {seed}, {model.name}: {finding.status}; {figures}", flush=True)
+            changed = flips(shared, model, int(size))
+            print(f"Seed {seed}, {model.name}: {finding.status}; {figures}; the stamp flips {changed:.0%}", flush=True)
 
 
 if __name__ == "__main__":

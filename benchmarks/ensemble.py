@@ -5,7 +5,7 @@ The procedure was fixed before any of it was run:
 1. The patients of the published training and validation splits are dealt into four folds.
 2. Each backbone is trained four times at 224 px, by the default recipe with the rate below, and chooses its epoch on
    the fold that it leaves out.
-3. Of all sets of backbones, that with the best AUC of its mean out-of-fold probability is chosen; of equals the largest.
+3. Of all sets of backbones, that with the best AUC of its mean out-of-fold probability wins; of equals the largest.
 4. The ensemble is the mean of those backbones' four models each. It alone is run on the test split.
 """
 

@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hilum.api import audit, export
+    from hilum.api import audit, compare, explain, export, train
     from hilum.client.client import Client
     from hilum.domain.errors import HilumError, InputError
     from hilum.domain.report import Report
     from hilum.imaging.decode import read_image
 
-__all__ = ["Client", "HilumError", "InputError", "Report", "audit", "export", "read_image"]
+__all__ = [
+    "Client",
+    "HilumError",
+    "InputError",
+    "Report",
+    "audit",
+    "compare",
+    "explain",
+    "export",
+    "read_image",
+    "train",
+]
 
 _HOMES = {
     "Client": "client.client",
@@ -18,7 +29,10 @@ _HOMES = {
     "InputError": "domain.errors",
     "Report": "domain.report",
     "audit": "api",
+    "compare": "api",
+    "explain": "api",
     "export": "api",
+    "train": "api",
     "read_image": "imaging.decode",
 }
 
@@ -28,3 +42,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'hilum' has no attribute '{name}'")
     return getattr(import_module(f"hilum.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

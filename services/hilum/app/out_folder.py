@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hilum.domain.errors import InputError
-from hilum.domain.outputs import HEAD_BYTES, is_own_output
+from hilum.domain.outputs import HEAD_BYTES, PREDICTIONS, SPARE_PREDICTIONS, is_own_output
+from hilum.domain.specs import Job
 from hilum.engine.files import absent_folders, draft_in, make_folder, sync_folder, write_to_disk
 
 
@@ -33,13 +34,40 @@ def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[str | Path]) -
             raise InputError(f"--out would overwrite the input {path}; choose another folder")
 
 
+def check_spares_images(job: Job, out: Path) -> None:
+    """A figure of `explain` has its image's stem, so beside a PNG it would replace it."""
+    check_writable(out)
+    check_spares_inputs([out], (dataset.location for dataset in job.datasets))
+    check_spares_inputs(out.resolve().parents, (dataset.location for dataset in job.datasets if not dataset.files))
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether a file with the name of an audit's is there, which no audit wrote."""
+    if not path.is_file():
+        return False
+    with _explained(path.parent), path.open("rb") as file:
+        return not is_own_output(path.name, file.read(HEAD_BYTES))
+
+
 def check_spares_foreign_flags(out: Path) -> None:
     """A dataset's own table may have that name, and be read without being named."""
-    path = out / "flags.csv"
-    if path.is_file():
-        with _explained(out), path.open("rb") as file:
-            if not is_own_output(path.name, file.read(HEAD_BYTES)):
-                raise InputError(f"--out would overwrite {path}, which no audit wrote; choose another folder")
+    if is_foreign(path := out / "flags.csv"):
+        raise InputError(f"--out would overwrite {path}, which no audit wrote; choose another folder")
+
+
+def sparing_predictions(
+    out: Path, files: dict[str, bytes], inputs: Iterable[str]
+) -> tuple[dict[str, bytes], list[Path]]:
+    """The files to write, and an earlier audit's predictions, which go. Many users' own scores have that name."""
+    given = {Path(path).resolve() for path in inputs}
+    names = (PREDICTIONS, SPARE_PREDICTIONS)
+    free = [name for name in names if (out / name).resolve() not in given and not is_foreign(out / name)]
+    files = dict(files)
+    if PREDICTIONS in files:
+        if not free:
+            raise InputError(f"--out would overwrite {out / SPARE_PREDICTIONS}; choose another folder")
+        files[free[0]] = files.pop(PREDICTIONS)
+    return files, [out / name for name in free if (out / name).is_file()]
 
 
 def check_holds_no_input(out: Path, inputs: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from hilum.domain.identities.paths import WITHHELD_NOTE, judge_paths
 from hilum.domain.option import Flag, listed
 from hilum.domain.report import Report
 from hilum.domain.safe_words import is_known_safe
-from hilum.domain.specs import AuditSpec, DatasetOptions, Job
+from hilum.domain.specs import LOCATION_OPTIONS, AuditSpec, DatasetOptions, Job
 from hilum.ingestion.reading import is_table
 from hilum.report.command import Options, Words
 
@@ -53,7 +53,8 @@ def _options(given: Mapping[str, Any], report: Report) -> Options | None:
         name, values = spelt.replace("-", "_"), listed(value)
         if value is None or value is False or not values:
             continue
-        if name not in _AUDIT_FLAGS or not all(isinstance(each, str | int | float | os.PathLike) for each in values):
+        printable = str | os.PathLike if name in LOCATION_OPTIONS else str | int | float | os.PathLike
+        if name not in _AUDIT_FLAGS or not all(isinstance(each, printable) for each in values):
             return None
         options[name] = None if value is True else list(map(str, values))
     if not all(_is_harmless_condition(condition, report) for condition in options.get("where") or []):

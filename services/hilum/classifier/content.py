@@ -44,6 +44,10 @@ def _network(workspace: Workspace) -> Network:
     return workspace.shared(placement).open(WEIGHTS.read_bytes())
 
 
+def content_of(workspace: Workspace, pictures: Array) -> Array:
+    return read_content(workspace.shared(_network), pictures)
+
+
 class Content(Measure):
     name = "content"
     version = 1
@@ -58,4 +62,4 @@ class Content(Measure):
         return workspace.shared(_network).digest
 
     def compute(self, batch: Batch) -> Iterable[Any]:
-        return read_content(batch.workspace.shared(_network), batch.pictures())
+        return content_of(batch.workspace, batch.pictures())

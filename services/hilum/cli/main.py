@@ -66,7 +66,7 @@ def _exit_with(verdict: str) -> None:
 def audit(datasets: Datasets, out: Out, **flags: Any) -> None:
     """Audit a dataset, or a model on it.
 
-    Writes report.html, report.json, images.csv, flags.csv and for-the-sender.csv.
+    Writes report.html, report.json, images.csv, flags.csv and for-the-sender.csv; with a model, predictions.csv too.
     Exit status: 0 pass or warn; 1 fail or inconclusive; 2 bad usage or input; 3 anything else.
     """
     from hilum.cli import commands

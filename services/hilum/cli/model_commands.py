@@ -5,32 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hilum.app.out_folder import check_holds_no_input, check_spares_inputs, check_writable, write_outputs
+from hilum.app.model_folder import check_model_folder, write_model
+from hilum.app.out_folder import check_spares_images, write_outputs
 from hilum.cli.jobs import Flags, backend, job_of
 from hilum.cli.terminal import say
-from hilum.domain.model import CARD_FILE, ONNX_FILE, SEEN_FILE, WEIGHTS_FILE, ModelCard
+from hilum.domain.model import CARD_FILE, ONNX_FILE, ModelCard
 from hilum.domain.remedy import as_done
-from hilum.domain.specs import Job, ModelSpec
+from hilum.domain.specs import Job
 from hilum.domain.wording import count, listing, percent
 from hilum.engine.settings import load_settings
 from hilum.models import pretrained
-from hilum.models.folder import split_architecture
 from hilum.report.explanation import INDEX_FILE
 
 
-def _earlier_model(out: Path) -> list[Path]:
-    """Its files and folders. One that was left would pass for part of the new model."""
-    if not (out / CARD_FILE).is_file():
-        return []
-    files = [out / name for name in (CARD_FILE, WEIGHTS_FILE, ONNX_FILE, SEEN_FILE, "search.png")]
-    return [*files, *out.glob("members/[0-9]*"), *out.glob("snapshots/epoch-*")]
-
-
 def _make_model(job: Job, out: Path, flags: Flags) -> tuple[ModelCard, list[str]]:
-    check_writable(out)
-    check_holds_no_input(out, [split_architecture(model)[1] for model in job.spec(ModelSpec).model])
+    check_model_folder(job, out)
     with backend(job, flags) as hilum:
-        names = write_outputs(out, hilum.run(job), obsolete=_earlier_model(out))
+        names = write_model(out, hilum.run(job))
     return ModelCard.model_validate_json((out / CARD_FILE).read_bytes()), names
 
 
@@ -89,10 +80,7 @@ def ensemble(models: Sequence[str], dataset: str, out: Path, flags: Flags) -> No
 
 def explain(images: Sequence[str], out: Path, flags: Flags) -> None:
     job = job_of("explain", images, flags)
-    check_writable(out)
-    # A figure has its image's stem, so beside a PNG it would replace it.
-    check_spares_inputs([out], (dataset.location for dataset in job.datasets))
-    check_spares_inputs(out.resolve().parents, (dataset.location for dataset in job.datasets if not dataset.files))
+    check_spares_images(job, out)
     with backend(job, flags) as hilum:
         write_outputs(out, hilum.run(job))
     index = json.loads((out / INDEX_FILE).read_bytes())
@@ -100,6 +88,9 @@ def explain(images: Sequence[str], out: Path, flags: Flags) -> None:
         say(f"Unreadable: {row['path']}: {row['reason']}.", "yellow")
     for row in index.get("unscored", []):
         say(f"No score: {row['path']}: {row['reason']}.", "yellow")
+    for image in index["images"]:
+        if image.get("unfit"):
+            say(f"Unfit for a prediction: {image['path']}: {image['unfit']}.", "yellow")
     for model, notes in index.get("assumed", {}).items():  # an older server sends none
         if notes:
             say(f"The card of {model} does not say so, but Hilum took it that {listing(notes)}.")

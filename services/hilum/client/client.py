@@ -2,6 +2,7 @@
 
 import json
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from google.protobuf.json_format import ParseDict
 
 from hilum.api import run_audit
+from hilum.app.frames import as_files
 from hilum.app.options.building import build_job
 from hilum.app.options.locations import ClientLocator, Location
 from hilum.app.own_words import Typed
@@ -56,6 +58,11 @@ _OPTIONS = [
 ]
 _LARGEST_INLINE = 32 * 2**20
 Image = Location | bytes
+
+
+def _warn_if_unfit(reason: str) -> None:
+    if reason:
+        warnings.warn(f"the image is unfit for a prediction: {reason}", stacklevel=3)
 
 
 def _channel(address: str, settings: Settings) -> grpc.Channel:
@@ -200,9 +207,10 @@ class Client:
         self, *datasets: Location, out: Location | None = None, config: Location | None = None, **options: Any
     ) -> Report:
         """As `hilum.audit`, but on the server."""
-        job = build_job("audit", datasets, options, config, ClientLocator())
         typed = Typed(datasets, options | {"config": config, "server": self._address})
-        return run_audit(Remote(self), job, None if out is None else Path(out), typed)
+        with as_files(list(datasets), options) as saved:
+            job = build_job("audit", datasets, saved, config, ClientLocator())
+            return run_audit(Remote(self), job, None if out is None else Path(out), typed)
 
     def _image(self, image: Image, frame: int) -> common_pb2.Image:
         if isinstance(image, bytes):
@@ -236,7 +244,9 @@ class Client:
         self, image: Image, model: Location, *, frame: int = 0, model_card: dict[str, Any] | None = None
     ) -> dict[str, float]:
         request = classifier_pb2.PredictRequest(model=self._model(model, model_card), image=self._image(image, frame))
-        return dict(self._ask(self._classifier.Predict, request).probabilities)
+        answer = self._ask(self._classifier.Predict, request)
+        _warn_if_unfit(answer.unfit)
+        return dict(answer.probabilities)
 
     def heatmap(
         self, image: Image, model: Location, *, frame: int = 0, model_card: dict[str, Any] | None = None, **fields: Any
@@ -248,6 +258,7 @@ class Client:
         answer = self._ask(attribution_pb2_grpc.AttributionServiceStub(self._channel).Explain, request)
         if not answer.valid:
             raise errors.HilumError(f"the {answer.method} map is the same everywhere, and so invalid")
+        _warn_if_unfit(answer.unfit)
         return np.frombuffer(answer.values, "<f4").reshape(answer.height, answer.width)
 
     def ingest(

@@ -224,6 +224,11 @@ class Model(Value):
         return known[spelling(wanted)]
 
     @property
+    def was_remedied(self) -> bool:
+        """Its card says that it was trained with an audit's remedy."""
+        return all(leaf.card.remedy or leaf.card.training.get("weights_from") for leaf in self.leaves)
+
+    @property
     def has_gradients(self) -> bool:
         return all(leaf.weights or (leaf.served or "").startswith(MODULE) for leaf in self.leaves)
 

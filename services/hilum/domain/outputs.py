@@ -3,7 +3,10 @@
 import re
 
 HEAD_BYTES = 200
+PREDICTIONS, SPARE_PREDICTIONS = "predictions.csv", "hilum-predictions.csv"
+"""The second name is used where the user's own file has the first."""
 _STARTS = {
+    **dict.fromkeys((PREDICTIONS, SPARE_PREDICTIONS), re.compile(rb"\W*path\W+frame\W+model\W+finding\W+truth\W")),
     "flags.csv": re.compile(rb"\W*path\W+frame\W+flag\W+check\W"),
     "for-the-sender.csv": re.compile(rb"\W*File\W+What is wrong\W"),
     "exported.csv": re.compile(rb"\W*file\W+path\W+frame\W+dataset\W"),

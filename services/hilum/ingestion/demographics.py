@@ -32,10 +32,14 @@ def is_age(column: str) -> bool:
     return _AGE_COLUMN.fullmatch(squash(column)) is not None
 
 
+def is_sex(column: str) -> bool:
+    return _SEX_COLUMN.fullmatch(squash(column)) is not None
+
+
 def _sex_and_age(values: str | None) -> tuple[str | None, int | None]:
     sex, age = None, None
     for name, value in json.loads(values or "{}").items():
-        if _SEX_COLUMN.fullmatch(squash(name)):
+        if is_sex(name):
             sex = _SEXES.get(value.casefold())
         elif is_age(name) and (years := _YEARS.fullmatch(value)) and int(years[1]) <= _OLDEST:
             age = int(years[1])

@@ -9,9 +9,13 @@ import polars as pl
 from hilum.checks.context import Context
 from hilum.checks.contract import Check
 from hilum.checks.needs import Audit, Need, Plan, in_order
+from hilum.checks.performance.scored import given_scores
 from hilum.checks.registry import checks_for, select_checks
+from hilum.checks.shared.held_out import model_studies
 from hilum.domain.catalogue import Catalogue
+from hilum.domain.dossier import Dossier
 from hilum.domain.flags import joined
+from hilum.domain.outputs import PREDICTIONS
 from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec, Job
 from hilum.domain.values import Outputs, Table, Value
@@ -23,6 +27,7 @@ from hilum.ingestion.measures import OriginalMeasure
 from hilum.ingestion.steps import Survey, ingest, survey
 from hilum.report.compose import Occasion, compose_report
 from hilum.report.decision import decide
+from hilum.report.dossier.compose import compose_dossier, predictions_csv, score_all
 from hilum.report.page import render_page
 from hilum.report.sheet import SHEET_FILE, requests_for, sheet_csv
 from hilum.report.tables import flags_csv, images_csv
@@ -74,7 +79,11 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     columns = [workspace.table(result.columns) for result in results if result.columns is not None]
     flags = workspace.tables([result.flags for result in results]).unique(["row", "flag"], keep="last")
     requests = requests_for(context.rows, flags)
-    report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins, occasion)
+    scored = score_all(context) if "performance" in findings else []
+    dossier = (
+        Dossier.model_validate(_rounded(compose_dossier(context, scored, findings).model_dump())) if scored else None
+    )
+    report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins, occasion, dossier)
     files = {
         SHEET_FILE: sheet_csv(context.rows, requests, findings),
         "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
@@ -82,6 +91,8 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
         "report.html": render_page(report),
         "report.json": report.model_dump_json(indent=1),
     }
+    if scored:
+        files[PREDICTIONS] = predictions_csv(context, scored)
     return Outputs(files={name: workspace.put_blob(text.encode()) for name, text in files.items()})
 
 
@@ -143,7 +154,7 @@ async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
         is_cleaned=[dataset.options.cleaned for dataset in job.datasets] == [True],
         is_watched=bool(job.remember_as),
     )
-    return await steps.run(write_report(plan.audit(), by_check, occasion))
+    return await steps.run(write_report(plan.audit(given_scores, model_studies), by_check, occasion))
 
 
 async def audit(steps: Steps, job: Job) -> Outputs:

@@ -4,6 +4,7 @@ import polars as pl
 
 from hilum.attribution.steps import draw_heatmaps
 from hilum.checks.shared.held_out import ModelStudy, predicted
+from hilum.classifier.content import Content
 from hilum.classifier.steps import import_models
 from hilum.domain.catalogue import Catalogue
 from hilum.domain.errors import InputError
@@ -11,6 +12,7 @@ from hilum.domain.heatmaps import select_methods
 from hilum.domain.model import NO_SCORE, crops_of
 from hilum.domain.specs import DatasetSpec, ExplainSpec, Job, Modality, SegmentSpec
 from hilum.domain.values import Blob, Outputs
+from hilum.engine.measures import measured
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import remember
@@ -72,6 +74,7 @@ async def explain(steps: Steps, job: Job) -> Outputs:
         )
     studies = []
     if catalogue.usable:
+        catalogue = catalogue.model_copy(update={"table": await measured(steps, catalogue.table, Content())})
         catalogue = await find_lungs(steps, catalogue)
         given = [model.for_files_with(catalogue.labelling.remedy.in_pixels) for model in models.models]
         if crops := crops_of(given):

@@ -22,6 +22,8 @@ _FIXED_WORDS = {
     "modality",
     "hilum_version",
     "policy",
+    "sha256",
+    "claim",
 }
 """Fields that hold nothing of the dataset. A folder may be called 'small' or 'pass'."""
 _KEYED_BY_NAME = {"classes", "splits"}

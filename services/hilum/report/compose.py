@@ -9,6 +9,7 @@ from hilum.checks.context import Context
 from hilum.checks.registry import WholePolicy
 from hilum.domain import policy
 from hilum.domain.catalogue import USABLE, class_sizes, describe_classes
+from hilum.domain.dossier import Dossier
 from hilum.domain.evidence import Gallery
 from hilum.domain.policy import Decision, Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
@@ -55,6 +56,7 @@ def compose_report(
     decided: tuple[Decision | None, str],
     stand_ins: dict[str, str],
     occasion: Occasion,
+    dossier: Dossier | None,
 ) -> Report:
     options = context.options
     decision, decision_reason = decided
@@ -67,9 +69,9 @@ def compose_report(
     verdict = policy.verdict(
         context.policy, {name: finding.status for name, finding in findings.items()}, options.checks
     )
-    galleries = [
-        exhibit for finding in findings.values() for exhibit in finding.evidence if isinstance(exhibit, Gallery)
-    ]
+    exhibits = [exhibit for finding in findings.values() for exhibit in finding.evidence]
+    exhibits += dossier.exhibits if dossier else []
+    galleries = [exhibit for exhibit in exhibits if isinstance(exhibit, Gallery)]
     keys = [tile.image for gallery in galleries for strip in gallery.strips for tile in strip.tiles]
     obstacle = obstacle_of(context, findings)
     step = next_step(Situation(options, findings, decision, obstacle, occasion.is_cleaned, occasion.is_watched))
@@ -89,6 +91,7 @@ def compose_report(
         seed=options.seed,
         anonymous=options.anonymous,
         policy=Policy(**WholePolicy(**context.policy.model_dump()).model_dump()),
+        evidence=dossier,
         images={key: base64.b64encode(context.workspace.blob(Blob(digest=key))).decode() for key in keys},
     )
     report = without_private_paths(report, context)

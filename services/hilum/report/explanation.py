@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hilum.checks.content.reasons import why_unfit
 from hilum.checks.shared.false_discovery import false_discovery_rates
 from hilum.checks.shared.held_out import ModelStudy, probabilities_of
+from hilum.classifier.content import Content
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, Catalogue
 from hilum.domain.errors import InputError
@@ -46,6 +48,15 @@ def _stems(rows: pl.DataFrame) -> list[str]:
     ]
     repeats = Counter(map(str.casefold, stems))
     return [f"{stem}~{number}" if repeats[stem.casefold()] > 1 else stem for number, stem in enumerate(stems, 1)]
+
+
+def _explained_rows(workspace: Workspace, catalogue: Catalogue, options: ExplainSpec) -> pl.DataFrame:
+    """With each one's `position`, and why it is `unfit` if `content` would drop it."""
+    rows = workspace.table(catalogue.usable_rows).with_row_index("position")
+    if "cropping" in catalogue.labelling.remedy.in_pixels:  # only whole pictures can be screened
+        return rows.with_columns(unfit=None)
+    seen = pl.DataFrame(Content().read(workspace, rows)).hstack(rows.select("width", "height"))
+    return rows.with_columns(unfit=why_unfit(seen, options.modality))
 
 
 def _map_of(workspace: Workspace, study: ModelStudy, method: str, image: int) -> Array:
@@ -101,7 +112,7 @@ def draw_figure(
     workspace: Workspace, catalogue: Catalogue, options: ExplainSpec, studies: list[ModelStudy], image: int
 ) -> Outputs:
     """One image's figure and arrays."""
-    rows = workspace.table(catalogue.usable_rows).with_row_index("position")
+    rows = _explained_rows(workspace, catalogue, options)
     row = rows.row(image, named=True)
     panels = [_panel(workspace, options, study, row) for study in studies]
     arrays: dict[str, Array] = {}
@@ -113,6 +124,8 @@ def draw_figure(
     npz = io.BytesIO()
     np.savez_compressed(npz, allow_pickle=False, **arrays)
     title = f"{row['path']} (no lung outline: {row['mask_problem']})" if row["mask_problem"] else row["path"]
+    if row["unfit"]:
+        title = f"{row['path']} is unfit for a prediction: {row['unfit']}"
     stem = _stems(rows)[image]
     files = {f"{stem}.png": draw_grid(title, panels), f"{stem}.npz": npz.getvalue()}
     return Outputs(files={name: workspace.put_blob(content) for name, content in files.items()})
@@ -123,10 +136,10 @@ def write_index(workspace: Workspace, catalogue: Catalogue, options: ExplainSpec
     unread = workspace.table(catalogue.table).filter(status="unreadable").select("path", "reason").sort("path")
     if not catalogue.usable:
         raise InputError("no image could be read" + "".join(f"; {path}: {why}" for path, why in unread.head(3).rows()))
-    rows = workspace.table(catalogue.usable_rows).with_row_index("position")
+    rows = _explained_rows(workspace, catalogue, options)
     images: list[dict[str, Any]] = []
     for stem, row in zip(_stems(rows), rows.iter_rows(named=True), strict=True):
-        about = {name: row[name] for name in ("path", "frame", "mask_problem")}
+        about = {name: row[name] for name in ("path", "frame", "mask_problem", "unfit")}
         models = [_described(_panel(workspace, options, study, row), options.fdr_threshold) for study in studies]
         images.append(about | {"figure": f"{stem}.png", "arrays": f"{stem}.npz", "models": models})
     unscored = workspace.table(catalogue.table).filter(reason=NO_SCORE).select("path", "frame", "reason")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from hilum.checks.model_attention.sentences import GIVE_THE_MODEL, MORE_PATIENTS
 from hilum.domain.policy import SEVERITY, Decision, unsettled
-from hilum.domain.report import Finding, NextAction
+from hilum.domain.report import Finding, Metrics, NextAction
 from hilum.domain.specs import AuditSpec
+from hilum.domain.wording import quoted
 from hilum.report.appendix import has_shortcut, main_and_appendix
 from hilum.report.headline import CAN_FAIL, not_run
 from hilum.report.obstacle import Obstacle
@@ -82,10 +83,30 @@ def _send_back(situation: Situation) -> NextStep:
     return _then_audit(situation, *sentences, when="When the new delivery has replaced this one,")
 
 
+def _after_the_remedy(situation: Situation, attention: list[Metrics]) -> NextStep:
+    """`attention` has the records of the models that were trained with a remedy. Others are only there to compare."""
+    names = list(dict.fromkeys(str(each["model"]) for each in attention))
+    records = [*attention, *getattr(situation.findings["performance"], "models", [])]
+    statuses = {each["status"] for each in records if each["model"] in names}
+    subject = f"{quoted(names, most=3)} {'was' if len(names) == 1 else 'were'} trained with a remedy"
+    if statuses == {"pass"}:
+        return NextStep([f"{subject}, and passed.", _ELSEWHERE], "audit_elsewhere")
+    if not statuses & {"warn", "fail"}:
+        return _then_audit(situation, f"{subject}, but the images are too few to tell if it worked.", MORE_PATIENTS)
+    collect = situation.findings["confounders"].advice[-1:] if situation.has_remedy else []
+    if "fail" in statuses:
+        sentences = [f"{subject}, which was not enough. Do not use it.", *(collect or [_COLLECT])]
+        return _then_audit(situation, *sentences, when="When the model has been trained on those,")
+    return NextStep([f"{subject}, and a concern is left.", _ELSEWHERE], "audit_elsewhere")
+
+
 def _for_a_model(situation: Situation) -> NextStep:
     main, _ = main_and_appendix(situation.findings)
     judged = {name: main[name] for name in _OF_A_MODEL if name in main}
     advice = situation.advice(judged)[:1]
+    remedied = [each for each in getattr(judged.get("attention"), "models", []) if each["remedied"]]
+    if advice and remedied:  # advising the remedy again would go round in a circle
+        return _after_the_remedy(situation, remedied)
     if advice and situation.has_remedy:
         remedy = situation.findings["confounders"].advice[:1]
         return NextStep([*advice, *remedy, "The export applies this remedy. Train the model again on it."], "export")

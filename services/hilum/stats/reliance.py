@@ -22,7 +22,7 @@ class Mean:
 
 @dataclass(frozen=True)
 class Reliance:
-    """With its 95% interval, and how often chance would give as much to a model that has none."""
+    """With its 95% interval, and how often chance would give as much, of either sign, to a model that has none."""
 
     value: float
     low: float
@@ -68,7 +68,7 @@ def class_gap(scores: Array, positive: Array, groups: Array) -> Mean:
 def _reliance(effect: Mean, gap: float, error: float) -> Reliance:
     freedom = max(effect.freedom, 1)
     value, reach = effect.value / gap, float(scipy.stats.t.isf(0.025, freedom)) * error / gap
-    p_value = float(scipy.stats.t.sf(effect.value / max(effect.error, 1e-9), freedom))
+    p_value = 2 * float(scipy.stats.t.sf(abs(effect.value) / max(effect.error, 1e-9), freedom))
     return Reliance(value, value - reach, value + reach, p_value)
 
 

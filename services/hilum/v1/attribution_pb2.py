@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hilum.v1 import common_pb2 as hilum_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahilum/v1/attribution.proto\x12\x08hilum.v1\x1a\x15hilum/v1/common.proto\"\x98\x01\n\x0e\x45xplainRequest\x12\x1e\n\x05model\x18\x01 \x01(\x0b\x32\x0f.hilum.v1.Model\x12\x1e\n\x05image\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Image\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x17\n\x0f\x65xplained_class\x18\x04 \x01(\t\x12\x0f\n\x07samples\x18\x05 \x01(\r\x12\x0c\n\x04seed\x18\x06 \x01(\r\"\x9d\x01\n\x0f\x45xplainResponse\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x17\n\x0f\x65xplained_class\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\r\n\x05width\x18\x05 \x01(\r\x12\x0e\n\x06values\x18\x06 \x01(\x0c\x12\r\n\x05valid\x18\x07 \x01(\x08\x12\x0e\n\x06\x64\x65vice\x18\x08 \x01(\t2T\n\x12\x41ttributionService\x12>\n\x07\x45xplain\x12\x18.hilum.v1.ExplainRequest\x1a\x19.hilum.v1.ExplainResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahilum/v1/attribution.proto\x12\x08hilum.v1\x1a\x15hilum/v1/common.proto\"\x98\x01\n\x0e\x45xplainRequest\x12\x1e\n\x05model\x18\x01 \x01(\x0b\x32\x0f.hilum.v1.Model\x12\x1e\n\x05image\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Image\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x17\n\x0f\x65xplained_class\x18\x04 \x01(\t\x12\x0f\n\x07samples\x18\x05 \x01(\r\x12\x0c\n\x04seed\x18\x06 \x01(\r\"\xac\x01\n\x0f\x45xplainResponse\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x17\n\x0f\x65xplained_class\x18\x02 \x01(\t\x12\x13\n\x0bprobability\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\r\n\x05width\x18\x05 \x01(\r\x12\x0e\n\x06values\x18\x06 \x01(\x0c\x12\r\n\x05valid\x18\x07 \x01(\x08\x12\x0e\n\x06\x64\x65vice\x18\x08 \x01(\t\x12\r\n\x05unfit\x18\t \x01(\t2T\n\x12\x41ttributionService\x12>\n\x07\x45xplain\x12\x18.hilum.v1.ExplainRequest\x1a\x19.hilum.v1.ExplainResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,7 +35,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPLAINREQUEST']._serialized_start=64
   _globals['_EXPLAINREQUEST']._serialized_end=216
   _globals['_EXPLAINRESPONSE']._serialized_start=219
-  _globals['_EXPLAINRESPONSE']._serialized_end=376
-  _globals['_ATTRIBUTIONSERVICE']._serialized_start=378
-  _globals['_ATTRIBUTIONSERVICE']._serialized_end=462
+  _globals['_EXPLAINRESPONSE']._serialized_end=391
+  _globals['_ATTRIBUTIONSERVICE']._serialized_start=393
+  _globals['_ATTRIBUTIONSERVICE']._serialized_end=477
 # @@protoc_insertion_point(module_scope)

@@ -70,6 +70,7 @@ class ExplainResponse(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     VALID_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
+    UNFIT_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     explained_class: _builtins.str
     probability: _builtins.float
@@ -82,6 +83,8 @@ class ExplainResponse(_message.Message):
     """False for a map that is the same everywhere, which explains nothing."""
     device: _builtins.str
     """What ran the model, in words."""
+    unfit: _builtins.str
+    """Why the check `content` would drop this image, so that the answer means nothing. Empty if it would not."""
     def __init__(
         self,
         *,
@@ -93,10 +96,11 @@ class ExplainResponse(_message.Message):
         values: _builtins.bytes = ...,
         valid: _builtins.bool = ...,
         device: _builtins.str = ...,
+        unfit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "explained_class", b"explained_class", "height", b"height", "method", b"method", "probability", b"probability", "valid", b"valid", "values", b"values", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "explained_class", b"explained_class", "height", b"height", "method", b"method", "probability", b"probability", "unfit", b"unfit", "valid", b"valid", "values", b"values", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hilum.v1 import common_pb2 as hilum_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hilum/v1/classifier.proto\x12\x08hilum.v1\x1a\x15hilum/v1/common.proto\"P\n\x0ePredictRequest\x12\x1e\n\x05model\x18\x01 \x01(\x0b\x32\x0f.hilum.v1.Model\x12\x1e\n\x05image\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Image\"\x9c\x01\n\x0fPredictResponse\x12\x43\n\rprobabilities\x18\x01 \x03(\x0b\x32,.hilum.v1.PredictResponse.ProbabilitiesEntry\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"D\n\x14RegisterModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x05model\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Model\":\n\x15RegisterModelResponse\x12\x10\n\x08location\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"<\n\x12ListModelsResponse\x12\r\n\x05names\x18\x01 \x03(\t\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteModelResponse2\xba\x02\n\x11\x43lassifierService\x12>\n\x07Predict\x12\x18.hilum.v1.PredictRequest\x1a\x19.hilum.v1.PredictResponse\x12P\n\rRegisterModel\x12\x1e.hilum.v1.RegisterModelRequest\x1a\x1f.hilum.v1.RegisterModelResponse\x12G\n\nListModels\x12\x1b.hilum.v1.ListModelsRequest\x1a\x1c.hilum.v1.ListModelsResponse\x12J\n\x0b\x44\x65leteModel\x12\x1c.hilum.v1.DeleteModelRequest\x1a\x1d.hilum.v1.DeleteModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hilum/v1/classifier.proto\x12\x08hilum.v1\x1a\x15hilum/v1/common.proto\"P\n\x0ePredictRequest\x12\x1e\n\x05model\x18\x01 \x01(\x0b\x32\x0f.hilum.v1.Model\x12\x1e\n\x05image\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Image\"\xab\x01\n\x0fPredictResponse\x12\x43\n\rprobabilities\x18\x01 \x03(\x0b\x32,.hilum.v1.PredictResponse.ProbabilitiesEntry\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\r\n\x05unfit\x18\x03 \x01(\t\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"D\n\x14RegisterModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x05model\x18\x02 \x01(\x0b\x32\x0f.hilum.v1.Model\":\n\x15RegisterModelResponse\x12\x10\n\x08location\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"<\n\x12ListModelsResponse\x12\r\n\x05names\x18\x01 \x03(\t\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteModelResponse2\xba\x02\n\x11\x43lassifierService\x12>\n\x07Predict\x12\x18.hilum.v1.PredictRequest\x1a\x19.hilum.v1.PredictResponse\x12P\n\rRegisterModel\x12\x1e.hilum.v1.RegisterModelRequest\x1a\x1f.hilum.v1.RegisterModelResponse\x12G\n\nListModels\x12\x1b.hilum.v1.ListModelsRequest\x1a\x1c.hilum.v1.ListModelsResponse\x12J\n\x0b\x44\x65leteModel\x12\x1c.hilum.v1.DeleteModelRequest\x1a\x1d.hilum.v1.DeleteModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,21 +37,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREDICTREQUEST']._serialized_start=62
   _globals['_PREDICTREQUEST']._serialized_end=142
   _globals['_PREDICTRESPONSE']._serialized_start=145
-  _globals['_PREDICTRESPONSE']._serialized_end=301
-  _globals['_PREDICTRESPONSE_PROBABILITIESENTRY']._serialized_start=249
-  _globals['_PREDICTRESPONSE_PROBABILITIESENTRY']._serialized_end=301
-  _globals['_REGISTERMODELREQUEST']._serialized_start=303
-  _globals['_REGISTERMODELREQUEST']._serialized_end=371
-  _globals['_REGISTERMODELRESPONSE']._serialized_start=373
-  _globals['_REGISTERMODELRESPONSE']._serialized_end=431
-  _globals['_LISTMODELSREQUEST']._serialized_start=433
-  _globals['_LISTMODELSREQUEST']._serialized_end=491
-  _globals['_LISTMODELSRESPONSE']._serialized_start=493
-  _globals['_LISTMODELSRESPONSE']._serialized_end=553
-  _globals['_DELETEMODELREQUEST']._serialized_start=555
-  _globals['_DELETEMODELREQUEST']._serialized_end=589
-  _globals['_DELETEMODELRESPONSE']._serialized_start=591
-  _globals['_DELETEMODELRESPONSE']._serialized_end=612
-  _globals['_CLASSIFIERSERVICE']._serialized_start=615
-  _globals['_CLASSIFIERSERVICE']._serialized_end=929
+  _globals['_PREDICTRESPONSE']._serialized_end=316
+  _globals['_PREDICTRESPONSE_PROBABILITIESENTRY']._serialized_start=264
+  _globals['_PREDICTRESPONSE_PROBABILITIESENTRY']._serialized_end=316
+  _globals['_REGISTERMODELREQUEST']._serialized_start=318
+  _globals['_REGISTERMODELREQUEST']._serialized_end=386
+  _globals['_REGISTERMODELRESPONSE']._serialized_start=388
+  _globals['_REGISTERMODELRESPONSE']._serialized_end=446
+  _globals['_LISTMODELSREQUEST']._serialized_start=448
+  _globals['_LISTMODELSREQUEST']._serialized_end=506
+  _globals['_LISTMODELSRESPONSE']._serialized_start=508
+  _globals['_LISTMODELSRESPONSE']._serialized_end=568
+  _globals['_DELETEMODELREQUEST']._serialized_start=570
+  _globals['_DELETEMODELREQUEST']._serialized_end=604
+  _globals['_DELETEMODELRESPONSE']._serialized_start=606
+  _globals['_DELETEMODELRESPONSE']._serialized_end=627
+  _globals['_CLASSIFIERSERVICE']._serialized_start=630
+  _globals['_CLASSIFIERSERVICE']._serialized_end=944
 # @@protoc_insertion_point(module_scope)

@@ -69,8 +69,11 @@ class PredictResponse(_message.Message):
 
     PROBABILITIES_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
+    UNFIT_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     """What ran the model, in words."""
+    unfit: _builtins.str
+    """Why the check `content` would drop this image, so that the answer means nothing. Empty if it would not."""
     @_builtins.property
     def probabilities(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By class. They sum to 1 unless the model is multi-label."""
@@ -80,10 +83,11 @@ class PredictResponse(_message.Message):
         *,
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         device: _builtins.str = ...,
+        unfit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "probabilities", b"probabilities"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "probabilities", b"probabilities", "unfit", b"unfit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -79,10 +79,7 @@ def checked_options(
         raise refusal(where or "options", f"lists more than the limit of {MOST_LOCATIONS:,} files in one option")
     for name in set(LOCATION_OPTIONS) & tidy.keys():
         if not all(isinstance(path, str | os.PathLike) for path in listed(tidy[name])):
-            raise InputError(
-                f"{where or 'options'}: {name} must be a path, or a list of paths; save an array or a data frame as a "
-                "CSV file with a column of file names"
-            )
+            raise InputError(f"{where or 'options'}: {name} must be a path, or a list of paths")
         absolute = [locator.dataset(path, base) for path in listed(tidy[name])]
         tidy[name] = absolute[0] if name == "masks" else absolute
     if "model" in tidy:

@@ -6,12 +6,15 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from hilum.app.app import App, Caller
 from hilum.app.uses.models import ModelUses, NamedModel
 from hilum.attribution import steps as attribution
+from hilum.checks.content.reasons import why_unfit
+from hilum.classifier.content import content_of
 from hilum.classifier.steps import predict_one
-from hilum.domain.arrays import Array
+from hilum.domain.arrays import SIDE, Array
 from hilum.domain.errors import InputError, NotReadyError, UnreadableImageError
 from hilum.domain.heatmaps import select_methods
 from hilum.domain.model import NO_SCORE, Model, crops_of
@@ -19,6 +22,7 @@ from hilum.domain.specs import ExplainSpec, Modality, SegmentSpec
 from hilum.engine.places import locate
 from hilum.engine.workspace import Workspace
 from hilum.imaging.decode import CONSTANT, decode, is_constant
+from hilum.imaging.filters import shrink
 from hilum.imaging.picture import Picture
 from hilum.ingestion.guard import CRASHES, CrashGuard
 from hilum.ingestion.measures import modality_of
@@ -47,6 +51,20 @@ class Explained(NamedTuple):
     probability: float
     values: Array
     device: str
+    unfit: str
+
+
+class Predicted(NamedTuple):
+    probabilities: dict[str, float]
+    device: str
+    unfit: str
+
+
+def _unfit(workspace: Workspace, model: Model, picture: Picture) -> str:
+    """Why `content` would drop the picture, or nothing."""
+    height, width = picture.levels.shape
+    seen = pl.DataFrame(content_of(workspace, shrink(picture.levels, SIDE)[None]))
+    return why_unfit(seen.with_columns(width=width, height=height), model.card.modality)[0] or ""
 
 
 def _crop_masks(workspace: Workspace, model: Model, picture: Picture) -> dict[Modality, Array]:
@@ -97,14 +115,13 @@ class ImageUses:
 
         return self._app.in_turn(draw)
 
-    def predict(self, caller: Caller, image: NamedImage, named: NamedModel) -> tuple[dict[str, float], str]:
-        """Each class's probability, and what ran the model."""
-
-        def run(workspace: Workspace) -> tuple[dict[str, float], str]:
+    def predict(self, caller: Caller, image: NamedImage, named: NamedModel) -> Predicted:
+        def run(workspace: Workspace) -> Predicted:
             model = self._models.open(caller, workspace, named)
             picture = self._picture(caller, image)
             probabilities, device = predict_one(workspace, model, picture, _crop_masks(workspace, model, picture))
-            return dict(zip(model.card.classes, probabilities, strict=True)), device
+            by_class = dict(zip(model.card.classes, probabilities, strict=True))
+            return Predicted(by_class, device, _unfit(workspace, model, picture))
 
         return self._app.in_turn(run)
 
@@ -131,6 +148,9 @@ class ImageUses:
             values = attribution.draw_one(workspace, model, picture, method, explained, samples, seed, lungs)
             if method.needs != "outputs":
                 device = f"torch on {device_name()}"
-            return Explained(method.name, model.card.classes[explained], probabilities[explained], values, device)
+            unfit = _unfit(workspace, model, picture)
+            return Explained(
+                method.name, model.card.classes[explained], probabilities[explained], values, device, unfit
+            )
 
         return self._app.in_turn(draw)

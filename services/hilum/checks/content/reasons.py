@@ -82,3 +82,12 @@ def with_reasons(seen: pl.DataFrame, modality: Modality, *, allow_laterals: bool
         .then(_likeliest(chances, unfit, "review"))
     )
     return seen.with_columns(found=reason).unnest("found")
+
+
+def why_unfit(seen: pl.DataFrame, modality: Modality | None, *, allow_laterals: bool = False) -> pl.Series:
+    """Why `content` would drop each image; null if it would not. Without a modality, each is judged as its own."""
+    if modality is None:
+        as_slice = why_unfit(seen, "ct")
+        return as_slice.zip_with(seen["axial"] > 0.5, why_unfit(seen, "cxr", allow_laterals=allow_laterals))
+    judged = with_reasons(seen, modality, allow_laterals=allow_laterals)
+    return judged.select(pl.when(pl.col("action") == "drop").then("detail")).to_series()

@@ -41,6 +41,7 @@ def _figures(tested: Tested, threshold: float) -> Metrics:
     metrics: Metrics = {"model": tested.model, "finding": tested.target.positive, "images": tested.images}
     for name, figure in zip(_WITH_INTERVALS, measured, strict=True):
         metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), _ends(figure), strict=True))
+    metrics["remedied"] = tested.study.study.model.was_remedied if tested.study else None
     metrics["cause"] = attribute.name if attribute else None
     metrics["mark_flips"] = tested.mark.flips(threshold) if tested.mark else None
     return metrics

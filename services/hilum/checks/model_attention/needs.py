@@ -70,7 +70,9 @@ def choose_judged(workspace: Workspace, audit: Audit, study: ModelStudy) -> Mode
     probabilities = probabilities_of(workspace, study)
     is_scored = ~np.isnan(probabilities[:, 0])
     rows = context.rows_of(study.rows).filter(is_scored).filter(pl.col("part").is_in([HELD_OUT, "val"]))
-    rows = varied_first(rows.filter(pl.col("mask_problem").is_null()), "label").head(_MOST_JUDGED)
+    rows = varied_first(rows.filter(pl.col("mask_problem").is_null(), pl.col("screened_out").is_null()), "label").head(
+        _MOST_JUDGED
+    )
     if rows.is_empty() or not columns:
         return study
     in_lungs = [column for column, name in enumerate(card.classes) if lies_in_lungs(context.policy, name)]

@@ -41,6 +41,7 @@ _TESTS = 5
 
 class Limits(AttentionLimits):
     reliance_warn: Share = 0.15
+    mark_reliance_warn: Share = 0.2
     reliance_fail: Share = 0.3
     kept_without_lungs_fail: Share = 0.5
     """Release 1's limit. A policy that sets it below `reliance_fail` keeps its strictness."""
@@ -78,18 +79,24 @@ class Rule:
     def _fail(self) -> float:
         return min(self.limits.reliance_fail, self.limits.kept_without_lungs_fail)
 
-    def _exceeds(self, figure: Reliance | None, limit: float) -> bool:
-        level = self.policy.significance(FALSE_ALARM_SHARE, _TESTS * self.questions)
-        return figure is not None and figure.p_value < level and figure.value > limit
+    def _is_significant(self, figure: Reliance) -> bool:
+        return figure.p_value < self.policy.significance(FALSE_ALARM_SHARE, _TESTS * self.questions)
 
-    def _is_small(self, figure: Reliance | None, scale: float = 1) -> bool:
-        limits = self.limits
-        return figure is not None and figure.value <= scale * limits.reliance_warn and figure.high <= scale * self._fail
+    def _fails(self, figure: Reliance | None) -> bool:
+        return figure is not None and self._is_significant(figure) and figure.value > self._fail
+
+    def _warns(self, figure: Reliance | None, limit: float) -> bool:
+        """In either direction: a model that takes the cases' stamp for a sign of health reads it too."""
+        return figure is not None and self._is_significant(figure) and abs(figure.value) > limit
+
+    def _is_small(self, figure: Reliance | None, limit: float) -> bool:
+        return figure is not None and abs(figure.value) <= limit and max(figure.high, -figure.low) <= 2 * limit
 
     def of_cause(self, cause: CauseFigures) -> Outcome:
-        """Sicker patients are filmed differently, so a score may rightly differ by a cause. The limits are doubled."""
-        if not self._exceeds(cause.dependence, 2 * self.limits.reliance_warn):
-            return "reads_lungs" if self._is_small(cause.dependence, 2) else "cause_unsettled"
+        """Sicker patients are filmed differently, so a score may rightly differ by a cause. The limit is doubled."""
+        limit = 2 * self.limits.reliance_warn
+        if not self._warns(cause.dependence, limit):
+            return "reads_lungs" if self._is_small(cause.dependence, limit) else "cause_unsettled"
         is_reversed = cause.against is not None and cause.against.high < 0.5
         return "reads_cause" if is_reversed else "follows_cause"
 
@@ -97,21 +104,21 @@ class Rule:
         """The first that holds."""
         if figures.whole.p_value >= self.policy.false_alarm_rate / self.questions:
             return "no_skill"
-        warn = self.limits.reliance_warn
+        limit, mark_limit = self.limits.reliance_warn, self.limits.mark_reliance_warn
         causes = list(map(self.of_cause, figures.causes))
         holds: dict[Outcome, bool] = {
-            "reads_surroundings": self._exceeds(figures.surroundings, self._fail),
-            "reads_mark": self._exceeds(figures.mark, self._fail),
+            "reads_mark": self._fails(figures.mark),
+            "reads_surroundings": self._fails(figures.surroundings),
             "reads_cause": "reads_cause" in causes,
-            "partly_surroundings": self._exceeds(figures.surroundings, warn),
-            "partly_mark": self._exceeds(figures.mark, warn),
+            "partly_mark": self._warns(figures.mark, mark_limit),
+            "partly_surroundings": self._warns(figures.surroundings, limit),
             "follows_cause": "follows_cause" in causes,
-            "swayed": self._exceeds(figures.sway, 2 * warn),
+            "swayed": self._warns(figures.sway, 2 * limit),
             "scores_only": not figures.has_model,
             "too_few": not (
-                self._is_small(figures.surroundings)
-                and self._is_small(figures.sway, 2)
-                and (self._is_small(figures.mark) or not figures.has_mark)
+                self._is_small(figures.surroundings, limit)
+                and self._is_small(figures.sway, 2 * limit)
+                and (self._is_small(figures.mark, mark_limit) or not figures.has_mark)
             ),
             "cause_unsettled": figures.in_lungs and set(causes) != {"reads_lungs"},
         }

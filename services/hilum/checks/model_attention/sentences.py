@@ -55,8 +55,8 @@ def _of_mark(tested: Tested, threshold: float) -> str:
     if tested.mark is None or tested.figures.mark is None:
         return f"Too few of the images have, or lack, the mark {place} to try it."
     return (
-        f"Adding or removing the mark {place} moves the score by {_share(tested.figures.mark.value)} of the difference "
-        f"between the classes, and changes {percent(tested.mark.flips(threshold))} of the calls."
+        f"Adding or removing the mark {place} moves the score by {_share(abs(tested.figures.mark.value))} of the "
+        f"difference between the classes, and changes {percent(tested.mark.flips(threshold))} of the calls."
     )
 
 
@@ -121,8 +121,7 @@ def advice(tested: Tested, rule: Rule) -> list[str]:
     return {
         "reads_cause": [f"Do not use this model: it is worse than guessing on {cause.against}.", _RETRAIN],
         "follows_cause": [
-            f"Expect more errors on {cause.against}. The model may read the {cause.word}, or the disease may differ "
-            f"with it. {_ELSEWHERE}",
+            f"The model may read the {cause.word}, or the disease may differ with it. {_ELSEWHERE}",
             _RETRAIN,
         ],
         "cause_unsettled": [f"Add images that the model has not seen: {cause.against}."],

@@ -8,7 +8,7 @@ import polars as pl
 
 from hilum.checks.context import CannotAssessError, Context
 from hilum.checks.contract import Answer, Check
-from hilum.checks.performance import exhibits
+from hilum.checks.performance import comparison, exhibits
 from hilum.checks.performance.limits import Limits
 from hilum.checks.performance.scored import Scored, given_scores, of_model, of_table
 from hilum.checks.performance.subgroups import GAP_WORDS, Subgroup, find_subgroups, in_words, worst_first
@@ -58,10 +58,6 @@ def _figures(scored: Scored) -> Metrics:
         ends = scored.measures.get(name) or (None, None, None)
         figures |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
     return figures
-
-
-def _smaller_class(scored: Scored) -> int:
-    return min(scored.rows.filter(side)["group"].n_unique() for side in (scored.positive, ~scored.positive))
 
 
 def _needs_only_a_threshold(limits: Limits, group: Subgroup) -> bool:
@@ -138,7 +134,7 @@ def _unfair_test(context: Context, scored: Scored) -> list[tuple[str, str]]:
 
 def _judge(context: Context, everything: Scored, questions: int) -> Judged | None:
     scored = everything.where(pl.col("part") == HELD_OUT)
-    if scored.auc is None or _smaller_class(scored) < MIN_PATIENTS_TO_PRINT:
+    if scored.auc is None or not scored.is_judgeable:
         return None
     limits = context.thresholds(Limits)
     subgroups = find_subgroups(context, scored, questions)
@@ -196,11 +192,12 @@ def _record(group: Subgroup) -> Metrics:
     }
 
 
-def _lists(judged: list[Judged]) -> dict[str, Any]:
+def _lists(judged: list[Judged], compared: list[comparison.Comparison]) -> dict[str, Any]:
     return {
         "models": [_figures(j.held_out) | {"status": j.status} for j in judged],
         "attributes": [_record(group) for j in judged for group in j.subgroups if not group.is_pair],
         "pairs": [_record(group) for j in judged for group in j.subgroups if group.is_pair],
+        "comparisons": comparison.records(compared),
         "splits": [
             {"split": name} | _figures(part) for j in judged for name, part in exhibits.parts(j.everything).items()
         ],
@@ -248,21 +245,28 @@ def _finding(context: Context) -> Finding:
         notes.append("The scores leave 0..1, so they are no probabilities; --threshold gives the other figures.")
         if any(group.gaps for group in first.subgroups):
             notes.append("Subgroups were compared at a threshold that calls about as many images cases as there are.")
+    if unfit := first.held_out.rows["screened_out"].count():
+        notes.append(
+            f"{count(unfit, 'of these images is', 'of these images are')} no usable chest image, and counted all the "
+            "same. predictions.csv marks them as 'unfit'."
+        )
+    compared = comparison.compare_models(context, [targets for targets, _ in found])
+    notes += comparison.notes(compared)
+    sentences = [comparison.sentence(compared), *map(_summary, [first] if weakest is first else [first, weakest])]
     evidence: list[Evidence] = [
+        *comparison.tables(compared),
         exhibits.overview([j.held_out for j in judged]),
-        *exhibits.predictive_values([j.held_out for j in judged]),
-        exhibits.curves([j.held_out for j in worst_of]),
         *exhibits.by_split([j.everything for j in worst_of]),
         *exhibits.by_attribute(first.held_out, first.subgroups),
     ]
     return Finding(
         status=weakest.status,
-        summary=" ".join(map(_summary, [first] if weakest is first else [first, weakest])),
+        summary=" ".join(filter(None, sentences)),
         metrics=metrics,
         advice=_advice(context, weakest),
         notes=notes,
         evidence=evidence,
-        **_lists(judged),
+        **_lists(judged, compared),
     )
 
 
@@ -281,10 +285,10 @@ CHECK = Check(
     "the model is weak, overall or in a subgroup",
     assess,
     (*_MEASURES, "auc_without_leaks", "worst_group"),
-    lists=("models", "attributes", "pairs", "splits"),
+    lists=("models", "attributes", "pairs", "comparisons", "splits"),
     subject="model",
     doubt="the model is weak, or these images do not show that it works for everyone",
-    needs=(inferred_attributes, given_scores, model_studies),
+    needs=(inferred_attributes, given_scores, model_studies, comparison.causes_to_compare),
     thresholds=Limits,
     applies=lambda options: options.model or options.predictions,
 )

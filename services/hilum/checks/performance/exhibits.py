@@ -33,14 +33,17 @@ def _cells(scored: Scored, measures: Sequence[str]) -> list[str | int | float | 
     return [scored.rows.height, *(ranged(scored.measures.get(name)) for name in measures)]
 
 
-def _by_model(scored: Sequence[Scored], measures: Sequence[str], title: str, caption: str) -> Grid:
+def _names(scored: Sequence[Scored]) -> list[str]:
     several = len({s.target for s in scored}) > 1
-    names = [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
+    return [f"{s.model}: {s.target.positive}" if several else s.model for s in scored]
+
+
+def _by_model(scored: Sequence[Scored], measures: Sequence[str], title: str, caption: str) -> Grid:
     return Grid(
         title=title,
         caption=caption,
         columns=["Model", "Images", *(_HEADINGS[name] for name in measures)],
-        rows=[[name, *_cells(s, measures)] for name, s in zip(names, scored, strict=True)],
+        rows=[[name, *_cells(s, measures)] for name, s in zip(_names(scored), scored, strict=True)],
     )
 
 
@@ -51,7 +54,6 @@ def overview(scored: Sequence[Scored]) -> Grid:
 
 
 def predictive_values(scored: Sequence[Scored]) -> list[Grid]:
-    """A table of their own, since two more columns would make the overview wider than a page."""
     if not any(s.rows["called"].count() for s in scored):
         return []
     caption = (
@@ -110,14 +112,14 @@ def _reliability(scored: Scored) -> tuple[list[float], list[float]]:
 
 
 def curves(scored: Sequence[Scored]) -> Charts:
-    shown = list(zip(scored, SERIES_TONES, strict=False))
+    shown = list(zip(scored, _names(scored), SERIES_TONES, strict=False))
     diagonal = Series(name="Guessing (left), and true risks (right)", style="guide", tone="muted", x=[0, 1], y=[0, 1])
-    roc = [Series(name=s.model, style="line", tone=tone, x=(xy := _roc(s))[0], y=xy[1]) for s, tone in shown]
+    roc = [Series(name=name, style="line", tone=tone, x=(xy := _roc(s))[0], y=xy[1]) for s, name, tone in shown]
     charts = [Chart(title="ROC curve", x_label="1 - specificity", y_label="Sensitivity", series=[*roc, diagonal])]
-    if points := [(s, tone, _reliability(s)) for s, tone in shown if s.are_probabilities]:
-        lines = [Series(name=s.model, style="line", tone=tone, x=x, y=y) for s, tone, (x, y) in points]
+    if points := [(name, tone, _reliability(s)) for s, name, tone in shown if s.are_probabilities]:
+        lines = [Series(name=name, style="line", tone=tone, x=x, y=y) for name, tone, (x, y) in points]
         charts.append(
             Chart(title="Calibration", x_label="Claimed risk", y_label="Share of cases", series=[*lines, diagonal])
         )
-    caption = partial(len(shown), len(scored), "models")
+    caption = partial(len(shown), len(scored), "curves")
     return Charts(title="Ranking and calibration", caption=caption, charts=charts)

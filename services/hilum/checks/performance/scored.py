@@ -20,7 +20,7 @@ from hilum.checks.shared.held_out import (
     with_parts,
 )
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import Target
+from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT, Target
 from hilum.domain.errors import InputError
 from hilum.domain.model import UNNAMED_CLASSES
 from hilum.domain.splits import split_roles
@@ -49,6 +49,11 @@ class Scored:
     @property
     def positive(self) -> Array:
         return self.rows[self.target.column].to_numpy() == 1
+
+    @property
+    def is_judgeable(self) -> bool:
+        patients = [self.rows.filter(side)["group"].n_unique() for side in (self.positive, ~self.positive)]
+        return min(patients) >= MIN_PATIENTS_TO_PRINT
 
     @cached_property
     def auc(self) -> Estimate | None:

@@ -70,7 +70,7 @@ def in_words(gap: Gap) -> str:
     return f"its {gap.measure} is {percent(gap.value)}, against {percent(gap.elsewhere)} elsewhere"
 
 
-def _values_of(rows: pl.DataFrame, attribute: Attribute) -> pl.Series:
+def values_of(rows: pl.DataFrame, attribute: Attribute) -> pl.Series:
     """Ages come in clinical bands, unless many could not be read as years, or one band holds nearly everyone."""
     values = rows[attribute.column]
     if not is_age(attribute.name) or rows["age_band"].count() < (1 - _MOST_AGES_UNREAD) * values.count():
@@ -92,7 +92,7 @@ def _with_unknown(rows: pl.DataFrame, values: pl.Series) -> pl.Series:
 def _attributes(context: Context, rows: pl.DataFrame) -> dict[str, pl.Series]:
     """The values of each that varies, by its title. Those of the patient come first."""
     attributes = sorted((*context.catalogue.attributes, *context.catalogue.inferred), key=lambda each: each.acquisition)
-    columns = {each.title: _with_unknown(rows, _values_of(rows, each)) for each in attributes if not each.diagnostic}
+    columns = {each.title: _with_unknown(rows, values_of(rows, each)) for each in attributes if not each.diagnostic}
     return {title: values for title, values in columns.items() if values.drop_nulls().n_unique() > 1}
 
 

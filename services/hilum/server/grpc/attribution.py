@@ -38,6 +38,7 @@ class AttributionServicer(stubs.AttributionServiceServicer):
             values=found.values.astype("<f4").tobytes(),
             valid=bool(np.ptp(found.values)),
             device=found.device,
+            unfit=found.unfit,
         )
 
     def add_to(self, server: grpc.Server) -> None:

@@ -20,8 +20,8 @@ class ClassifierServicer(stubs.ClassifierServiceServicer):
     models: ModelUses
 
     def Predict(self, request: messages.PredictRequest, _: object) -> messages.PredictResponse:
-        probabilities, device = self.images.predict(self.caller, image_of(request.image), model_of(request.model))
-        return messages.PredictResponse(probabilities=probabilities, device=device)
+        found = self.images.predict(self.caller, image_of(request.image), model_of(request.model))
+        return messages.PredictResponse(probabilities=found.probabilities, device=found.device, unfit=found.unfit)
 
     def RegisterModel(self, request: messages.RegisterModelRequest, _: object) -> messages.RegisterModelResponse:
         model = self.models.register(self.caller, request.name, model_of(request.model))

@@ -1,0 +1,1 @@
+"""The evidence that a journal or a regulator asks of a model."""
