@@ -1,6 +1,6 @@
 """Models with a known answer: python benchmarks/attention.py SHARED WORK SIZE SEED... [tone] [train]
 
-For each seed, half of 339 normal films are cases, and most of those get drawn opacities. Three models are trained at
+For each seed, half of 600 normal films are cases, and most of those get drawn opacities. Three models are trained at
 SIZE px: on the films with a stamp on 80% of cases and 20% of controls, on Hilum's remedy for those, and with no stamp.
 With `tone`, there is one model, and a tone curve takes the stamp's place. With `train`, the models are not judged.
 Films and models stay in WORK, so that a run can be taken up again.
@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from common import load_plant
+from common import load_plant, normals, timed_command
 from PIL import Image
 
 import hilum
@@ -34,10 +34,11 @@ def planted(shared, folder, trace, seed):
         plant, rng = load_plant(shared), np.random.default_rng(seed)
         sicken = plant.opacities
         plant.opacities = lambda image, lungs, rng: sicken(image, lungs, rng) if rng.random() < VISIBLE else image
-        masks = {
-            plant.DATA / m.parent.name / f"{m.stem}.jpg": m for m in sorted(plant.DATA.glob("masks/*/*CXR_*_0.png"))
-        }
-        plant.plant_shortcut(plant.draw(list(masks), len(masks), rng), folder, rng, trace, masks.__getitem__)
+        masks = folder.parents[1] / "masks"
+        if not masks.exists():
+            timed_command("segment", normals(shared)[0].parent, "--out", masks, store=folder.parents[1] / "store")
+        films = plant.draw(normals(shared), 600, rng)
+        plant.plant_shortcut(films, folder, rng, trace, lambda film: masks / f"{film.stem}.png")
     return folder
 
 
@@ -75,7 +76,7 @@ def flips(shared, model, size):
     films = [
         cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(Path(shared).glob("data/nih/**/*.jpg"))[:100]
     ]
-    films = [cv2.resize(film, (256, 256), interpolation=cv2.INTER_AREA) for film in films]
+    films = [cv2.resize(film, (224, 224), interpolation=cv2.INTER_AREA) for film in films]
     calls = []
     for pictures in (films, [stamp(film, rng) for film in films]):
         pixels = np.stack([Image.fromarray(each).resize((size, size), Image.Resampling.BILINEAR) for each in pictures])

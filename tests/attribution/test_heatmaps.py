@@ -182,7 +182,7 @@ def test_grids_are_centred_and_complete(rows, columns, squares):
 def test_heatmaps_stay_within_their_budget(names, budget, images):
     shares = share_budget(select_methods(names), budget, images)
     assert sum(n * (m.cost(m.samples) + FAITHFULNESS_SAMPLES) for m, n in shares.items()) <= budget
-    assert max(shares.values()) <= images
+    assert all(10 <= maps <= images for maps in shares.values())
 
 
 def test_methods_are_named_as_people_spell_them():

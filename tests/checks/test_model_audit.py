@@ -42,8 +42,9 @@ def test_a_model_that_reads_a_stamp_fails_attention(stamped):
     assert (report.verdict, finding.status) == ("fail", "fail")
     assert "this model" in report.headline
     assert finding.metrics["auc_lungs_removed"] == 1
+    assert finding.metrics["reliance"] == pytest.approx(1, abs=0.01)
     assert finding.metrics["fdr"] == 1 > finding.metrics["fdr_chance"]
-    assert {row["method"] for row in finding.methods if row["maps"]} >= {"grad_cam", "lime", "integrated_gradients"}
+    assert {row["method"] for row in finding.methods if row["maps"]} >= {"grad_cam", "lime"}
     assert finding.agreement
 
 
@@ -65,7 +66,8 @@ def test_a_model_without_skill_is_not_judged(diseased):
 def test_onnx_gets_the_black_box_methods_and_the_report_says_so(diseased, tmp_path):
     finding = checked("attention", diseased, save_onnx(PatchModel(**IN_A_LUNG), tmp_path / "m.onnx", CARD))
     reasons = {row["method"]: row["reason"] for row in finding.methods}
-    assert {name for name, reason in reasons.items() if reason is None} == {"lime", "rise", "squaregrid"}
+    assert {name for name, reason in reasons.items() if reason is None} == {"lime"}
+    assert reasons["rise"] == "--heatmap-budget is too small for 10 maps"
     assert reasons["grad_cam"] == "the model gives no gradients"
     assert any("No Grad-CAM" in note for note in finding.notes)
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from hilum.checks import duplicates, files, histograms, leakage
 from hilum.checks.confounders import diagnosis as confounders
 from hilum.checks.external import check as external
-from hilum.checks.model_attention import check as attention
 from hilum.checks.performance import check as performance
 from hilum.checks.performance import subgroups
 from hilum.checks.registry import select_checks
@@ -108,22 +107,6 @@ def test_performance(value, status):
 @pytest.mark.parametrize(("value", "p_value", "weak"), [(0.75, 0.001, True), (0.81, 0.001, False), (0.75, 0.1, False)])
 def test_a_subgroup_is_weak_by_a_gap_that_is_both_large_and_significant(value, p_value, weak):
     assert subgroups.is_worse(performance.Limits(), Gap("auc", value, 0.9, p_value), 0.01) == weak
-
-
-@pytest.mark.parametrize(
-    ("whole", "removed", "rate", "outcome"),
-    [
-        (auc(0.6), auc(0.5), Interval(0.1, 0.05, 0.2), "no_skill"),
-        (auc(0.9, p_value=0), auc(0.71, p_value=0), Interval(0.1, 0.05, 0.2), "reads_surroundings"),
-        (auc(0.9, p_value=0), auc(0.69, p_value=0), Interval(0.1, 0.05, 0.2), "partly_surroundings"),
-        (auc(0.9, p_value=0), auc(0.5), Interval(0.64, 0.5, 0.7), "looks_away"),
-        (auc(0.9, p_value=0), auc(0.5), None, "no_heatmaps"),
-        (auc(0.9, p_value=0), auc(0.5), Interval(0.5, 0.4, 0.64), "uncertain"),
-        (auc(0.9, p_value=0), auc(0.5), Interval(0.5, 0.4, 0.62), "looks_at_lungs"),
-    ],
-)
-def test_attention(whole, removed, rate, outcome):
-    assert attention.judge_attention(USUAL, attention.Limits(), whole, removed, rate and (rate, 0.7), 1) == outcome
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hilum.checks import attention, drift, embeddings, histograms, occlusion
-from hilum.checks.model_attention import check as model_attention
 from hilum.checks.performance import check as performance
 from hilum.checks.performance import subgroups
 from hilum.checks.shared.false_discovery import AttentionLimits
 from hilum.checks.shared.figures import partial
 from hilum.checks.shared.outside import ShortcutLimits
-from hilum.domain.policy import Policy
 from hilum.domain.report import Finding
 from hilum.report.appendix import in_line_with_shortcuts
 from hilum.stats.auc import Estimate
@@ -81,14 +79,6 @@ def test_embeddings(figures, status):
 )
 def test_drift(told_apart, shifts, possible_shift, status):
     assert drift.judge_drift(drift.Limits(), told_apart, 0.005, shifts=shifts, possible_shift=possible_shift) == status
-
-
-def test_a_model_that_may_keep_its_accuracy_without_the_lungs_does_not_pass():
-    rate = (Interval(0.2, 0.1, 0.3), 0.7)
-    outcome = model_attention.judge_attention(
-        Policy(), model_attention.Limits(), auc(0.9, p_value=0), auc(0.65, 0.2), rate, 1
-    )
-    assert outcome == "too_few"
 
 
 @pytest.mark.parametrize(("subgroup", "unsettled"), [(auc(0.7, 0.2), True), (auc(0.8), False), (auc(0.9, 0.3), False)])

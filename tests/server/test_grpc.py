@@ -164,6 +164,8 @@ def test_one_image_gets_its_mask_prediction_and_heatmap(client, small, tmp_path)
     assert client.register_model("corner", path) == model == "model://corner"
     assert code_of(client.register_model, "corner", save_onnx(PatchModel(), path, CARD)) == Code.ALREADY_EXISTS
     assert client.predict(small / "1.png", model)["case"] > 0.5 > client.predict(small / "2.png", model)["case"]
+    with pytest.warns(UserWarning, match="unfit for a prediction: black and white are swapped"):
+        client.predict(encoded(255 - film(3)), model)
     heatmap = client.heatmap(small / "1.png", model, method="squaregrid", samples=16)
     assert (heatmap.shape, heatmap[2, 2]) == ((SIDE, SIDE), heatmap.max())
     assert code_of(client.heatmap, small / "1.png", model, method="gradcam") == Code.FAILED_PRECONDITION

@@ -107,7 +107,10 @@ def read_with_earlier_audit(
     adds_images: bool,
 ) -> Reading:
     options = dataset.options
-    reading, rows = read_own_table(sheet, images, dataset.name, cleaned=options.cleaned)
+    is_resplit = squash(options.split_column or "") == squash("suggested_split")
+    if is_resplit:  # the dataset's other table has no such column
+        options = options.model_copy(update={"split_column": None})
+    reading, rows = read_own_table(sheet, images, dataset.name, cleaned=options.cleaned, is_resplit=is_resplit)
     if MARKS_EXPORT in sheet.columns:
         return _read_export(reading, rows, sheet, options)
     # The user may have corrected a label or a split in images.csv.

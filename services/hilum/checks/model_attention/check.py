@@ -21,6 +21,10 @@ from hilum.stats.reliance import Reliance
 _WITH_INTERVALS = (
     "auc", "auc_lungs_removed", "auc_against_cause", "reliance", "sway", "mark_reliance", "cause_reliance",
 )  # fmt: skip
+_OF_HEATMAPS = (
+    "fdr", "fdr_low", "fdr_high", "fdr_chance", "fdr_threshold", "method", "maps", "invalid_maps", "faithful",
+    "deletion_gain", "outside_share", "outside_share_low", "outside_share_high",
+)  # fmt: skip
 _LIMIT = (
     "A shortcut inside the lungs, such as a drain, is tested only if it follows a cause that the audit of these images "
     "found."
@@ -139,8 +143,7 @@ CHECK = Check(
     "the model reads something other than the lungs",
     assess,
     (
-        "fdr",
-        "fdr_chance",
+        *_OF_HEATMAPS,
         "cause",
         "mark_flips",
         *(f"{n}{end}" for n in _WITH_INTERVALS for end in ("", "_low", "_high")),

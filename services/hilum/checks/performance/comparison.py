@@ -164,5 +164,5 @@ def notes(comparisons: list[Comparison]) -> list[str]:
     return [
         f"Too few images are new to both models to compare '{comparisons[0].first}' with "
         f"{listing(unmeasured, most=5)}. "
-        "Train them on the same split, or test them on other images."
+        "Train both on the audit's suggested split, or test them on other images."
     ]

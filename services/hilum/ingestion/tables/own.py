@@ -27,10 +27,8 @@ def _number(row: Row, column: str, where: str) -> float:
     return value
 
 
-def _entry(row: Row, findings: Sequence[str], where: str, *, cleaned: bool) -> Entry:
-    entry = Entry(
-        row["path"], patient=row["patient"] or None, split=row["suggested_split" if cleaned else "split"] or None
-    )
+def _entry(row: Row, findings: Sequence[str], where: str, split_column: str, *, cleaned: bool) -> Entry:
+    entry = Entry(row["path"], patient=row["patient"] or None, split=row[split_column] or None)
     if not cleaned:
         entry.earlier_split = row["suggested_split"] or None
     entry.frame = int(_number(row, "frame", where)) if row["frame"] else None
@@ -52,15 +50,22 @@ def _entry(row: Row, findings: Sequence[str], where: str, *, cleaned: bool) -> E
     return entry
 
 
-def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned: bool) -> tuple[Reading, list[Row]]:
-    """The reading, and the rows of its first entries. The later entries are of images without a row."""
+def read_own_table(
+    sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned: bool, is_resplit: bool = False
+) -> tuple[Reading, list[Row]]:
+    """The reading, and the rows of its first entries. The later entries are of images without a row.
+
+    `is_resplit` takes the suggested split without the rest of `cleaned`, to train a model that lacks the remedy.
+    """
+    split_column = "suggested_split" if cleaned or is_resplit else "split"
     findings = [column for column in sheet.columns if column.startswith(FINDING_PREFIX)]
     datasets = sorted({unguard(name) for name in sheet.values("dataset")})
     if len(datasets) > 1 and dataset not in datasets:
         raise InputError(f"{sheet.name} describes the datasets {', '.join(datasets)}, and not {dataset}")
-    if cleaned and not any(sheet.values("suggested_split")):
+    if (cleaned or is_resplit) and not any(sheet.values(split_column)):
+        flag = "--cleaned" if cleaned else "--split-column"
         raise InputError(
-            f"--cleaned: the audit that wrote {sheet.name} did not search for copies; run it with the duplicates check"
+            f"{flag}: the audit that wrote {sheet.name} did not search for copies; run it with the duplicates check"
         )
     present = set(images)
     # An export may have been zipped with its folder.
@@ -71,7 +76,7 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
         row["path"] = folder + row["path"]
         if len(datasets) > 1 and row["dataset"] != dataset:
             continue
-        entry = _entry(row, findings, f"{sheet.name}, line {line}", cleaned=cleaned)
+        entry = _entry(row, findings, f"{sheet.name}, line {line}", split_column, cleaned=cleaned)
         if entry.path in present:
             entries.append(entry)
             rows.append(row)
@@ -86,7 +91,7 @@ def read_own_table(sheet: Sheet, images: Sequence[str], dataset: str, *, cleaned
     used = (
         "only rows with 'keep', weighted by 'weight', in their 'suggested_split'"
         if cleaned
-        else "labels, patients and splits"
+        else f"labels, patients and {'suggested ' if is_resplit else ''}splits"
     )
     remedy = read_remedy(sheet)
     # Without --cleaned the weights are not used. But an export's pixels, and its choice of images, are what they are.
