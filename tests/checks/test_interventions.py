@@ -17,19 +17,19 @@ from hilum.stats.auc import Estimate
 from hilum.stats.reliance import Reliance, class_gap, share_that_follows, share_within_classes
 
 from builders import audit, film, put, write_rows
-from toy_models import IN_A_LUNG, PLAIN, PatchModel
+from toy_models import IN_A_LUNG, PLAIN, PatchModel, Wrapped, with_patch
 
 CARD = PLAIN | {"classes": ["control", "case"]}
 IMAGES = 160
 CASES = np.arange(IMAGES) % 2 == 1
 MOSTLY_CASES = CASES ^ (np.arange(IMAGES) % 10 >= 8)
 HALF_OF_EACH = np.arange(IMAGES) % 4 >= 2
-ON_THE_SPINE = {"rows": slice(11, 16), "columns": slice(29, 35)}
+ON_THE_ABDOMEN = {"rows": slice(54, 60), "columns": slice(27, 37)}
 THE_OTHER_LUNG = {"rows": slice(24, 32), "columns": slice(42, 48)}
 
 
 def stamped(image):
-    return cv2.putText(image, "AP", (117, 60), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0, 2)
+    return cv2.putText(image, "AP", (112, 236), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 0, 4)
 
 
 def brightened(image):
@@ -37,12 +37,10 @@ def brightened(image):
 
 
 def drawn(folder, trace, scanner_b):
-    """Cases are bright in one lung. The spine is evened out, so that only a stamp changes it."""
+    """Cases are bright in one lung."""
     rows = []
     for number in range(IMAGES):
-        image = film(number).copy()
-        image[104:136, 64:88] = image[104:136, 64:88] * 0.3 + (150 if CASES[number] else 15)
-        image[40:68, 112:144] = image[40:68, 112:144] * 0.1 + 170
+        image = with_patch(film(number), IN_A_LUNG, 150 if CASES[number] else 15, softness=5)
         put(folder, {f"{number}.png": trace(image) if scanner_b[number] else image})
         label = "case" if CASES[number] else "control"
         rows.append({"path": f"{number}.png", "label": label, "scanner": "AB"[int(scanner_b[number])]})
@@ -68,8 +66,8 @@ def lung_reader(gain=8.0):
     return PatchModel(**IN_A_LUNG, level=0.4, gain=gain)
 
 
-def stamp_reader(gain=-30.0):
-    return PatchModel(**ON_THE_SPINE, level=0.64, gain=gain)
+def stamp_reader(gain=30.0):
+    return Wrapped(PatchModel(**ON_THE_ABDOMEN, level=0.1, gain=gain), before=lambda images: (0.35 - images).relu() * 8)
 
 
 def attention(dataset, model):
@@ -77,13 +75,13 @@ def attention(dataset, model):
     return report.checks["attention"]
 
 
-def test_a_stamp_over_the_spine_is_moved_and_changes_the_calls(with_stamps):
+def test_a_stamp_is_moved_and_changes_the_calls(with_stamps):
     finding = attention(with_stamps, stamp_reader())
     metrics = finding.metrics
     assert (finding.status, metrics["cause"]) == ("fail", "scanner")
-    assert "over the spine" in finding.summary
+    assert "the mark" in finding.summary
     assert metrics["mark_flips"] > 0.8
-    assert metrics["reliance_low"] < 1 < metrics["reliance_high"] + 0.15
+    assert metrics["reliance"] == pytest.approx(1, abs=0.05)
     assert metrics["auc_against_cause"] < 0.05
 
 
@@ -97,9 +95,21 @@ def test_a_model_that_ignores_the_stamp_passes_on_the_same_films(with_stamps):
 
 
 def test_a_trace_of_the_stamp_that_changes_no_call_passes_though_it_ranks_films_without_lungs(with_stamps):
-    finding = attention(with_stamps, Sum(lung_reader(), stamp_reader(gain=-0.5)))
+    finding = attention(with_stamps, Sum(lung_reader(), stamp_reader(gain=0.5)))
     assert finding.metrics["auc_lungs_removed"] > 0.7
     assert finding.status == "pass"
+
+
+def test_a_sharp_shape_on_the_lungs_of_one_class_is_left_to_a_radiologist(tmp_path, weights):
+    files = {f"{n}.png": film(n).copy() for n in range(80)}
+    for image in list(files.values())[1::2]:
+        cv2.putText(image, "O", (66, 130), cv2.FONT_HERSHEY_SIMPLEX, 0.9, 255, 4)
+    write_rows(
+        put(tmp_path, files) / "labels.csv", [{"path": n, "label": CARD["classes"][i % 2]} for i, n in enumerate(files)]
+    )
+    finding = attention(tmp_path, lung_reader())
+    assert finding.status == "warn"
+    assert "a mark or a lesion" in finding.summary
 
 
 def test_a_stamp_reader_does_not_pass_where_the_stamp_is_balanced(tmp_path, weights):

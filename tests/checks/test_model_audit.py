@@ -29,7 +29,7 @@ def stamped(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def diseased(tmp_path_factory):
-    return marked_films(tmp_path_factory.mktemp("diseased"), IN_A_LUNG)
+    return marked_films(tmp_path_factory.mktemp("diseased"), IN_A_LUNG, softness=5)
 
 
 def checked(check, dataset, model, **options):

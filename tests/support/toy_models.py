@@ -13,6 +13,7 @@ from hilum.domain.model import ModelCard
 from hilum.engine.opening import store_of
 from hilum.engine.settings import load_settings
 from hilum.engine.workspace import Workspace
+from hilum.imaging.filters import blur
 from hilum.models.loaded import Single
 from hilum.models.loader import probe_images
 from hilum.models.memory import BatchMemory
@@ -104,15 +105,19 @@ CORNER = {"rows": slice(0, 6), "columns": slice(0, 6)}
 IN_A_LUNG = {"rows": slice(26, 34), "columns": slice(16, 22)}
 
 
-def marked_films(folder, place, number=80, first=0):
+def with_patch(image, place, level, softness=0):
+    """A sharp patch is taken for a mark, and a soft one for tissue."""
+    cover, scale = np.zeros(image.shape, np.float32), len(image) // SIDE
+    cover[tuple(slice(place[axis].start * scale, place[axis].stop * scale) for axis in ("rows", "columns"))] = 1
+    cover = blur(cover, softness) if softness else cover
+    return (image * (1 - 0.7 * cover) + level * cover).astype(np.uint8)
+
+
+def marked_films(folder, place, number=80, first=0, softness=0):
     """Films whose cases are bright in one place, with a labels.csv."""
     files, rows = {}, []
     for seed in range(first, first + number):
-        image = film(seed).copy()
-        scale = len(image) // SIDE
-        area = tuple(slice(place[axis].start * scale, place[axis].stop * scale) for axis in ("rows", "columns"))
-        image[area] = image[area] * 0.3 + (150 if seed % 2 else 15)
-        files[f"{seed}.png"] = image
+        files[f"{seed}.png"] = with_patch(film(seed), place, 150 if seed % 2 else 15, softness)
         rows.append({"path": f"{seed}.png", "label": "case" if seed % 2 else "control"})
     write_rows(put(folder, files) / "labels.csv", rows)
     return folder

@@ -11,7 +11,7 @@ from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared.cohort import levels_of
 from hilum.checks.shared.outside import TRACE_SHOWS, OutsideFit, trace_in_lungs
 from hilum.checks.shared.samples import has_targets
-from hilum.checks.shortcuts.location import has_mark, locate
+from hilum.checks.shortcuts.location import OVER_A_LUNG, has_mark, locate
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import Attribute, Target
 from hilum.domain.values import Blob, Value
@@ -23,6 +23,7 @@ from hilum.stats.performance import fixed_auc
 FEWEST_AGAINST = 5
 """Patients of a class, on one side of a cause."""
 _EXPLAINS_MOST = 0.5
+_HARDLY_ANY = 0.05
 
 
 class Mark(Value):
@@ -31,6 +32,8 @@ class Mark(Value):
     place: str
     on_cases: bool
     """Whether more cases have it than controls."""
+    may_be_lesion: bool
+    """It lies on a lung, and in one class alone. A lesion with a sharp edge looks the same."""
 
 
 class SuspectedCause(Value):
@@ -79,9 +82,14 @@ def _mark(context: CauseContext, target: Target) -> Mark | None:
     location = locate(fitted.outside, fitted.design, context.outside_cells, lungs, context.catalogue.modality)
     if location.mark is None:
         return None
-    on_cases = fitted.design.auc(has_mark(fitted.outside["stamps"], location.mark).astype(float))[0] > 0.5
-    landing = context.workspace.put_arrays({"cells": location.mark})
-    return Mark(landing=landing, place=str(location.place), on_cases=on_cases)
+    marked, positive = has_mark(fitted.outside["stamps"], location.mark), fitted.design.positive
+    of_cases, of_controls = marked[positive].mean(), marked[~positive].mean()
+    return Mark(
+        landing=context.workspace.put_arrays({"cells": location.mark}),
+        place=str(location.place),
+        on_cases=of_cases > of_controls,
+        may_be_lesion=str(location.place).startswith(OVER_A_LUNG) and min(of_cases, of_controls) < _HARDLY_ANY,
+    )
 
 
 def _named(context: CauseContext, target: Target, attribute: Attribute) -> SuspectedCause:

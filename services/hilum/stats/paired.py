@@ -17,9 +17,10 @@ class Pair(NamedTuple):
     """The second less the first."""
 
 
-def _pair(first: float, second: float, error: float, patients: int) -> Pair:
-    """Where the models never disagree the error is 0. So one patient's worth is added, as Agresti and Min do."""
-    reach = float(scipy.stats.t.isf(0.025, max(patients - 1, 1)) * np.hypot(error, 1 / patients))
+def _pair(first: float, second: float, error: float, patients: int, *, is_count: bool = True) -> Pair:
+    """Where two counts never differ their error is 0. So one patient's worth is added, as Agresti and Min do."""
+    error = float(np.hypot(error, 1 / patients)) if is_count else error
+    reach = float(scipy.stats.t.isf(0.025, max(patients - 1, 1))) * error
     change = second - first
     return Pair(first, second, Interval(change, max(change - reach, -1), min(change + reach, 1)))
 
@@ -27,7 +28,7 @@ def _pair(first: float, second: float, error: float, patients: int) -> Pair:
 def paired_means(first: Array, second: Array, groups: Array) -> Pair:
     """Of values in 0..1, such as whether each call was right."""
     error = mean_and_error(second.astype(float) - first, groups)[1]
-    return _pair(float(first.mean()), float(second.mean()), error, len(np.unique(groups)))
+    return _pair(float(first.mean()), float(second.mean()), error, len(np.unique(groups)), is_count=first.dtype == bool)
 
 
 def paired_aucs(first: Array, second: Array, positive: Array, groups: Array) -> Pair:

@@ -91,6 +91,7 @@ def _by_scores(context: Context, model: str, target: Target, rows: pl.DataFrame)
         causes=tuple(causes),
         has_model=False,
         has_mark=bool(suspected and suspected.mark),
+        may_be_lesion=bool(suspected and suspected.mark and suspected.mark.may_be_lesion),
         in_lungs=bool(suspected and suspected.in_lungs),
     )
     return Tested(model, target, rows.height, figures, suspected)

@@ -16,6 +16,7 @@ Outcome = Literal[
     "partly_surroundings",
     "swayed",
     "partly_mark",
+    "mark_or_lesion",
     "follows_cause",
     "scores_only",
     "too_few",
@@ -30,6 +31,7 @@ STATUS: dict[Outcome, Status] = {
     "partly_surroundings": "warn",
     "swayed": "warn",
     "partly_mark": "warn",
+    "mark_or_lesion": "warn",
     "follows_cause": "warn",
     "scores_only": "not_assessed",
     "too_few": "not_assessed",
@@ -64,6 +66,7 @@ class Figures:
     causes: tuple[CauseFigures, ...] = ()
     has_model: bool = True
     has_mark: bool = False
+    may_be_lesion: bool = False
     in_lungs: bool = False
     """The dataset's trace may show in the lungs, so only the causes can clear the model of reading it."""
 
@@ -107,9 +110,10 @@ class Rule:
         limit, mark_limit = self.limits.reliance_warn, self.limits.mark_reliance_warn
         causes = list(map(self.of_cause, figures.causes))
         holds: dict[Outcome, bool] = {
-            "reads_mark": self._fails(figures.mark),
+            "reads_mark": self._fails(figures.mark) and not figures.may_be_lesion,
             "reads_surroundings": self._fails(figures.surroundings),
             "reads_cause": "reads_cause" in causes,
+            "mark_or_lesion": figures.may_be_lesion and self._warns(figures.mark, mark_limit),
             "partly_mark": self._warns(figures.mark, mark_limit),
             "partly_surroundings": self._warns(figures.surroundings, limit),
             "follows_cause": "follows_cause" in causes,

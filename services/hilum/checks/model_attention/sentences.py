@@ -19,6 +19,10 @@ _ADVICE: dict[Outcome, list[str]] = {
     "partly_surroundings": [f"Part of the model's answer comes from outside the lungs. {_ELSEWHERE}", _RETRAIN],
     "swayed": [f"What lies outside the lungs moves the model's answer. {_ELSEWHERE}", _RETRAIN],
     "partly_mark": [f"A mark moves the model's answer. {_ELSEWHERE}", _RETRAIN],
+    "mark_or_lesion": [
+        "Have a radiologist look at the pictures below. If that shape is a lesion, the model is right to read it. If "
+        "it is a mark, do not use the model."
+    ],
     "scores_only": [GIVE_THE_MODEL],
     "too_few": [MORE_PATIENTS],
 }
@@ -78,6 +82,7 @@ def _opening(tested: Tested, outcome: Outcome, cause: str) -> str:
         "partly_surroundings": f"{model} partly reads what lies outside the lungs.",
         "swayed": f"{model} is swayed by what lies outside the lungs.",
         "partly_mark": f"{model} partly reads a mark.",
+        "mark_or_lesion": f"{model} reads a sharp shape on a lung, which may be a mark or a lesion.",
         "follows_cause": f"{model} scores images of one class differently by the {cause}.",
         "scores_only": f"Scores alone cannot show that the model '{tested.model}' reads the lungs.",
         "too_few": f"{too_few(tested.images)} whether the model '{tested.model}' keeps to the lungs.",

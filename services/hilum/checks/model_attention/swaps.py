@@ -7,7 +7,7 @@ from hilum.checks.context import Context
 from hilum.checks.needs import Audit, Plan
 from hilum.checks.shared.cohort import varied_first
 from hilum.checks.shared.held_out import ModelStudy
-from hilum.checks.shortcuts.location import has_mark
+from hilum.checks.shortcuts.location import OVER_A_LUNG, has_mark
 from hilum.checks.suspects import FEWEST_AGAINST, Mark
 from hilum.classifier.swaps import FIRST, HOST, SECOND, predict_swapped
 from hilum.domain.arrays import Array
@@ -39,13 +39,16 @@ def _dealt(pool: Array, host_groups: Array, groups: Array, rng: np.random.Genera
 
 
 def _donors_of_a_mark(workspace: Workspace, rows: pl.DataFrame, positive: Array, mark: Mark) -> tuple[Array, Array]:
-    """Films with it, and films without. Both are of one class if can be, so that no disease comes with the mark."""
+    """Films that have it, of the class that mostly does; and films without it.
+
+    Those are of the other class, where a film on which no mark was found most surely has none. On a lung they are of
+    the same class if can be, so that no disease comes and goes with the mark.
+    """
     marked = has_mark(Marks().read(workspace, rows), workspace.arrays(mark.landing)["cells"])
     usual_class = positive == mark.on_cases
-    for of_class in (usual_class, ~usual_class):
-        if min(rows["group"].filter(of_class & side).n_unique() for side in (marked, ~marked)) >= FEWEST_AGAINST:
-            return of_class & marked, of_class & ~marked
-    return marked, ~marked
+    if mark.place.startswith(OVER_A_LUNG) and rows["group"].filter(usual_class & ~marked).n_unique() >= FEWEST_AGAINST:
+        return usual_class & marked, usual_class & ~marked
+    return usual_class & marked, ~usual_class & ~marked
 
 
 @step("orchestrator", "Swapping parts of the images")

@@ -20,6 +20,7 @@ _MOST_FOR_A_PLACE = 0.35
 _HALF_A_SPINE = 0.07
 SPREAD = "all around the lungs"
 SCATTERED = "in several places"
+OVER_A_LUNG = "over the lung"
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _place_in_body(patch: Array, lungs: Array, modality: Modality) -> str | None
     if abs(x - middle) < _HALF_A_SPINE and y < bottom:
         return "over the spine" if modality == "cxr" else "between the lungs"
     if shrink(lungs, LOCAL_SIDE)[patch].mean() >= 0.5:
-        return f"over the lung on the {'left' if x < middle else 'right'} of the picture"
+        return f"{OVER_A_LUNG} on the {'left' if x < middle else 'right'} of the picture"
     if modality == "cxr" and y > top + 0.8 * (bottom - top):
         return "over the upper abdomen"
     return None
