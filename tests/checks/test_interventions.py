@@ -134,6 +134,18 @@ def test_scores_alone_can_fail_but_never_pass(with_stamps, disease, scanner, sta
     assert finding.metrics["probe_auc"] > 0.9
 
 
+def test_a_table_that_fails_is_not_hidden_by_another_of_its_name(with_stamps, tmp_path):
+    noise, tables = np.random.default_rng(0).normal(size=IMAGES), []
+    for run, scores in {"before": 4 * MOSTLY_CASES + noise, "after": 4 * CASES + noise}.items():
+        (tmp_path / run).mkdir()
+        rows = [{"path": f"{n}.png", "score": score} for n, score in enumerate(scores)]
+        tables.append(write_rows(tmp_path / run / "scores.csv", rows))
+    finding = audit(with_stamps, checks="attention", predictions=tables)[0].checks["attention"]
+    statuses = {each["model"]: each["status"] for each in finding.models}
+    assert statuses == {"scores.csv (1)": "fail", "scores.csv (2)": "not_assessed"}
+    assert finding.status == "fail"
+
+
 def figure(value, reach=0.05, p_value=0):
     return Reliance(value, value - reach, value + reach, p_value)
 

@@ -1,5 +1,6 @@
 """A model's scores for one target, whether Hilum ran the model or was given a table."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -126,10 +127,20 @@ def of_model(context: Context, study: ModelStudy) -> tuple[list[Scored], list[st
     return list(_scored(context, model.name, rows, scores, winners, lists_its_images=bool(model.seen))), notes
 
 
+def _named_apart(tables: list[Scores]) -> list[Scores]:
+    """Two runs' `predictions.csv` are told apart by their place in the list. A folder's name could be a person's."""
+    repeats = Counter(table.name for table in tables)
+    return [
+        table.model_copy(update={"name": f"{table.name} ({number})"}) if repeats[table.name] > 1 else table
+        for number, table in enumerate(tables, 1)
+    ]
+
+
 @need(copies)
 async def given_scores(plan: Plan) -> list[Scores]:
     options = plan.options
-    return await plan.steps.map([read_scores(plan.catalogue, at, options.score_column) for at in options.predictions])
+    tasks = [read_scores(plan.catalogue, at, options.score_column) for at in options.predictions]
+    return _named_apart(await plan.steps.map(tasks))
 
 
 def _best_of_the_rest(rows: pl.DataFrame, has_score: pl.Expr) -> pl.DataFrame:
