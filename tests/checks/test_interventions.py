@@ -94,6 +94,21 @@ def test_a_model_that_ignores_the_stamp_passes_on_the_same_films(with_stamps):
     assert finding.metrics["auc_against_cause"] == 1
 
 
+class OneOutputEach(Sum):
+    def forward(self, images):
+        return torch.cat([network(images) for network in self.networks], 1)
+
+
+def test_a_pass_names_the_findings_that_it_does_not_cover(with_stamps):
+    has = {"Opacity": CASES, "Nodule": HALF_OF_EACH, "Mass": np.arange(IMAGES) < 7}
+    labels = {f"{n}.png": "|".join(name for name in has if has[name][n]) or "No Finding" for n in range(IMAGES)}
+    model = OneOutputEach(lung_reader(), stamp_reader(), stamp_reader())
+    card = PLAIN | {"classes": list(has), "multi_label": True}
+    report, _ = audit(with_stamps, checks="attention", labels=labels, model=model, model_card=card, heatmap_budget=100)
+    left_out = report.checks["attention"].summary.partition("reads to find")[2]
+    assert [name for name in has if name in left_out] == ["Nodule", "Mass"]
+
+
 def test_a_trace_of_the_stamp_that_changes_no_call_passes_though_it_ranks_films_without_lungs(with_stamps):
     finding = attention(with_stamps, Sum(lung_reader(), stamp_reader(gain=0.5)))
     assert finding.metrics["auc_lungs_removed"] > 0.7

@@ -12,6 +12,7 @@ from hilum.checks.model_attention.rule import STATUS, Limits, Rule
 from hilum.checks.performance.scored import given_scores, of_table
 from hilum.checks.shared.cohort import MIN_GROUPS
 from hilum.checks.suspects import suspects
+from hilum.domain.catalogue import Target
 from hilum.domain.policy import SEVERITY
 from hilum.domain.report import Finding, Metrics
 from hilum.domain.wording import listing
@@ -51,18 +52,25 @@ def _figures(tested: Tested, threshold: float) -> Metrics:
     return metrics
 
 
+def _targets_in_lungs(context: Context) -> dict[str, list[Target]]:
+    """By the name of each model or table."""
+    models = [each.study.model for each in context.get(attention_studies) or []]
+    targets = {model.name: list(lung_columns(context.policy, context.catalogue, model)) for model in models}
+    for table in context.require(given_scores):
+        scored = of_table(context, table)[0]
+        targets[table.name] = [each.target for each in scored if is_in_lungs(context.policy, each.target)]
+    return targets
+
+
 def _measure_all(context: Context) -> dict[str, list[Tested]]:
     """By the name of each model or table. Raises if none can be judged."""
     context.require_classes()
     context.require(suspects)
     studies = context.get(attention_studies) or []
     by_model = {each.study.model.name: measure_model(context, each) for each in studies}
-    targets = [t for each in studies for t in lung_columns(context.policy, context.catalogue, each.study.model)]
     for table in context.require(given_scores):
-        scored = of_table(context, table)[0]
-        by_model[table.name] = measure_table(context, scored)
-        targets += [each.target for each in scored if is_in_lungs(context.policy, each.target)]
-    if not targets:
+        by_model[table.name] = measure_table(context, of_table(context, table)[0])
+    if not any(_targets_in_lungs(context).values()):
         raise CannotAssessError("the model's findings lie outside the lungs, so attention there is expected")
     if not any(by_model.values()):
         raise CannotAssessError(
@@ -91,6 +99,9 @@ def assess(context: Context) -> Finding:
     status = STATUS[rule.outcome(worst.figures)]
     described = worst_of if len(worst_of) == 2 else [first] if worst is first else [first, worst]
     summary = " ".join(sentences.summary(tested, rule, threshold) for tested in described)
+    for name, targets in _targets_in_lungs(context).items():
+        if left_out := sentences.not_covered(targets, by_model[name], rule):
+            summary += f" {left_out}"
     advice = sentences.advice(worst, rule)
     if len(worst_of) > 1 and advice:
         advice = [f"For '{worst.model}': {advice[0]}", *advice[1:]]

@@ -4,7 +4,8 @@ from hilum.checks.model_attention.judging import Tested
 from hilum.checks.model_attention.rule import CauseFigures, Outcome, Rule
 from hilum.checks.shared.figures import too_few, with_interval
 from hilum.checks.suspects import SuspectedCause
-from hilum.domain.wording import percent
+from hilum.domain.catalogue import Target
+from hilum.domain.wording import listing, percent
 from hilum.stats.reliance import Reliance
 
 _SOME_SKILL = 0.65
@@ -116,6 +117,18 @@ def summary(tested: Tested, rule: Rule, threshold: float) -> str:
         parts.append(_of_surroundings(tested))
     parts += [_of_mark(tested, threshold), _of_cause(tested, *cause) if cause else ""]
     return " ".join(filter(None, parts))
+
+
+def not_covered(targets: list[Target], tested: list[Tested], rule: Rule) -> str:
+    """Names the findings of one model that play no part in its status, if others do."""
+    judged = {each.target for each in tested if rule.outcome(each.figures) != "no_skill"}
+    left_out = [target.positive for target in targets if target not in judged]
+    if not judged or not left_out:
+        return ""
+    return (
+        f"What '{tested[0].model}' reads to find {listing(left_out, most=5)} was not judged: the unseen images are too "
+        "few, or it is not clearly better than chance."
+    )
 
 
 def advice(tested: Tested, rule: Rule) -> list[str]:
