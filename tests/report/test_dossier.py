@@ -6,13 +6,14 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from sklearn import metrics as reference
 
 import hilum
 from hilum.stats.paired import paired_aucs, paired_means
 
 from builders import film, put, read_rows, write_rows
-from toy_models import CORNER, PLAIN, PatchModel, save_onnx
+from toy_models import CORNER, PLAIN, PatchModel, Wrapped, save_onnx
 
 IMAGES = 90
 NAMES = [f"{n}.png" for n in range(IMAGES)]
@@ -88,6 +89,15 @@ def test_three_classes_get_a_whole_matrix(dataset):
     evidence = hilum.audit(dataset, checks="performance", labels=labels, predictions=scores).evidence
     matrix = next(exhibit for exhibit in evidence.exhibits if "Confusion" in exhibit.title)
     assert [row[1:] for row in matrix.rows] == reference.confusion_matrix(truth, calls).tolist()
+
+
+def test_an_image_that_is_called_a_third_class_is_not_said_to_be_called_a_control(dataset):
+    card = PLAIN | {"classes": ["control", "case", "tb"]}
+    model = Wrapped(PatchModel(**CORNER), after=lambda logits: torch.cat([logits * 0, logits, logits * 0 + 9], 1))
+    evidence = hilum.audit(dataset, checks="performance", model=model, model_card=card).evidence
+    matrix = next(exhibit for exhibit in evidence.exhibits if "Confusion" in exhibit.title)
+    assert matrix.columns[1:] == ["Called case", "Not called case"]
+    assert matrix.rows == [["case", 0, 30], ["control", 0, 30]]
 
 
 def hashes(report):

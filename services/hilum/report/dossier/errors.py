@@ -59,7 +59,8 @@ def confusion_matrix(context: Context, by_target: list[Scored]) -> list[Grid]:
             [target.positive, only.true_positives, only.false_negatives],
             [target.negative, only.false_positives, only.true_negatives],
         ]
-        columns = ["Labelled", f"Called {target.positive}", f"Called {target.negative}"]
+        # A model may know classes that the dataset lacks, so what is not called a case need not be called a control.
+        columns = ["Labelled", f"Called {target.positive}", f"Not called {target.positive}"]
         return [Grid(title=title, caption=caption, columns=columns, rows=rows)]
     if not context.catalogue.labelling.multi_label and (matrix := _by_class(by_target)):
         return [matrix]
