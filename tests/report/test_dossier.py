@@ -152,6 +152,14 @@ def test_two_models_are_compared_on_the_images_that_both_scored(dataset):
     assert (rows["brier"]["result"], rows["brier"]["difference"] < 0) == ("better", True)
 
 
+def test_the_advice_on_two_models_says_which_it_is_for_and_no_image_is_called_unseen(dataset):
+    scores = {"sound": CASES / 2 + SCORES / 2, "upside down": 1 - SCORES}
+    tables = {name: pl.DataFrame({"path": NAMES, "score": values}) for name, values in scores.items()}
+    finding = hilum.audit(dataset, checks="performance", predictions=tables).checks["performance"]
+    assert finding.advice[0].startswith("For 'upside down.csv': ")
+    assert "on the same 60 images" in finding.summary
+
+
 def test_paired_intervals_hold_no_difference_between_equal_models():
     held, groups = [], np.arange(IMAGES) // 3
     for seed in range(300):

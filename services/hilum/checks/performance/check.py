@@ -259,11 +259,14 @@ def _finding(context: Context) -> Finding:
         *exhibits.by_split([j.everything for j in worst_of]),
         *exhibits.by_attribute(first.held_out, first.subgroups),
     ]
+    advice = _advice(context, weakest)
+    if len(found) > 1 and advice:
+        advice[0] = f"For '{weakest.held_out.model}': {advice[0]}"
     return Finding(
         status=weakest.status,
         summary=" ".join(filter(None, sentences)),
         metrics=metrics,
-        advice=_advice(context, weakest),
+        advice=advice,
         notes=notes,
         evidence=evidence,
         **_lists(judged, compared),

@@ -129,8 +129,8 @@ def tables(comparisons: list[Comparison]) -> list[Grid]:
     return [
         Grid(
             title=f"{each.second} against {each.first}, for {each.target.positive}",
-            caption="On the images that neither learnt from, with no copy or patient in either's training. Each 95% "
-            f"interval stands alone, so among many, one will mislead by chance. {part}".strip(),
+            caption="On the images that are held out from both, with no known copy or patient in either's training. "
+            f"Each 95% interval stands alone, so among many, one will mislead by chance. {part}".strip(),
             columns=["Measure", "Images", each.first, each.second, "Change", "The second is"],
             rows=[
                 [row.title, row.images, row.pair.first, row.pair.second, _change(row.pair), row.result]
@@ -142,7 +142,7 @@ def tables(comparisons: list[Comparison]) -> list[Grid]:
 
 
 def sentence(comparisons: list[Comparison]) -> str:
-    """If there is just one."""
+    """If there is just one. It does not call the images unseen, since a model may have no record of its training."""
     if len(comparisons) != 1 or not comparisons[0].measures:
         return ""
     (each,) = comparisons
@@ -152,7 +152,7 @@ def sentence(comparisons: list[Comparison]) -> str:
         if row.measure.startswith("auc")
     ]
     images = count(each.measures[0].images, "image")
-    return f"From '{each.first}' to '{each.second}', on {images} that neither has seen, {listing(changes)}."
+    return f"From '{each.first}' to '{each.second}', on the same {images}, {listing(changes)}."
 
 
 def notes(comparisons: list[Comparison]) -> list[str]:
