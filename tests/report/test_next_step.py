@@ -71,7 +71,7 @@ SCORES = {"predictions": "scores.csv"}
         (step_for(UNKNOWN, obstacle="outside_the_lungs"), "export", "cannot look for shortcuts"),
         (step_for({}, options={"checks": "duplicates"}, decision=None), "audit_in_full", "Only some checks"),
         (step_for({}, options=SCORES), "audit_elsewhere", "another hospital"),
-        (step_for({"performance": "not_assessed"}, options=SCORES), "audit_again", "has not seen"),
+        (step_for({"performance": "not_assessed"}, options=SCORES), "audit_again", "<performance>"),
         (step_for(SHORTCUT | {"performance": "warn"}, "weighting", SCORES), "export", "Train the model again"),
     ],
 )
@@ -89,6 +89,18 @@ def test_the_step_follows_from_the_state(step, action, words):
 def test_a_shortcut_without_a_remedy_is_never_exported_or_trained_on(statuses, status, options, is_cleaned):
     action, _ = step_for(statuses | {"shortcuts": status}, options=options, is_cleaned=is_cleaned)
     assert action not in {"export", "train"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_advised"),
+    [("pass", "warn", True), ("warn", "fail", True), ("warn", "warn", False), ("fail", "pass", False)],
+)
+def test_a_remedy_does_not_hide_the_advice_on_that_models_performance(before, after, is_advised):
+    options, statuses = AuditSpec(model=("before", "after")), {"before": before, "after": after}
+    findings = findings_with({"performance": min(before, after, key=SEVERITY.index)}, options)
+    findings["performance"].models = [{"model": name, "status": status} for name, status in statuses.items()]
+    findings["attention"].models = [{"model": name, "status": "pass", "remedied": name == "after"} for name in statuses]
+    assert ("<performance>" in next_step(Situation(options, findings, "accept")).sentences) == is_advised
 
 
 @pytest.mark.parametrize(("extent", "is_all"), [("background", True), ("whole image", False)])

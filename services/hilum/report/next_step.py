@@ -83,6 +83,13 @@ def _send_back(situation: Situation) -> NextStep:
     return _then_audit(situation, *sentences, when="When the new delivery has replaced this one,")
 
 
+def _on_performance(situation: Situation, names: list[str]) -> list[str]:
+    """Its advice, if that is for one of these models. It is for the first model that has the check's status."""
+    finding = situation.findings["performance"]
+    advised = next((each["model"] for each in getattr(finding, "models", []) if each["status"] == finding.status), None)
+    return situation.advice(["performance"]) if advised in names else []
+
+
 def _after_the_remedy(situation: Situation, attention: list[Metrics]) -> NextStep:
     """`attention` has the records of the models that were trained with a remedy. Others are only there to compare."""
     names = list(dict.fromkeys(str(each["model"]) for each in attention))
@@ -94,10 +101,19 @@ def _after_the_remedy(situation: Situation, attention: list[Metrics]) -> NextSte
     if not statuses & {"warn", "fail"}:
         return _then_audit(situation, f"{subject}, but the images are too few to tell if it worked.", MORE_PATIENTS)
     collect = situation.findings["confounders"].advice[-1:] if situation.has_remedy else []
+    advice = _on_performance(situation, names)
+    if "fail" in statuses and advice and all(each["status"] != "fail" for each in attention):
+        # A wrong card fails a model just as a lost shortcut does, and is far cheaper to mend than the data.
+        sentences = [
+            f"{subject}, and failed. Do not use it.",
+            *advice,
+            "If that is not the fault, it needs other data.",
+        ]
+        return _then_audit(situation, *sentences, *(collect or [_COLLECT]), when="When that is settled,")
     if "fail" in statuses:
         sentences = [f"{subject}, which was not enough. Do not use it.", *(collect or [_COLLECT])]
         return _then_audit(situation, *sentences, when="When the model has been trained on those,")
-    return NextStep([f"{subject}, and a concern is left.", _ELSEWHERE], "audit_elsewhere")
+    return NextStep([f"{subject}, and a concern is left.", *advice, _ELSEWHERE], "audit_elsewhere")
 
 
 def _for_a_model(situation: Situation) -> NextStep:
