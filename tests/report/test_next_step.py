@@ -48,6 +48,7 @@ def step_for(statuses, remedy=None, options=None, decision="accept", **situation
 SHORTCUT = {"shortcuts": "fail", "confounders": "warn"}
 UNKNOWN = {"shortcuts": "not_assessed"}
 SCORES = {"predictions": "scores.csv"}
+MODEL = {"model": "model.onnx"}
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,21 @@ def test_a_remedy_does_not_hide_the_advice_on_that_models_performance(before, af
     findings["performance"].models = [{"model": name, "status": status} for name, status in statuses.items()]
     findings["attention"].models = [{"model": name, "status": "pass", "remedied": name == "after"} for name in statuses]
     assert ("<performance>" in next_step(Situation(options, findings, "accept")).sentences) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "performance", "action", "words"),
+    [
+        ("outside_the_lungs", "pass", "audit_elsewhere", "another hospital"),
+        ("one_class", "not_assessed", "audit_again", "the other class"),
+    ],
+)
+def test_more_patients_are_not_asked_for_where_they_cannot_judge_a_model(obstacle, performance, action, words):
+    options = AuditSpec(**MODEL)
+    findings = findings_with(UNKNOWN | {"performance": performance}, options)
+    findings["attention"] = Finding(status="not_assessed", summary="", models=[])
+    step = next_step(Situation(options, findings, "accept", obstacle))
+    assert (step.action, words in step.sentences[0]) == (action, True)
 
 
 @pytest.mark.parametrize(("extent", "is_all"), [("background", True), ("whole image", False)])

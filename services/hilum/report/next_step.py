@@ -133,6 +133,10 @@ def _for_a_model(situation: Situation) -> NextStep:
         return _then_audit(situation, *advice, when="When that is settled,")
     if not situation.options.model and judged["performance"].status == "pass":
         return NextStep([_ELSEWHERE, GIVE_THE_MODEL], "audit_elsewhere")
+    if situation.obstacle == "one_class":
+        return _then_audit(situation, _PAST_OBSTACLES["one_class"])
+    if situation.obstacle == "outside_the_lungs" and judged["performance"].status == "pass":
+        return NextStep([_ELSEWHERE], "audit_elsewhere")  # no number of images would settle `attention`
     if unsettled := [finding for finding in judged.values() if finding.status != "pass"]:
         advice = [line for finding in unsettled for line in finding.advice[:1] if line != GIVE_THE_MODEL]
         return _then_audit(situation, *advice[:1] or [MORE_PATIENTS])
