@@ -1,6 +1,7 @@
 """Hilum as it is used in a notebook."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,10 @@ FORMS = {
     "a list": (LABELS, SCORES.tolist()),
     "a column": (LABELS, torch.tensor(SCORES)[:, None]),
     "an array of labels": (CASES.astype(int), pl.DataFrame({"path": NAMES, "score": SCORES})),
+    "dicts of NumPy's and torch's single values": (
+        dict(zip(NAMES, CASES, strict=True)),
+        dict(zip(NAMES, torch.tensor(SCORES), strict=True)),
+    ),
     "dicts": (dict(zip(NAMES, CASES.astype(float), strict=True)), {"path": NAMES, "score": SCORES}),
 }
 
@@ -43,6 +48,11 @@ def test_every_form_of_labels_and_scores_gives_the_same_auc(form, films):
     labels, predictions = FORMS[form]
     report = hilum.audit(films, checks="performance", labels=labels, predictions=predictions)
     assert report.checks["performance"].metrics["auc"] == pytest.approx(roc_auc_score(CASES, SCORES), abs=1e-3)
+
+
+def test_a_dict_gives_each_file_a_list_of_findings(films):
+    labels = {name: ["Mass", "Nodule"][: 1 + number % 2] for number, name in enumerate(NAMES)}
+    assert hilum.audit(films, checks="files", labels=labels).dataset.classes == {"Mass": 40, "Nodule": 20}
 
 
 def test_an_array_follows_the_rows_of_a_label_file(films, tmp_path):
@@ -58,6 +68,7 @@ def test_an_array_follows_the_rows_of_a_label_file(films, tmp_path):
     ("options", "message"),
     [
         ({"predictions": SCORES}, "does not say which image"),
+        ({"predictions": {"before": Path("a.csv"), "after": Path("b.csv")}}, "as a list"),
         ({"labels": LABELS, "predictions": SCORES[1:]}, "40 in 'path', 39 in 'score'"),
         ({"labels": LABELS, "predictions": np.ones((IMAGES, 2))}, "columns are named after them"),
         ({"labels": 3}, "give a path, a data frame"),

@@ -4,11 +4,10 @@ They are saved as CSV files for the length of a job, and so are read exactly as 
 """
 
 import csv
-import numbers
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,7 +32,14 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_single(value: Any) -> bool:
+    """One value, and no column of them. NumPy and torch wrap theirs in arrays without a dimension."""
+    return isinstance(value, str) or not isinstance(value, Iterable) or getattr(value, "ndim", None) == 0
+
+
 def _cell(value: Any) -> str:
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
     if isinstance(value, list | tuple | set | np.ndarray):
         return "|".join(map(_cell, value))
     if isinstance(value, float) and value.is_integer():  # a gap turns a column of 1 and 0 into floats
@@ -62,7 +68,10 @@ def _as_cells(given: Any, option: str) -> Cells:
             raise InputError(f"{option}: two columns of the data frame have the same name")
         return _with_index(given, {str(name): _texts(given[name]) for name in given.columns})
     if isinstance(given, Mapping):
-        if all(isinstance(value, str | numbers.Number | None) for value in given.values()):
+        if any(isinstance(value, os.PathLike) for value in given.values()):
+            raise InputError(f"{option}: give the paths of several tables as a list, and not as a dict")
+        is_by_file = all(IMAGE_SUFFIX.search(str(name)) for name in given)
+        if is_by_file or any(map(_is_single, given.values())):
             return {"path": _texts(given), value_column: _texts(given.values())}
         return {str(name): _texts(values) for name, values in given.items()}
     if names := getattr(getattr(given, "dtype", None), "names", None):
