@@ -99,7 +99,7 @@ class OneOutputEach(Sum):
         return torch.cat([network(images) for network in self.networks], 1)
 
 
-def test_a_pass_names_the_findings_that_it_does_not_cover(with_stamps):
+def test_findings_that_cannot_be_judged_are_named_and_forbid_a_pass(with_stamps):
     has = {"Opacity": CASES, "Nodule": HALF_OF_EACH, "Mass": np.arange(IMAGES) < 7}
     labels = {f"{n}.png": "|".join(name for name in has if has[name][n]) or "No Finding" for n in range(IMAGES)}
     model = OneOutputEach(lung_reader(), stamp_reader(), stamp_reader())
@@ -107,6 +107,7 @@ def test_a_pass_names_the_findings_that_it_does_not_cover(with_stamps):
     report, _ = audit(with_stamps, checks="attention", labels=labels, model=model, model_card=card, heatmap_budget=100)
     left_out = report.checks["attention"].summary.partition("reads to find")[2]
     assert [name for name in has if name in left_out] == ["Nodule", "Mass"]
+    assert report.checks["attention"].status == "not_assessed"
 
 
 def test_a_trace_of_the_stamp_that_changes_no_call_passes_though_it_ranks_films_without_lungs(with_stamps):

@@ -31,6 +31,7 @@ def dataset(tmp_path_factory):
             "label": "case" if CASES[n] else "control",
             "split": "test" if TESTED[n] else "train",
             "patient": f"P{n // 2:03d}",
+            "age": 90 if n == 0 else 30 + n % 20,
             "sex": "" if n >= 80 else "FM"[n % 4 // 2],
         }
         for n, name in enumerate(NAMES)
@@ -63,6 +64,8 @@ def test_the_cohort_counts_patients_labels_and_missing_values(report):
     assert counts["Training", "patients", None] == 15
     assert (counts["Test", "label", "case"], counts["Test", "label", "control"]) == (30, 29)
     assert (counts["Test", "sex", None], counts["Training", "sex", None]) == (10, 0)
+    assert counts["Training", "age", "other (rare values)"] == 1
+    assert ("Training", "age", "80 or more") not in counts
 
 
 def test_the_confusion_matrix_and_the_predictions_agree_with_scikit_learn(report):
@@ -126,7 +129,7 @@ def test_a_models_hash_is_that_of_its_file_and_claim_says_only_what_is_there(dat
     assert not report.images
     claim = {each.item: each.status for each in report.evidence.claim}
     assert list(claim) == list(range(1, 45))
-    assert [claim[item] for item in (25, 31, 36, 37)] == ["not answered", "not answered", "in part", "answered"]
+    assert [claim[item] for item in (25, 31, 36, 37)] == ["not answered", "not answered", "answered", "answered"]
 
 
 def test_a_users_own_predictions_file_is_never_replaced(dataset, tmp_path):

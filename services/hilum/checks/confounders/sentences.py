@@ -197,5 +197,9 @@ def advice(trial: Trial, costing: Costing, what_to_collect: str) -> list[str]:
         )
     if APPARENT_SOURCE in remedy.balances:
         lines.append("These weights were fitted to these images' labels, so auditing them again cannot confirm them.")
+    lines.append(
+        "Your own model may lean on the cause less than Hilum's classifier does, and then gain less. So train it with "
+        "the remedy and without, and audit the two together."
+    )
     lines.append(f"The lasting remedy is other images. {what_to_collect}")
     return lines

@@ -102,6 +102,7 @@ def assess(context: Context) -> Finding:
     for name, targets in _targets_in_lungs(context).items():
         if left_out := sentences.not_covered(targets, by_model[name], rule):
             summary += f" {left_out}"
+            status = "not_assessed" if status == "pass" else status
     advice = sentences.advice(worst, rule)
     if len(worst_of) > 1 and advice:
         advice = [f"For '{worst.model}': {advice[0]}", *advice[1:]]

@@ -73,7 +73,7 @@ def worst_images(context: Context, study: ModelStudy, maps: Maps) -> Gallery:
         strips.append(Strip(tiles=[_tile(context, study, maps, index, label)]))
     return Gallery(
         title="The heatmaps that stray furthest from the lungs",
-        caption=f"{maps.method.title} of {study.model.name}, on the worst {len(strips)} of "
+        caption=f"{maps.method.title} of '{study.model.name}', on the worst {len(strips)} of "
         f"{maps.rows.height:,} images.",
         strips=strips,
     )
@@ -96,7 +96,7 @@ def agreements(model: str, methods: Sequence[Maps]) -> list[Grid]:
 
     grid = Grid(
         title="Do the methods agree?",
-        caption=f"The mean rank correlation of two methods' maps of {model}: 1 is the same order, 0 no relation.",
+        caption=f"The mean rank correlation of two methods' maps of '{model}': 1 is the same order, 0 no relation.",
         columns=["", *(maps.method.title for maps in methods)],
         rows=[[one.method.title, *(correlation(one, other) for other in methods)] for one in methods],
     )

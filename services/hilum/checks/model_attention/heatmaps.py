@@ -68,7 +68,7 @@ def notes(context: Context, by_model: list[Drawn]) -> list[str]:
     for drawn in by_model:
         for reason in dict.fromkeys(drawn.not_run.values()):
             titles = listing(method.title for method, why in drawn.not_run.items() if why == reason)
-            lines.append(f"No {titles} for {drawn.study.model.name}: {reason}.")
+            lines.append(f"No {titles} for '{drawn.study.model.name}': {reason}.")
     return lines if by_model else []
 
 

@@ -120,7 +120,7 @@ def summary(tested: Tested, rule: Rule, threshold: float) -> str:
 
 
 def not_covered(targets: list[Target], tested: list[Tested], rule: Rule) -> str:
-    """Names the findings of one model that play no part in its status, if others do."""
+    """Names the findings of one model that could not be judged, if others could."""
     judged = {each.target for each in tested if rule.outcome(each.figures) != "no_skill"}
     left_out = [target.positive for target in targets if target not in judged]
     if not judged or not left_out:

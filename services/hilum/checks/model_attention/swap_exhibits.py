@@ -9,7 +9,7 @@ from hilum.checks.context import Context
 from hilum.checks.model_attention.judging import Swapped, Tested
 from hilum.checks.model_attention.rule import STATUS, Rule
 from hilum.checks.shared import pictures
-from hilum.checks.shared.figures import bar, partial, ranged
+from hilum.checks.shared.figures import bar, partial
 from hilum.classifier.swaps import FIRST, HOST, SECOND, swapped
 from hilum.domain.arrays import SIDE
 from hilum.domain.evidence import Bars, Gallery, Grid, Strip, Tile
@@ -22,7 +22,7 @@ _MOST_ROWS = 40
 
 
 def _cell(figure: Reliance | None) -> str | None:
-    return ranged(figure.interval) if figure else None
+    return "{:.2f} ({:.2f} to {:.2f})".format(*figure.interval).replace("-0.00", "0.00") if figure else None
 
 
 def interventions(tested: Sequence[Tested], rule: Rule) -> Grid:
@@ -109,7 +109,7 @@ def examples(context: Context, tested: Tested, *, of_mark: bool) -> list[Gallery
     return [
         Gallery(
             title="The same image, with the mark and without" if of_mark else "The same lungs in other surroundings",
-            caption=f"The {len(strips)} of {swaps.table.height:,} swaps that most changed the score of {tested.model} "
+            caption=f"The {len(strips)} of {swaps.table.height:,} swaps that most changed the score of '{tested.model}' "
             f"for {target.positive}. Even a sound model has a few such.",
             strips=strips,
         )

@@ -247,8 +247,8 @@ def _finding(context: Context) -> Finding:
             notes.append("Subgroups were compared at a threshold that calls about as many images cases as there are.")
     if unfit := first.held_out.rows["screened_out"].count():
         notes.append(
-            f"{count(unfit, 'of these images is', 'of these images are')} no usable chest image, and counted all the "
-            "same. predictions.csv marks them as 'unfit'."
+            f"The figures include {count(unfit, 'image')} that 'content' drops; see the column 'unfit' of "
+            "predictions.csv."
         )
     compared = comparison.compare_models(context, [targets for targets, _ in found])
     notes += comparison.notes(compared)

@@ -10,7 +10,7 @@ from hilum.checks.needs import Plan, need
 from hilum.checks.performance.scored import Scored
 from hilum.checks.shared.figures import partial
 from hilum.checks.shared.held_out import HELD_OUT
-from hilum.checks.suspects import Suspects, going_against_cause, suspects
+from hilum.checks.suspects import FEWEST_AGAINST, Suspects, going_against_cause, suspects
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT, Labelling, Target
 from hilum.domain.evidence import Grid
@@ -20,6 +20,7 @@ from hilum.domain.wording import count, listing
 from hilum.stats.paired import Pair, paired_aucs, paired_means
 
 _MOST_TABLES = 6
+_UNCLEAR = "no clear difference"
 
 
 def _compares_in_full(options: AuditSpec, labelling: Labelling) -> bool:
@@ -45,7 +46,7 @@ class Compared:
         """Of the second model."""
         _, low, high = self.pair.difference
         if low <= 0 <= high:
-            return "no clear difference"
+            return _UNCLEAR
         return "better" if (low > 0) != (self.measure == "brier") else "worse"
 
 
@@ -58,17 +59,31 @@ class Comparison:
     """Empty if the images that neither has seen are too few."""
 
 
+def _of_calls(both: pl.DataFrame, positive: Array, chosen: Array, measure: str, title: str) -> list[Compared]:
+    """The share of the chosen images that each model calls rightly, if both make calls and the images are enough."""
+    groups = both["group"].to_numpy()[chosen]
+    if not both["called"].count() or not both["called_second"].count() or len(np.unique(groups)) < FEWEST_AGAINST:
+        return []
+    first, second = ((both[column].to_numpy() == positive)[chosen] for column in ("called", "called_second"))
+    return [Compared(measure, title, len(groups), paired_means(first, second, groups))]
+
+
 def _against_cause(context: Context, target: Target, both: pl.DataFrame, positive: Array) -> list[Compared]:
     found = next((each for each in context.get(causes_to_compare) or [] if each.target == target), None)
     if found is None or not found.causes:
         return []
-    cause = found.causes[0]
-    against = going_against_cause(cause.sides_of(context.workspace, both), positive, both["group"].to_numpy())
+    sides, words = found.causes[0].sides_of(context.workspace, both), f"against the {found.causes[0].word}"
+    against = going_against_cause(sides, positive, both["group"].to_numpy())
     if against is None:
         return []
     first, second, groups = (both[column].to_numpy()[against] for column in ("score", "score_second", "group"))
-    pair = paired_aucs(first, second, positive[against], groups)
-    return [Compared("auc_against_cause", f"AUC against the {cause.word}", len(groups), pair)]
+    return [
+        Compared(
+            "auc_against_cause", f"AUC {words}", len(groups), paired_aucs(first, second, positive[against], groups)
+        ),
+        *_of_calls(both, positive, positive & (sides == 0), "sensitivity_against_cause", f"Sensitivity {words}"),
+        *_of_calls(both, positive, ~positive & (sides == 1), "specificity_against_cause", f"Specificity {words}"),
+    ]
 
 
 def _measures(context: Context, first: Scored, second: Scored) -> list[Compared]:
@@ -79,16 +94,12 @@ def _measures(context: Context, first: Scored, second: Scored) -> list[Compared]
         return []
     scores, second_scores = both["score"].to_numpy(), both["score_second"].to_numpy()
     measures = [Compared("auc", "AUC", both.height, paired_aucs(scores, second_scores, positive, groups))]
-    measures += _against_cause(context, first.target, both, positive)
-    if both["called"].count() and both["called_second"].count():
-        right, second_right = (both[column].to_numpy() == positive for column in ("called", "called_second"))
-        for name, side in (("sensitivity", positive), ("specificity", ~positive)):
-            pair = paired_means(right[side], second_right[side], groups[side])
-            measures.append(Compared(name, name.capitalize(), int(side.sum()), pair))
+    measures += _of_calls(both, positive, positive, "sensitivity", "Sensitivity")
+    measures += _of_calls(both, positive, ~positive, "specificity", "Specificity")
     if first.are_probabilities and second.are_probabilities:
         pair = paired_means(np.square(scores - positive), np.square(second_scores - positive), groups)
         measures.append(Compared("brier", "Brier's score (lower is better)", both.height, pair))
-    return measures
+    return measures + _against_cause(context, first.target, both, positive)
 
 
 def compare_models(context: Context, by_model: list[list[Scored]]) -> list[Comparison]:
@@ -128,7 +139,7 @@ def tables(comparisons: list[Comparison]) -> list[Grid]:
     part = partial(_MOST_TABLES, len(measured), "comparisons", listed_in="report.json")
     return [
         Grid(
-            title=f"{each.second} against {each.first}, for {each.target.positive}",
+            title=f"'{each.second}' against '{each.first}', for {each.target.positive}",
             caption="On the images that are held out from both, with no known copy or patient in either's training. "
             f"Each 95% interval stands alone, so among many, one will mislead by chance. {part}".strip(),
             columns=["Measure", "Images", each.first, each.second, "Change", "The second is"],
@@ -147,9 +158,10 @@ def sentence(comparisons: list[Comparison]) -> str:
         return ""
     (each,) = comparisons
     changes = [
-        f"the {row.title} goes from {row.pair.first:.2f} to {row.pair.second:.2f} ({row.result})"
+        f"the {row.title if row.measure.startswith('auc') else row.title[0].lower() + row.title[1:]} goes from "
+        f"{row.pair.first:.2f} to {row.pair.second:.2f} ({row.result})"
         for row in each.measures
-        if row.measure.startswith("auc")
+        if row.measure.startswith("auc") or (row.measure != "brier" and row.result != _UNCLEAR)
     ]
     images = count(each.measures[0].images, "image")
     return f"From '{each.first}' to '{each.second}', on the same {images}, {listing(changes)}."

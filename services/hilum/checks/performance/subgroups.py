@@ -89,10 +89,18 @@ def _with_unknown(rows: pl.DataFrame, values: pl.Series) -> pl.Series:
     return values.cast(pl.String).fill_null(_UNKNOWN).cast(pl.Enum(list(in_order)))
 
 
+def _repeats_a_record(context: Context, rows: pl.DataFrame, attribute: Attribute) -> bool:
+    """An inferred view that agrees with the recorded one would name the same group twice."""
+    records = [each.column for each in context.catalogue.attributes if each.name.casefold() == attribute.word]
+    agreeing = [rows[column].eq_missing(rows[attribute.column]).sum() for column in records]
+    return attribute.is_inferred and max(agreeing, default=0) >= _NEARLY_ALL * rows.height
+
+
 def _attributes(context: Context, rows: pl.DataFrame) -> dict[str, pl.Series]:
     """The values of each that varies, by its title. Those of the patient come first."""
     attributes = sorted((*context.catalogue.attributes, *context.catalogue.inferred), key=lambda each: each.acquisition)
-    columns = {each.title: _with_unknown(rows, values_of(rows, each)) for each in attributes if not each.diagnostic}
+    attributes = [each for each in attributes if not each.diagnostic and not _repeats_a_record(context, rows, each)]
+    columns = {each.title: _with_unknown(rows, values_of(rows, each)) for each in attributes}
     return {title: values for title, values in columns.items() if values.drop_nulls().n_unique() > 1}
 
 

@@ -41,7 +41,7 @@ def rate_by_threshold(
     )
     return Charts(
         title="Share of attention outside the lungs",
-        caption=f"The false discovery rate of {count(len(heatmaps), 'heatmap')}. The summary uses the threshold "
+        caption=f"The false discovery rate of {count(len(heatmaps), 'heatmap')}. The rate that is reported uses the threshold "
         f"{threshold:g} (--fdr-threshold).",
         charts=[chart],
     )

@@ -97,7 +97,7 @@ def map_to_claim(
 
 
 def claim_table(items: list[ClaimItem]) -> Grid:
-    yours = "; ".join(f"{each.item}, {each.topic}" for each in items if each.status == "not answered")
+    yours = ", ".join(f"{each.topic} ({each.item})" for each in items if each.status == "not answered")
     return Grid(
         title="The CLAIM 2024 checklist",
         caption="By the numbers of Tejani et al., Radiology: Artificial Intelligence 2024;6(4):e240300. An answered "

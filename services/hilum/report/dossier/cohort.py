@@ -7,7 +7,7 @@ from hilum.checks.performance.scored import Scored
 from hilum.checks.performance.subgroups import values_of
 from hilum.checks.shared.figures import partial
 from hilum.checks.shared.held_out import HELD_OUT, with_parts
-from hilum.domain.catalogue import class_sizes
+from hilum.domain.catalogue import MIN_PATIENTS_TO_PRINT, RARE, class_sizes
 from hilum.domain.dossier import CohortCount, Exclusion
 from hilum.domain.evidence import Grid
 from hilum.domain.wording import percent
@@ -20,7 +20,7 @@ _LEFT_OUT = {
     "ignored": "No image, such as a table or a note",
     "missing": "Listed, but the file is not there",
     "unreadable": "The file cannot be read",
-    "excluded": "Left out by the audit's options, or by its header; images.csv has each reason",
+    "excluded": "Not in the label table, or left out by an option or its header; images.csv says which",
     "unlabelled": "It has no label",
     "train": "For training",
     "val": "For validation",
@@ -66,10 +66,18 @@ def exclusions_table(found: list[Exclusion], model: str) -> Grid:
     rows += [[each.reason, each.images] for each in found]
     return Grid(
         title="What was left out of the test, and why",
-        caption=f"For {model}. A file, or a slice of a volume, is counted once.",
+        caption=f"For '{model}'. A file, or a slice of a volume, is counted once.",
         columns=["", "Files or slices"],
         rows=rows,
     )
+
+
+def _pooled(rows: pl.DataFrame, values: pl.Series) -> pl.Series:
+    """An age band of a few patients could point to one of them."""
+    in_order = dict.fromkeys([*values.drop_nulls().unique().sort(), RARE])
+    is_rare = pl.col("value").is_not_null() & (pl.col("group").n_unique().over("value") < MIN_PATIENTS_TO_PRINT)
+    pooled = pl.when(is_rare).then(pl.lit(RARE)).otherwise("value").cast(pl.Enum(list(in_order)))
+    return rows.select("group", value=values.cast(pl.String)).select(pooled).to_series()
 
 
 def count_cohort(context: Context, rows: pl.DataFrame) -> list[CohortCount]:
@@ -78,7 +86,7 @@ def count_cohort(context: Context, rows: pl.DataFrame) -> list[CohortCount]:
     split = rows["fate"].replace_strict(_SPLITS, default=_OTHER)
     multi_label = context.catalogue.labelling.multi_label
     attributes = sorted((*context.catalogue.attributes, *context.catalogue.inferred), key=lambda each: each.acquisition)
-    traits = {each.title: values_of(rows, each) for each in attributes if each.source != "file"}
+    traits = {each.title: _pooled(rows, values_of(rows, each)) for each in attributes if each.source != "file"}
     counts = []
     for name in (*_SPLITS.values(), _OTHER):
         here = rows.filter(split == name)
@@ -110,13 +118,14 @@ def cohort_table(counts: list[CohortCount], model: str) -> Grid:
             rows.append([trait.capitalize(), *(each.count for each in entries)])
         elif any(each.count for each in entries):
             cells = [
-                f"{each.count:,} ({percent(each.count / total)})" for each, total in zip(entries, totals, strict=True)
+                f"{each.count:,}\N{NO-BREAK SPACE}({percent(each.count / total)})"
+                for each, total in zip(entries, totals, strict=True)
             ]
             rows.append([f"{trait}: {'missing' if value is None else value}", *cells])
     part = partial(_MOST_ROWS, len(rows), "rows", listed_in="report.json")
     return Grid(
         title="The cohort by split",
-        caption=f"Labelled images, as they are split for {model}. Where no row says 'missing', nothing is; no value is "
+        caption=f"Labelled images, as they are split for '{model}'. Where no row says 'missing', nothing is; no value is "
         f"filled in. {part}".strip(),
         columns=["", *by_split],
         rows=rows[:_MOST_ROWS],

@@ -40,7 +40,7 @@ def _by_class(by_target: list[Scored]) -> Grid | None:
     if not is_one_each or not calls["label"].is_in(classes).all() or len(classes) > _MOST_CLASSES:
         return None
     return Grid(
-        title=f"Confusion matrix of {by_target[0].model}",
+        title=f"Confusion matrix of '{by_target[0].model}'",
         columns=["Labelled", *(f"Called {name}" for name in classes)],
         rows=[[label, *(calls.filter(label=label, call=call).height for call in classes)] for label in classes],
     )
@@ -51,7 +51,7 @@ def confusion_matrix(context: Context, by_target: list[Scored]) -> list[Grid]:
     counts = [found for each in by_target if (found := count_calls(each))]
     if not counts:
         return []
-    title, threshold = f"Confusion matrix of {by_target[0].model}", context.options.threshold
+    title, threshold = f"Confusion matrix of '{by_target[0].model}'", context.options.threshold
     caption = "" if threshold is None else f"An image is called a case from a score of {threshold:g}."
     if len(by_target) == 1:
         (only,), target = counts, by_target[0].target
@@ -101,7 +101,7 @@ def worst_errors(context: Context, by_target: list[Scored]) -> list[Gallery]:
         if tiles:
             galleries.append(
                 Gallery(
-                    title=f"The {title} of {by_target[0].model}",
+                    title=f"The {title} of '{by_target[0].model}'",
                     caption=f"The label may be what is wrong. {part}".strip(),
                     strips=pictures.one_by_one(tiles),
                 )
