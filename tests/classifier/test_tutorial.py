@@ -18,7 +18,7 @@ QUICKLY = {"train": ["--size", 64, "--epochs", 4], "audit": ["--heatmap-budget",
 
 @pytest.mark.integration
 def test_the_tutorial_leads_from_a_shortcut_to_a_model_that_reads_it_less(tmp_path, monkeypatch, weights):
-    draw_dataset(tmp_path / "nih", patients=400, density=FAINT)
+    draw_dataset(tmp_path / "nih", patients=400, density=FAINT / 2)
     (tmp_path / "nih/labels.csv").rename(tmp_path / "nih/opacity.csv")
     monkeypatch.chdir(tmp_path)
     commands = [

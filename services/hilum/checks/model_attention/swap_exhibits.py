@@ -109,8 +109,8 @@ def examples(context: Context, tested: Tested, *, of_mark: bool) -> list[Gallery
     return [
         Gallery(
             title="The same image, with the mark and without" if of_mark else "The same lungs in other surroundings",
-            caption=f"The {len(strips)} of {swaps.table.height:,} swaps that most changed the score of '{tested.model}' "
-            f"for {target.positive}. Even a sound model has a few such.",
+            caption=f"The {len(strips)} of {swaps.table.height:,} swaps that most changed the score of "
+            f"'{tested.model}' for {target.positive}. Even a sound model has a few such.",
             strips=strips,
         )
     ]

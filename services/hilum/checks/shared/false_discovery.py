@@ -41,8 +41,8 @@ def rate_by_threshold(
     )
     return Charts(
         title="Share of attention outside the lungs",
-        caption=f"The false discovery rate of {count(len(heatmaps), 'heatmap')}. The rate that is reported uses the threshold "
-        f"{threshold:g} (--fdr-threshold).",
+        caption=f"The false discovery rate of {count(len(heatmaps), 'heatmap')}. The reported rate uses the "
+        f"threshold {threshold:g} (--fdr-threshold).",
         charts=[chart],
     )
 

@@ -125,8 +125,8 @@ def cohort_table(counts: list[CohortCount], model: str) -> Grid:
     part = partial(_MOST_ROWS, len(rows), "rows", listed_in="report.json")
     return Grid(
         title="The cohort by split",
-        caption=f"Labelled images, as they are split for '{model}'. Where no row says 'missing', nothing is; no value is "
-        f"filled in. {part}".strip(),
+        caption=f"Labelled images, as they are split for '{model}'. Where no row says 'missing', nothing is; no "
+        f"value is filled in. {part}".strip(),
         columns=["", *by_split],
         rows=rows[:_MOST_ROWS],
     )
