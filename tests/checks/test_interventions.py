@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from hilum.checks.model_attention.rule import STATUS, CauseFigures, Figures, Limits, Rule
+from hilum.checks.suspects import auc_against_cause
 from hilum.domain.policy import Policy
 from hilum.imaging.swapping import lung_fields, pasted, surroundings
 from hilum.stats.auc import Estimate
@@ -160,6 +161,11 @@ def test_a_table_that_fails_is_not_hidden_by_another_of_its_name(with_stamps, tm
     statuses = {each["model"]: each["status"] for each in finding.models}
     assert statuses == {"scores.csv (1)": "fail", "scores.csv (2)": "not_assessed"}
     assert finding.status == "fail"
+
+
+def test_controls_that_go_against_a_cause_give_no_auc_without_such_cases():
+    on_the_cases_side = CASES | (np.arange(IMAGES) < 30)
+    assert auc_against_cause(on_the_cases_side * 1.0, on_the_cases_side * 1, CASES, np.arange(IMAGES)) is None
 
 
 def figure(value, reach=0.05, p_value=0):

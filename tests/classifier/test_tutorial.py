@@ -41,4 +41,4 @@ def test_the_tutorial_leads_from_a_shortcut_to_a_model_that_reads_it_less(tmp_pa
     tested = [row for row in read_rows("audit/images.csv") if row["suggested_split"] == "test"]
     assert changes["auc"]["images"] == len(tested)
     assert changes["auc_against_cause"]["difference"] > 0
-    assert changes["sensitivity_against_cause"]["images"] < changes["sensitivity"]["images"] / 3
+    assert changes["specificity_against_cause"]["images"] < changes["specificity"]["images"] / 3

@@ -22,6 +22,7 @@ from hilum.stats.performance import fixed_auc
 
 FEWEST_AGAINST = 5
 """Patients of a class, on one side of a cause."""
+_FEWEST_FOR_AN_AUC = 3
 _EXPLAINS_MOST = 0.5
 _HARDLY_ANY = 0.05
 
@@ -63,12 +64,10 @@ class Suspects(Value):
 
 
 def going_against_cause(sides: Array, positive: Array, groups: Array) -> Array | None:
-    """The rows that do. If too few of one class do, all of that class stands in; if of both, there is no answer."""
+    """The rows that do. None if a class has hardly any: its other images would flatter a model that reads the cause."""
     cases, controls = positive & (sides == 0), ~positive & (sides == 1)
-    has_cases, has_controls = (len(np.unique(groups[rows])) >= FEWEST_AGAINST for rows in (cases, controls))
-    if not has_cases and not has_controls:
-        return None
-    return np.asarray((cases if has_cases else positive) | (controls if has_controls else ~positive))
+    has_both = min(len(np.unique(groups[rows])) for rows in (cases, controls)) >= _FEWEST_FOR_AN_AUC
+    return cases | controls if has_both else None
 
 
 def auc_against_cause(scores: Array, sides: Array, positive: Array, groups: Array) -> Estimate | None:

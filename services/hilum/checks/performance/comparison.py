@@ -74,13 +74,13 @@ def _against_cause(context: Context, target: Target, both: pl.DataFrame, positiv
         return []
     sides, words = found.causes[0].sides_of(context.workspace, both), f"against the {found.causes[0].word}"
     against = going_against_cause(sides, positive, both["group"].to_numpy())
-    if against is None:
-        return []
-    first, second, groups = (both[column].to_numpy()[against] for column in ("score", "score_second", "group"))
+    aucs = []
+    if against is not None:
+        first, second, groups = (both[column].to_numpy()[against] for column in ("score", "score_second", "group"))
+        pair = paired_aucs(first, second, positive[against], groups)
+        aucs.append(Compared("auc_against_cause", f"AUC {words}", len(groups), pair))
     return [
-        Compared(
-            "auc_against_cause", f"AUC {words}", len(groups), paired_aucs(first, second, positive[against], groups)
-        ),
+        *aucs,
         *_of_calls(both, positive, positive & (sides == 0), "sensitivity_against_cause", f"Sensitivity {words}"),
         *_of_calls(both, positive, ~positive & (sides == 1), "specificity_against_cause", f"Specificity {words}"),
     ]
