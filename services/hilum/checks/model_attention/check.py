@@ -38,7 +38,7 @@ def _ends(figure: Estimate | Reliance | None) -> tuple[float | None, ...]:
     return figure.auc if isinstance(figure, Estimate) else figure.value, figure.low, figure.high
 
 
-def _figures(tested: Tested, threshold: float) -> Metrics:
+def _figures(tested: Tested) -> Metrics:
     figures = tested.figures
     attribute = tested.suspects.causes[0].attribute if tested.suspects and tested.suspects.causes else None
     against, dependence = (figures.causes[0].against, figures.causes[0].dependence) if figures.causes else (None, None)
@@ -48,7 +48,7 @@ def _figures(tested: Tested, threshold: float) -> Metrics:
         metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), _ends(figure), strict=True))
     metrics["remedied"] = tested.study.study.model.was_remedied if tested.study else None
     metrics["cause"] = attribute.name if attribute else None
-    metrics["mark_flips"] = tested.mark.flips(threshold) if tested.mark else None
+    metrics["mark_flips"] = figures.mark_flips
     return metrics
 
 
@@ -84,7 +84,6 @@ def assess(context: Context) -> Finding:
     by_model = _measure_all(context)
     everything = [tested for findings in by_model.values() for tested in findings]
     rule = Rule(context.policy, context.thresholds(Limits), max(map(len, by_model.values())))
-    threshold = 0.5 if context.options.threshold is None else context.options.threshold
 
     def severity(tested: Tested) -> int:
         return SEVERITY.index(STATUS[rule.outcome(tested.figures)])
@@ -98,7 +97,7 @@ def assess(context: Context) -> Finding:
     first, worst = worst_of[0], min(worst_of, key=severity)
     status = STATUS[rule.outcome(worst.figures)]
     described = worst_of if len(worst_of) == 2 else [first] if worst is first else [first, worst]
-    summary = " ".join(sentences.summary(tested, rule, threshold) for tested in described)
+    summary = " ".join(sentences.summary(tested, rule) for tested in described)
     for name, targets in _targets_in_lungs(context).items():
         if left_out := sentences.not_covered(targets, by_model[name], rule):
             summary += f" {left_out}"
@@ -113,7 +112,7 @@ def assess(context: Context) -> Finding:
     drawn = {each.model: heatmaps.Drawn.of(context, each.study.study) for each in worst_of if each.study}
 
     def record(tested: Tested) -> Metrics:
-        return _figures(tested, threshold) | (drawn[tested.model].figures if tested.study else {})
+        return _figures(tested) | (drawn[tested.model].figures if tested.study else {})
 
     lists = heatmaps.lists(list(drawn.values()))
     lists["models"] = [record(each) | {"status": STATUS[rule.outcome(each.figures)]} for each in everything]

@@ -109,7 +109,9 @@ def measure_table(context: Context, by_target: list[Scored]) -> list[Tested]:
     return [each for each in tested if each]
 
 
-def _with_swaps(tested: Tested, rows: pl.DataFrame, surroundings: Swapped | None, mark: Swapped | None) -> Tested:
+def _with_swaps(
+    tested: Tested, rows: pl.DataFrame, surroundings: Swapped | None, mark: Swapped | None, threshold: float
+) -> Tested:
     """`rows` are all that were judged, in their order."""
     figures = replace(tested.figures, has_model=True)
     if surroundings:
@@ -128,7 +130,9 @@ def _with_swaps(tested: Tested, rows: pl.DataFrame, surroundings: Swapped | None
     )
     if mark and tested.suspects and tested.suspects.mark and gap.value > 0:
         towards_its_class = mark.moved if tested.suspects.mark.on_cases else -mark.moved
-        figures = replace(figures, mark=share_moved(towards_its_class, mark.patients, gap))
+        figures = replace(
+            figures, mark=share_moved(towards_its_class, mark.patients, gap), mark_flips=mark.flips(threshold)
+        )
     return replace(tested, figures=figures, surroundings=surroundings, mark=mark)
 
 
@@ -140,6 +144,7 @@ def measure_model(context: Context, attention: AttentionStudy) -> list[Tested]:
     rows = context.rows_of(judged)
     seeing = Predictions(model=model).read(context.workspace, rows)
     blind = Predictions(model=model, hide_lungs=True).read(context.workspace, rows)
+    threshold = 0.5 if context.options.threshold is None else context.options.threshold
     found = []
     for target, column in lung_columns(context.policy, context.catalogue, model).items():
         scored = rows.with_columns(
@@ -152,5 +157,7 @@ def measure_model(context: Context, attention: AttentionStudy) -> list[Tested]:
             )
             surroundings = _swapped(context, attention.surroundings.get(target.positive), column)
             mark = _swapped(context, attention.marks.get(target.positive), column)
-            found.append(_with_swaps(replace(tested, study=attention, removed=removed), scored, surroundings, mark))
+            found.append(
+                _with_swaps(replace(tested, study=attention, removed=removed), scored, surroundings, mark, threshold)
+            )
     return found

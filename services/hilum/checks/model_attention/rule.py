@@ -39,6 +39,7 @@ STATUS: dict[Outcome, Status] = {
     "reads_lungs": "pass",
 }
 _TESTS = 5
+_MANY_CALLS = 0.25
 
 
 class Limits(AttentionLimits):
@@ -63,6 +64,7 @@ class Figures:
     surroundings: Reliance | None = None
     sway: Reliance | None = None
     mark: Reliance | None = None
+    mark_flips: float | None = None
     causes: tuple[CauseFigures, ...] = ()
     has_model: bool = True
     has_mark: bool = False
@@ -88,6 +90,12 @@ class Rule:
     def _fails(self, figure: Reliance | None) -> bool:
         return figure is not None and self._is_significant(figure) and figure.value > self._fail
 
+    def _mark_fails(self, figures: Figures) -> bool:
+        """Any bright patch shakes a weak model by much of its small gap. It must flip calls, or outweigh the gap."""
+        if figures.mark is None or figures.may_be_lesion:
+            return False
+        return self._fails(figures.mark) and ((figures.mark_flips or 0) >= _MANY_CALLS or figures.mark.low > 1)
+
     def _warns(self, figure: Reliance | None, limit: float) -> bool:
         """In either direction: a model that takes the cases' stamp for a sign of health reads it too."""
         return figure is not None and self._is_significant(figure) and abs(figure.value) > limit
@@ -110,7 +118,7 @@ class Rule:
         limit, mark_limit = self.limits.reliance_warn, self.limits.mark_reliance_warn
         causes = list(map(self.of_cause, figures.causes))
         holds: dict[Outcome, bool] = {
-            "reads_mark": self._fails(figures.mark) and not figures.may_be_lesion,
+            "reads_mark": self._mark_fails(figures),
             "reads_surroundings": self._fails(figures.surroundings),
             "reads_cause": "reads_cause" in causes,
             "mark_or_lesion": figures.may_be_lesion and self._warns(figures.mark, mark_limit),

@@ -53,15 +53,15 @@ def _of_surroundings(tested: Tested) -> str:
     )
 
 
-def _of_mark(tested: Tested, threshold: float) -> str:
+def _of_mark(tested: Tested) -> str:
     if tested.suspects is None or tested.suspects.mark is None or not tested.figures.has_model:
         return ""
     place = tested.suspects.mark.place
-    if tested.mark is None or tested.figures.mark is None:
+    if tested.figures.mark is None or tested.figures.mark_flips is None:
         return f"Too few of the images have, or lack, the mark {place} to try it."
     return (
         f"Adding or removing the mark {place} moves the score by {_share(abs(tested.figures.mark.value))} of the "
-        f"difference between the classes, and changes {percent(tested.mark.flips(threshold))} of the calls."
+        f"difference between the classes, and changes {percent(tested.figures.mark_flips)} of the calls."
     )
 
 
@@ -102,7 +102,7 @@ def _without_skill(tested: Tested) -> str:
     return f"{too_few(tested.images)} whether the model '{tested.model}' is better than chance: {figure}."
 
 
-def summary(tested: Tested, rule: Rule, threshold: float) -> str:
+def summary(tested: Tested, rule: Rule) -> str:
     outcome = rule.outcome(tested.figures)
     if outcome == "no_skill":
         return _without_skill(tested)
@@ -115,7 +115,7 @@ def summary(tested: Tested, rule: Rule, threshold: float) -> str:
         )
     else:
         parts.append(_of_surroundings(tested))
-    parts += [_of_mark(tested, threshold), _of_cause(tested, *cause) if cause else ""]
+    parts += [_of_mark(tested), _of_cause(tested, *cause) if cause else ""]
     return " ".join(filter(None, parts))
 
 
