@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import common  # noqa: F401  it puts the tests' builders on the path
 import numpy as np
 import scipy
 

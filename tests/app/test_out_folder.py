@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import hilum
+from hilum.app.model_folder import _earlier_model
 from hilum.app.out_folder import write_outputs
-from hilum.cli.model_commands import _earlier_model
 
 from builders import put
 

@@ -10,14 +10,16 @@ _NOISE = 0.15
 
 
 def noisy_copy(image: Tensor, generator: torch.Generator) -> Tensor:
-    noise = torch.randn(image.shape, generator=generator, device=image.device)
+    """The noise is drawn on the CPU, since a GPU draws other numbers from the same seed."""
+    noise = torch.randn(image.shape, generator=generator).to(image.device)
     return torch.addcmul(image, noise, _NOISE * (image.max() - image.min()))
 
 
 def explain(subject: Subject, samples: int) -> Tensor:
     def of_image(index: int) -> Tensor:
         image = subject.pixels[index]
-        generator, total = torch.Generator(image.device).manual_seed(subject.seeds[index]), torch.zeros_like(image)
+        generator = torch.Generator().manual_seed(subject.seeds[index])
+        total = torch.zeros_like(image)
         for batch in subject.batches(samples, differentiable=True):
             # Drawn one by one, so that the map does not depend on the size of a batch.
             copies = torch.stack([noisy_copy(image, generator) for _ in range(batch.start, batch.stop)])
