@@ -1,29 +1,26 @@
-"""What all use cases share, and who is asking."""
+"""What all use cases share."""
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from hilum.app.admission import Admission
+from hilum.app.database.connection import Database
 from hilum.app.jobs.records import Jobs
 from hilum.app.live import LiveWorkspace
-from hilum.app.options.locations import ServerLocator
 from hilum.engine.repair import Result
 from hilum.engine.workspace import Workspace
 
 _USUAL_PAGE, _LARGEST_PAGE = 100, 1000
+_MOST_UPLOADS = 8
 
 
-@dataclass(frozen=True)
-class Caller:
-    """Every use case takes one, so that what a caller may see and name is decided here and not by a transport."""
-
-    locator: ServerLocator
+def page_size(asked: int) -> int:
+    return min(asked or _USUAL_PAGE, _LARGEST_PAGE)
 
 
 def page_of(names: Sequence[str], size: int, token: str) -> tuple[list[str], str]:
     """Of sorted names; and the token of the next page."""
-    size = min(size or _USUAL_PAGE, _LARGEST_PAGE)
+    size = page_size(size)
     rest = [name for name in names if name > token]
     return rest[:size], rest[size - 1] if len(rest) > size else ""
 
@@ -31,14 +28,26 @@ def page_of(names: Sequence[str], size: int, token: str) -> tuple[list[str], str
 class App:
     """`wake` tells whoever runs jobs that the pending ones have changed."""
 
-    def __init__(self, live: LiveWorkspace, jobs: Jobs, wake: Callable[[], None], stopping: threading.Event) -> None:
+    def __init__(
+        self, live: LiveWorkspace, jobs: Jobs, database: Database, wake: Callable[[], None], stopping: threading.Event
+    ) -> None:
         self.live = live
         self.settings = live.settings
         self.store = live.store
         self.jobs = jobs
+        self.database = database
         self.wake = wake
         self.stopping = stopping
         self.admission = Admission(live.settings.workers, live.settings.max_waiting_calls)
+        self._uploads: dict[str | None, Admission] = {}
+
+    @property
+    def largest_upload(self) -> int:
+        return int(self.settings.max_upload_gigabytes * 2**30)
+
+    def uploads_of(self, site: str | None) -> Admission:
+        """Long calls must leave threads for short ones. Each site has its own queue, and so fills no other's."""
+        return self._uploads.setdefault(site, Admission(_MOST_UPLOADS, self.settings.max_waiting_calls))
 
     def in_turn(self, work: Callable[[Workspace], Result]) -> Result:
         """Waits for a worker's place. `work` may run several times."""

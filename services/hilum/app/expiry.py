@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from hilum.app.deliveries.records import Deliveries
+from hilum.app.deliveries.ledger import read_records, recorded_jobs
 from hilum.app.jobs.backlog import Backlog
 from hilum.app.jobs.records import Jobs, Outcome, now
 from hilum.app.uploads import time_of
@@ -40,7 +40,7 @@ def _old_uploads(jobs: Jobs, limit: datetime) -> list[str]:
 
 
 def expire(store: Store, days: float | None, *, cache: bool, fingerprints: bool, dry_run: bool) -> Counter[str]:
-    """How many of each kind went. A delivery's record stays, or the watcher would audit it again."""
+    """How many of each kind went. A delivery's record stays, and so do the files that were received for it."""
     jobs, gone = Jobs(store), Counter[str]()
     unfinished = Backlog(jobs)()
     # In a full store the jobs wait for room, so waiting for them would never end.
@@ -57,8 +57,9 @@ def expire(store: Store, days: float | None, *, cache: bool, fingerprints: bool,
             if not dry_run:
                 store.delete(layout.upload_record(upload))
                 store.delete_folder(layout.upload(upload))
-        for delivery in Deliveries(store).all() if fingerprints else ():
-            if delivery.ended and delivery.ended < limit and forget(store, delivery.title, dry_run=dry_run):
+        records = read_records(store, recorded_jobs(store)) if fingerprints else []
+        for title, ended in {record.title: record.ended for record in records}.items():  # each one's latest
+            if ended and ended < limit and forget(store, title, dry_run=dry_run):
                 gone["collection"] += 1
     if cache:
         gone["cache"] += 1

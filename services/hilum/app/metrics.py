@@ -30,6 +30,12 @@ JOBS_UNFINISHED = Gauge("hilum_jobs_unfinished", "Queued and running jobs; every
 OLDEST_JOB = Gauge("hilum_oldest_job_seconds", "The age of the oldest unfinished job.")
 DELIVERIES = Counter("hilum_deliveries", "Deliveries dealt with, by verdict or as unreadable.", ["outcome"])
 DELIVERIES_WAITING = Gauge("hilum_deliveries_waiting", "Deliveries that have been seen and not yet audited.")
+DELIVERIES_UNDECIDED = Gauge("hilum_deliveries_undecided", "Audited deliveries that nobody has accepted or sent back.")
+INCOMING_TROUBLES = Gauge("hilum_incoming_troubles", "Things in the incoming folder that are not audited.")
+DATABASE_UP = Gauge("hilum_database_up", "0 while the database does not answer a gateway or watcher.")
+REQUESTS = Counter("hilum_http_requests", "Finished HTTP requests.", ["route", "status"])
+DICOM_FILES = Counter("hilum_dicom_files", "Files sent by C-STORE or STOW-RS.", ["outcome"])
+DICOM_STRANGERS = Counter("hilum_dicom_strangers", "Associations that were refused, since the sender is unknown.")
 LAST_SCAN = Gauge("hilum_last_scan_timestamp_seconds", "When the watcher last listed the incoming deliveries.")
 WEBHOOKS = Counter("hilum_webhooks", "Webhook attempts.", ["outcome"])
 WEBHOOKS_WAITING = Gauge("hilum_webhooks_waiting", "Verdicts that the webhook has not yet accepted.")
@@ -44,6 +50,9 @@ for _state in ("succeeded", "failed", "refused", "cancelled"):
     JOBS.labels("audit", _state)
 for _outcome in ("unreadable", "error"):
     DELIVERIES.labels(_outcome)
+for _outcome in ("stored", "repeated", "refused", "failed"):
+    DICOM_FILES.labels(_outcome)
+DATABASE_UP.set(1)
 for _outcome in ("accepted", "failed"):
     WEBHOOKS.labels(_outcome)
 

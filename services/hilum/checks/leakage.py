@@ -195,7 +195,8 @@ def _add_evidence(finding: Finding, context: Context, leaks: Leaks) -> None:
         finding.advice.append(
             "Leave out the shared images before you test on one dataset what was trained on the other. An export does."
         )
-        finding.evidence.append(_elsewhere_gallery(context, leaks.elsewhere))
+        if (shown := leaks.elsewhere.drop_nulls("elsewhere_picture")).height:
+            finding.evidence.append(_elsewhere_gallery(context, shown))
 
 
 def _notes(rows: pl.DataFrame, *, has_splits: bool) -> list[str]:

@@ -39,7 +39,7 @@ _COPIES = {
     "scan": _WHOLE, "reconstruction": _WHOLE,
     "duplicate_group": _WHOLE, "differences": pl.Int32(), "match_score": pl.Float32(), "label_conflict": _FLAG,
     "is_best_copy": _FLAG, "searched_elsewhere": _FLAG, "elsewhere": _TEXT, "elsewhere_path": _TEXT,
-    "elsewhere_key": _TEXT, "elsewhere_picture": _TEXT, "elsewhere_score": pl.Float32(),
+    "elsewhere_key": _TEXT, "elsewhere_id": _TEXT, "elsewhere_picture": _TEXT, "elsewhere_score": pl.Float32(),
     "keep": _FLAG, "group": _WHOLE, "rank": pl.UInt64(), "suggested_split": _TEXT,
 }  # fmt: skip
 _MASKS = {
@@ -58,6 +58,9 @@ USABLE = pl.col("status") == "usable"
 
 SPLIT_SEPARATOR = "|"
 """Joins the splits of a file that a table lists in more than one."""
+
+ANOTHER_SOURCE = "another source"
+"""All that a site is told of where else one of its images is."""
 
 COLOURED_MARKS = "coloured marks"
 RARE = "other (rare values)"

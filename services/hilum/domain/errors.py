@@ -60,7 +60,11 @@ class NotReadyError(InputError):
 
 
 class ForbiddenError(InputError):
-    """A caller names something that the server was not configured to offer."""
+    """A caller's role does not allow it, or the server was not configured to offer what it names."""
+
+
+class UnauthenticatedError(InputError):
+    """A caller has not shown who it is."""
 
 
 class OverloadedError(HilumError):

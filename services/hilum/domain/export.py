@@ -13,6 +13,8 @@ CLAIM = ".hilum-export"
 
 EXPORTED, LEFT_OUT = "exported.csv", "left_out.csv"
 """These two name the originals, so they lie beside the audit."""
+SUMMARY = "export.json"
+"""The one file of a server's job that exports."""
 
 # Why an image is left out.
 NOT_USABLE = "its status is {}"

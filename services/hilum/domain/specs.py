@@ -184,14 +184,14 @@ class ExportOptions(Value):
 
 
 class ExportSpec(ExportOptions):
-    """It is no `Job`, because it writes to a place of the user's, which a server must not do for a caller."""
+    """It writes to `out`, so no caller of a server may give one. The gateway makes its own, inside the store."""
 
     datasets: tuple[Dataset, ...]
     audit: str
     out: str
 
 
-JobKind = Literal["audit", "compare", "train", "ensemble", "explain", "segment"]
+JobKind = Literal["audit", "compare", "train", "ensemble", "explain", "segment", "export"]
 SPECS: dict[JobKind, type[Spec]] = {
     "audit": AuditSpec,
     "compare": CompareSpec,
@@ -199,6 +199,7 @@ SPECS: dict[JobKind, type[Spec]] = {
     "ensemble": EnsembleSpec,
     "explain": ExplainSpec,
     "segment": SegmentSpec,
+    "export": Spec,
 }
 JOB_OPTIONS = {name: field for spec in SPECS.values() for name, field in spec.model_fields.items()}
 LOCATION_OPTIONS = [
@@ -208,6 +209,18 @@ LOCATION_OPTIONS = [
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
 
 
+class Delivered(Value):
+    """Whose delivery a job works on. Its files may say nothing of any other site."""
+
+    site: str
+    unread: int = 0
+    """Earlier deliveries whose images are not yet known, and so cannot be compared with."""
+
+
+def _is_absent(value: object) -> bool:
+    return value is None
+
+
 class Job(Value):
     kind: JobKind = "audit"
     datasets: tuple[Dataset, ...]
@@ -215,6 +228,8 @@ class Job(Value):
     options: SerializeAsAny[Spec] = Field(default_factory=AuditSpec)
     remember_as: str | None = None
     """The collection under which later jobs will know these images."""
+    delivered: Delivered | None = Field(default=None, exclude_if=_is_absent)
+    export: ExportSpec | None = Field(default=None, exclude_if=_is_absent)
 
     @field_validator("options", mode="before")
     @classmethod

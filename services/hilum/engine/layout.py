@@ -11,6 +11,11 @@ MODELS = "models"
 UPLOADS = "uploads"
 DELIVERIES = "deliveries"
 DELIVERY_INDEX = f"{DELIVERIES}/index.html"
+DATABASE_ID = f"{DELIVERIES}/database"
+"""Names the database that knows the deliveries, so that no process goes on with another."""
+SQLITE = "database/hilum.sqlite"
+RECEIVED = "received"
+EXPORTS = "exports"
 COLLECTIONS = "fingerprints"
 SECRETS = "secrets"
 
@@ -25,6 +30,7 @@ MEASURES = f"{CACHE}/measures"
 KNOWN_FILES = f"{CACHE}/files"
 RECALLED = f"{CACHE}/recalled"
 TRAINING = f"{CACHE}/training"
+PREVIEWS = f"{CACHE}/previews"
 REPAIRS = f"{CACHE}/repairs"
 DECODING = f"{CACHE}/decoding"
 OPENING = f"{CACHE}/opening"
@@ -72,6 +78,15 @@ def upload_files(upload_id: str) -> str:
 
 def delivery(job_id: str) -> str:
     return f"{DELIVERIES}/{job_id}.json"
+
+
+def received(delivery_id: str) -> str:
+    """What was uploaded, or sent as DICOM. This may be the only copy."""
+    return f"{RECEIVED}/{delivery_id}"
+
+
+def export(job_id: str) -> str:
+    return f"{EXPORTS}/{job_id}"
 
 
 def is_cached(key: str) -> bool:

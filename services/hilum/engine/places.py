@@ -127,8 +127,11 @@ def path_within(place: Place, folder: Place) -> str | None:
     return None if path == "." else path
 
 
-def files_below(folder: Place) -> dict[str, tuple[int, str]]:
-    """Each file's size, and something that changes when it is written."""
+def files_below(folder: Place, *, lasting: bool = False) -> dict[str, tuple[int, str]]:
+    """Each file's size, and something that changes when it is written.
+
+    If that is `lasting`, it survives a change of owner or a restore, but misses a writer that sets the old time again.
+    """
     if isinstance(folder, BucketPath):
         listed = folder.bucket.listing(folder.prefix, recursive=True)
         return {f.key.removeprefix(folder.prefix): (f.size, f.version) for f in listed if not f.key.endswith("/")}
@@ -141,7 +144,7 @@ def files_below(folder: Place) -> dict[str, tuple[int, str]]:
                 if entry.is_dir(follow_symlinks=False):
                     unvisited.append(path)
                 else:
-                    files[path.relative_to(folder).as_posix()] = file_version(path)
+                    files[path.relative_to(folder).as_posix()] = file_version(path, lasting=lasting)
     return files
 
 
@@ -152,7 +155,7 @@ def is_plain_path(path: str) -> bool:
     return not here.anchor and list(here.parts) == parts and ".." not in parts and "\0" not in path
 
 
-def file_version(place: Place) -> tuple[int, str]:
+def file_version(place: Place, *, lasting: bool = False) -> tuple[int, str]:
     """As in `files_below`; empty for what is no file."""
     if isinstance(place, BucketPath):
         found = place.bucket.stat(place.key) if place.key else None
@@ -161,7 +164,9 @@ def file_version(place: Place) -> tuple[int, str]:
         status = place.stat()
     except OSError:
         return 0, ""
-    return (0, "") if place.is_dir() else (status.st_size, f"{status.st_ino} {status.st_ctime_ns}")
+    if place.is_dir():
+        return 0, ""
+    return status.st_size, str(status.st_mtime_ns) if lasting else f"{status.st_ino} {status.st_ctime_ns}"
 
 
 @contextmanager

@@ -93,6 +93,18 @@ class Settings(BaseSettings):
     webhook_secret: Secret | None = None
     index_listen: str | None = None
 
+    database: Secret | None = None
+    running_deliveries: int = Field(default=4, ge=1)
+    http_listen: str | None = None
+    public_url: Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")] | None = None
+    dicom_listen: str | None = None
+    dicom_client_ca: FilePath | None = None
+    dicom_plain: bool = False
+    oidc_issuer: Url | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: Secret | None = None
+    oidc_claim: str = "email"
+
 
 def revealed(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import polars as pl
 
-from hilum.domain.catalogue import USABLE
+from hilum.domain.catalogue import ANOTHER_SOURCE, USABLE
 from hilum.domain.errors import MissingObjectError, NotFoundError, UnreadableRecordError
 from hilum.domain.shard import IMAGES_PER_SHARD, digest
 from hilum.domain.values import Table, Value
@@ -41,7 +41,7 @@ class Collection(Value):
     parts: tuple[str, ...]
 
 
-def _folder(name: str) -> str:
+def folder_of(name: str) -> str:
     nameless = _NAMELESS.fullmatch(name)
     return nameless[1] if nameless else f"{layout.COLLECTIONS}/{digest(name)}"
 
@@ -61,12 +61,12 @@ def collection_names(store: Store) -> list[str]:
 
 
 def is_remembered(store: Store, name: str) -> bool:
-    return store.exists(f"{_folder(name)}/collection.json")
+    return store.exists(f"{folder_of(name)}/collection.json")
 
 
 def forget_if_damaged(store: Store, name: str) -> None:
     """Before it is remembered anew. Having lost its name, it would pass for another dataset with the same images."""
-    if (found := _collection(store, _folder(name))) and found.images == _UNKNOWN:
+    if (found := _collection(store, folder_of(name))) and found.images == _UNKNOWN:
         forget(store, name)
 
 
@@ -74,22 +74,26 @@ def forget(store: Store, name: str, *, dry_run: bool = False) -> bool:
     """Answers whether there was such a collection."""
     known = is_remembered(store, name)
     if not dry_run:
-        store.delete(f"{_folder(name)}/collection.json")
-        store.delete_folder(_folder(name))
+        store.delete(f"{folder_of(name)}/collection.json")
+        store.delete_folder(folder_of(name))
     return known
 
 
 @step("ingestion", "Keeping fingerprints", pure=False)
 def remember(workspace: Workspace, name: str, catalogue: Table) -> None:
     """Replaces what had that name."""
-    store, folder, parts = workspace.store, _folder(name), []
+    store, folder, parts = workspace.store, folder_of(name), []
     rows = workspace.table(catalogue).filter(USABLE)
-    rows = rows.with_columns(group=pl.col("group" if "group" in rows.columns else "row"))
+    not_taken = [pl.col(column).is_not_null() for column in ("screened_out", "elsewhere") if column in rows.columns]
+    rows = rows.with_columns(
+        group=pl.col("group" if "group" in rows.columns else "row"),
+        is_taken=~pl.any_horizontal(pl.lit(value=False), *not_taken),
+    )
     for part in rows.sort("picture").iter_slices(IMAGES_PER_SHARD):
         report_progress()
         pngs = [cv2.imencode(".png", picture)[1].tobytes() for picture in workspace.pictures(part["picture"])]
         buffer = io.BytesIO()
-        kept = part.select(*_COLUMNS, *_FILE_FACTS, "image_id")
+        kept = part.select(*_COLUMNS, *_FILE_FACTS, "image_id", "is_taken")
         kept.with_columns(png=pl.Series(pngs, dtype=pl.Binary)).write_parquet(buffer, compression="uncompressed")
         parts.append(f"{digest(buffer.getvalue())}.parquet")
         store.put(f"{folder}/{parts[-1]}", buffer.getvalue())
@@ -132,7 +136,7 @@ def _recall_part(workspace: Workspace, key: str) -> pl.DataFrame:
 
 
 def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
-    folder = _folder(name)
+    folder = folder_of(name)
     if (found := _collection(workspace.store, folder)) is None:
         return []
     if found.images and not found.parts:
@@ -152,6 +156,14 @@ def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
     return [pl.concat(tables).sort("image_id", "path", "frame")] if tables else []
 
 
+def _as_seen_from(site: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Only the images that their own audit took. Else a film could be dropped from every delivery that has it."""
+    if "is_taken" in rows.columns:
+        rows = rows.filter("is_taken")
+    is_own = pl.col("dataset").str.starts_with(f"{site}/")
+    return rows.with_columns(dataset=pl.when(is_own).then("dataset").otherwise(pl.lit(ANOTHER_SOURCE)))
+
+
 @step("ingestion", "Recalling earlier images", pure=False)
 def recall(
     workspace: Workspace,
@@ -160,9 +172,11 @@ def recall(
     may_be_gone: bool = False,
     but: str | None = None,
     beside: Table | None = None,
+    site: str | None = None,
 ) -> Table | None:
     """The collections' rows as a catalogue has them, after those `beside`. The name `*` stands for all.
 
+    With a `site`, they are for its delivery: those of other sites have no name.
     One whose images cannot be read raises `UnreadableRecordError`, since leaving it out would hide a leak.
     """
     known = collection_names(workspace.store)
@@ -171,6 +185,8 @@ def recall(
         raise NotFoundError(f"there is no collection '{min(unknown)[:128]}'")
     wanted = [name for name in (known if "*" in names else names) if name != but]
     tables = [table for name in wanted for table in _recall_collection(workspace, name)]
+    if site:
+        tables = [seen for table in tables if (seen := _as_seen_from(site, table)).height]
     if not tables:
         return beside
     if beside is not None:

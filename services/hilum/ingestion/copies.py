@@ -126,7 +126,10 @@ async def find_copies(steps: Steps, catalogue: Catalogue, job: Job) -> Catalogue
     if job.references:
         references = (await ingestion.ingest_unlabelled(steps, job.references)).table
     if options.collections:
-        references = await steps.run(recall(options.collections, but=job.remember_as, beside=references))
+        site = job.delivered.site if job.delivered else None
+        references = await steps.run(
+            recall(options.collections, may_be_gone=bool(site), but=job.remember_as, beside=references, site=site)
+        )
     catalogue = await steps.run(identify_scans(catalogue))
     search = Search(images=catalogue.table, references=references)
     for _ in range(_ROUNDS):

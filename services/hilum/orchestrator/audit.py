@@ -153,6 +153,7 @@ async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
         date=await steps.run(today()),
         is_cleaned=[dataset.options.cleaned for dataset in job.datasets] == [True],
         is_watched=bool(job.remember_as),
+        unread_deliveries=job.delivered.unread if job.delivered else 0,
     )
     return await steps.run(write_report(plan.audit(given_scores, model_studies), by_check, occasion))
 

@@ -3,7 +3,7 @@
 from hilum.domain.specs import Job
 from hilum.domain.values import Outputs
 from hilum.engine.steps import Steps
-from hilum.orchestrator import audit, images, models
+from hilum.orchestrator import audit, export, images, models
 
 _PLANS = {
     "audit": audit.audit,
@@ -12,6 +12,7 @@ _PLANS = {
     "ensemble": models.ensemble,
     "explain": images.explain,
     "segment": images.segment,
+    "export": export.export_delivery,
 }
 
 

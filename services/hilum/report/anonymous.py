@@ -1,6 +1,6 @@
 """Takes out of a finished report whatever could name a person, so that `--anonymous` changes no figure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hilum.checks.context import Context
@@ -29,7 +29,7 @@ _FIXED_WORDS = {
 _KEYED_BY_NAME = {"classes", "splits"}
 
 
-def _hidden(value: Any, hide: Hider, field: str = "") -> Any:
+def _hidden(value: Any, hide: Callable[[str], str], field: str = "") -> Any:
     if field in _FIXED_WORDS or (field == "images" and isinstance(value, dict)):
         return value
     if isinstance(value, dict) and field in _KEYED_BY_NAME:
@@ -39,6 +39,11 @@ def _hidden(value: Any, hide: Hider, field: str = "") -> Any:
     if isinstance(value, list | tuple):
         return [_hidden(item, hide) for item in value]
     return hide(value) if isinstance(value, str) else value
+
+
+def reworded(report: Report, reword: Callable[[str], str]) -> Report:
+    """With every sentence, name and caption put through `reword`."""
+    return Report.model_validate(_hidden(report.model_dump(), reword))
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -63,14 +68,14 @@ def without_private_paths(report: Report, context: Context) -> Report:
     private = private_stand_ins(context.rows, "\n".join(_texts(fields | {"images": {}})))
     if not private:
         return report
-    hidden = Report.model_validate(_hidden(fields, Hider(private)))
+    hidden = reworded(report, Hider(private))
     hidden.dataset.understanding.append(WITHHELD_NOTE)
     return hidden
 
 
 def without_names(report: Report, context: Context, from_checks: dict[str, str]) -> Report:
     hide = Hider(stand_ins_for_splits(context.rows) | from_checks | context.catalogue.labelling.stand_ins)
-    hidden = Report.model_validate(_hidden(report.model_dump(), hide))
+    hidden = reworded(report, hide)
     if hidden != report or _hides_values(context):
         hidden.dataset.understanding.append(HIDDEN_NOTE)
     return hidden

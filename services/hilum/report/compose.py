@@ -15,9 +15,10 @@ from hilum.domain.policy import Decision, Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
 from hilum.domain.values import Blob, Value
 from hilum.domain.wording import listing
-from hilum.report.anonymous import without_names, without_private_paths
+from hilum.report.anonymous import reworded, without_names, without_private_paths
 from hilum.report.appendix import in_line_with_shortcuts
 from hilum.report.command import Words, command_for
+from hilum.report.delivered import as_site_settings, not_yet_compared
 from hilum.report.headline import headline
 from hilum.report.next_step import Situation, cost_of, next_step
 from hilum.report.obstacle import obstacle_of
@@ -29,6 +30,7 @@ class Occasion(Value):
     date: datetime.date
     is_cleaned: bool
     is_watched: bool
+    unread_deliveries: int = 0
 
 
 def _dataset(context: Context) -> DatasetSummary:
@@ -61,6 +63,8 @@ def compose_report(
     options = context.options
     decision, decision_reason = decided
     findings = in_line_with_shortcuts(findings)
+    if occasion.unread_deliveries:
+        findings = not_yet_compared(findings)
     if options.anonymous:
         findings = {
             name: f.model_copy(update={"evidence": [e for e in f.evidence if not e.identifying]})
@@ -95,4 +99,6 @@ def compose_report(
         images={key: base64.b64encode(context.workspace.blob(Blob(digest=key))).decode() for key in keys},
     )
     report = without_private_paths(report, context)
+    if occasion.is_watched:
+        report = reworded(report, as_site_settings)
     return without_names(report, context, stand_ins) if options.anonymous else report

@@ -193,7 +193,7 @@ def _for_a_kept_delivery(situation: Situation) -> NextStep:
     if {*CAN_FAIL} & {*not_run(options, findings)}:
         advice = situation.advice(name for name in findings if name != "shortcuts")[:1]
         if situation.is_watched:
-            return NextStep([*advice, "To run every check, take 'checks' out of the site's hilum.yaml."], None)
+            return NextStep([*advice, "To run every check, take 'checks' out of the site's settings."], None)
         return NextStep([*advice, "Only some checks were run. Run them all before you train."], "audit_in_full")
     if has_shortcut(findings) or situation.is_troubled("confounders"):
         return _for_a_shortcut(situation)

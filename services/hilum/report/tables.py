@@ -60,6 +60,8 @@ def images_csv(
     if catalogue.labelling.multi_label:
         names += [target.column for target in catalogue.labelling.targets]
     names += [*FOR_EXPORT, *(attribute.column for attribute in catalogue.attributes)]
+    if "elsewhere_id" in rows.columns and rows["elsewhere_id"].count():
+        names.append("elsewhere_id")
     first_slice = pl.when(pl.col("is_ct") & pl.col("series").is_not_null()).then(pl.col("row").min().over("series"))
     rows = rows.with_columns(series=first_slice.rank("dense"))
     rows = rows.join(flag_names(flags.filter(action="drop"), "dropped_by"), on="row", how="left")

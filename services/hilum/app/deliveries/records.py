@@ -1,36 +1,61 @@
-"""The record of each delivery, under `deliveries/`."""
+"""The end of a delivery's audit, as the webhook hears of it and as `deliveries/JOB_ID.json` keeps it."""
 
-import re
+import secrets
 from typing import Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, ConfigDict
 
+from hilum.app.database.tables import Origin, Result
 from hilum.app.jobs.records import DELIVERY_PREFIX
 from hilum.domain.policy import Decision, Status, Verdict
 from hilum.domain.shard import digest
 from hilum.domain.values import Value
-from hilum.engine import layout
-from hilum.engine.records import record_if_readable
-from hilum.engine.store import Store
 
 WITHHELD = (
-    "The reason may name a patient, so it is not shown here. "
-    "To see it, run 'hilum audit' on the delivery, with its site's hilum.yaml, if there is one, as --config."
+    "The reason may name a patient, so it is not shown here. To see it, open the delivery in the console, or run "
+    "'hilum audit' on it, with its site's hilum.yaml, if there is one, as --config."
 )
+_ID_DIGITS = 20
 
 
-def job_id_of(site: str, name: str) -> str:
-    return DELIVERY_PREFIX + digest(site, name)[:20]
+def delivery_id(site: str, name: str) -> str:
+    return DELIVERY_PREFIX + digest(site, name)[:_ID_DIGITS]
 
 
-class Delivery(Value):
+def new_job_id(delivery: str) -> str:
+    """It starts with the delivery's id, which in release 1 was that of its only job."""
+    return delivery + secrets.token_hex(4)
+
+
+def delivery_of_job(job_id: str) -> str:
+    return job_id[: len(DELIVERY_PREFIX) + _ID_DIGITS]
+
+
+class Figures(Value):
+    """What an audit found, in numbers of images. One that it did not measure is null."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    kept: int | None = None
+    unfit: int | None = None
+    """Dropped by `content`, unreadable or missing."""
+    delivered_before: int | None = None
+    identifying: int | None = None
+    """Files, and not images."""
+    auc_outside: float | None = None
+    drift_auc: float | None = None
+
+
+class DeliveryRecord(Value):
+    model_config = ConfigDict(extra="ignore")
+
     format_version: Literal[1] = 1
     site: str
     name: str
     arrived: AwareDatetime
     ended: AwareDatetime | None = None
     state: Literal["auditing", "audited", "unreadable", "error"] = "auditing"
-    """`unreadable` is the delivery's fault, and `error` is not."""
+    """`unreadable` is the delivery's fault, and `error` is not. Only release 1 recorded `auditing`."""
     decision: Decision | None = None
     verdict: Verdict | None = None
     summary: str = ""
@@ -42,33 +67,29 @@ class Delivery(Value):
     notified: bool = False
     """Or there was no webhook to notify."""
 
+    job_id: str = ""
+    version: int = 1
+    replaces: str | None = None
+    figures: Figures = Figures()
+
+    # With these, a database that starts empty can go on where the last one was.
+    origin: Origin = "folder"
+    location: str = ""
+    labels: str | None = None
+    contents: str = ""
+    files: int = 0
+    completed: AwareDatetime | None = None
+    is_provisional: bool = False
+
     @property
     def title(self) -> str:
         return f"{self.site}/{self.name}"
 
     @property
-    def job_id(self) -> str:
-        return job_id_of(self.site, self.name)
+    def may_name_other_sites(self) -> bool:
+        """Its report is of release 1, in which sites had no boundary."""
+        return self.job_id == delivery_id(self.site, self.name)
 
 
-class Deliveries:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def save(self, delivery: Delivery) -> None:
-        unused = set() if delivery.anonymous_reason else {"anonymous_reason"}
-        self._store.put(layout.delivery(delivery.job_id), delivery.model_dump_json(indent=1, exclude=unused).encode())
-
-    def job_ids(self) -> set[str]:
-        names = self._store.names(layout.DELIVERIES)
-        return {name.removesuffix(".json") for name in names if re.fullmatch(rf"{DELIVERY_PREFIX}\w+\.json", name)}
-
-    def find(self, job_id: str) -> Delivery | None:
-        """None also if its record cannot be read."""
-        delivery = record_if_readable(self._store, layout.delivery(job_id), Delivery)
-        if delivery and delivery.state in {"unreadable", "error"} and not delivery.anonymous_reason:
-            return delivery.model_copy(update={"summary": WITHHELD, "anonymous_reason": True})
-        return delivery
-
-    def all(self) -> list[Delivery]:
-        return [delivery for delivery in map(self.find, self.job_ids()) if delivery]
+def record_of(result: Result) -> DeliveryRecord:
+    return DeliveryRecord.model_validate(result.record | {"notified": result.is_notified})

@@ -1,192 +1,189 @@
-"""Audits deliveries as they arrive. Every turn starts from the store, so a restart repeats and loses nothing."""
+"""Turns what lies in the incoming folder into deliveries, and notices when they change."""
 
-import json
-import time
-from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from hilum.app import metrics
-from hilum.app.deliveries.arrivals import Arrivals
-from hilum.app.deliveries.index import write_index
-from hilum.app.deliveries.notifier import Notifier
-from hilum.app.deliveries.records import WITHHELD, Deliveries, Delivery, job_id_of
-from hilum.app.jobs.records import Jobs, Outcome, now
+from hilum.app.access.activity import HILUM, note_activity
+from hilum.app.app import App
+from hilum.app.database.tables import Delivery, Erased, Site, Trouble, now
+from hilum.app.deliveries import lifecycle
+from hilum.app.deliveries.arrivals import Arrival, Contents, SiteFolder, read_site, sites_in
+from hilum.app.deliveries.records import delivery_id, record_of
+from hilum.app.deliveries.results import last_result
 from hilum.app.logs import log, log_error
-from hilum.app.options.building import assemble_job
-from hilum.app.options.config_file import CONFIG_NAME, ConfigFile, own_config, read_config
-from hilum.app.options.locations import ServerLocator
-from hilum.app.reasons import anonymous_reason
-from hilum.domain.errors import InputError, OutageError, OverloadedError, UnavailableError, UnreadableRecordError
-from hilum.domain.specs import DatasetOptions, Job
+from hilum.domain.errors import HilumError, OutageError
 from hilum.engine import layout
-from hilum.engine.places import S3, Place
+from hilum.engine.places import BucketPath, Place
 from hilum.engine.records import unreadable_records
-from hilum.engine.settings import Settings
-from hilum.engine.store import get_if_there
-from hilum.ingestion.collections import forget_if_damaged, is_remembered
+from hilum.ingestion.walking import as_text
 
-_HISTORY = 10
-"""The latest deliveries of a site that stand for its past."""
-_MOST_CRASHES = 3
-_NOT_A_ZIP = "only folders and zips can be read; unpack it, or ask for it as a zip"
+Troubles = list[tuple[str | None, str]]
+"""Each with its site, if it has one."""
+_LONGEST_PAUSE = timedelta(hours=1)
+_LOST = "The incoming folder cannot be read, so nothing that is put there is audited. Check that it is mounted."
+_EMPTIED = "The incoming folder is empty, though sites have delivered to it. Check that it is mounted."
+_REMOVED = "Files have been removed from its folder since. If that was a correction, audit it again."
+_GONE = "gone"
+
+
+def _awaits_correction(session: Session, delivery: Delivery) -> bool:
+    result = last_result(session, delivery)
+    is_refused = delivery.state == "audited" and result and record_of(result).decision == "send_back"
+    return bool(is_refused) or delivery.state in {"sent_back", *lifecycle.FAILED, *lifecycle.UNFINISHED}
+
+
+def _is_clearing_up(session: Session, delivery: Delivery, contents: Contents) -> bool:
+    """Deleting the files of a delivery that was taken must not undo its audit."""
+    if contents.files and _awaits_correction(session, delivery):
+        return False
+    return contents.is_part_of(delivery.listing) if delivery.listing else contents.files < delivery.files
+
+
+def _take_in(session: Session, delivery: Delivery, arrival: Arrival, contents: Contents) -> None:
+    delivery.location = str(arrival.place)
+    if not delivery.contents:  # it is new; or release 1 audited it, and noted nothing of its files
+        delivery.remark = ""
+    elif delivery.state != "arriving" and _is_clearing_up(session, delivery, contents):
+        delivery.remark = _REMOVED
+    else:
+        if delivery.state != "arriving":
+            note_activity(session, HILUM, "saw its files change", delivery)
+        lifecycle.note_change(delivery)
+    if delivery.remark != _REMOVED:
+        delivery.listing, delivery.files = contents.listing, contents.files
+    delivery.contents = contents.digest
+    if arrival.labels or "/" + layout.received(delivery.id) not in (delivery.labels or ""):
+        delivery.labels = str(arrival.labels) if arrival.labels else None
 
 
 class Watcher:
-    def __init__(self, settings: Settings, jobs: Jobs, incoming: Place, wake: Callable[[], None]) -> None:
-        self._settings = settings
-        self._jobs = jobs
-        self._store = jobs.store
-        self._wake = wake
-        self._arrivals = Arrivals(incoming, self._settings.quiet_seconds)
-        self._records = Deliveries(self._store)
-        self._known: dict[str, Delivery] = {}
-        self._complete: list[tuple[str, str, Place]] = []
-        self._notifier = Notifier(self._settings, self._save)
-        self._unreadable: list[str] = []
-        self._next_scan, self._index_is_stale = 0.0, True
-        self._listed: tuple[set[str], list[str]] = set(), []
+    def __init__(self, app: App, incoming: Place) -> None:
+        self._database = app.database
+        self._incoming = incoming
+        self._quiet = timedelta(seconds=app.settings.quiet_seconds)
+        self._looked: dict[str, datetime] = {}
+        self._troubles: Troubles | None = None
 
-    def _save(self, delivery: Delivery) -> None:
-        self._records.save(delivery)
-        self._known[delivery.job_id], self._index_is_stale = delivery, True
+    def _is_due(self, delivery: Delivery) -> bool:
+        """Listing every file of years of deliveries takes long, so the longer one is unchanged the rarer it is."""
+        pause = min((now() - delivery.changed) / 100, _LONGEST_PAUSE)
+        return delivery.state == "arriving" or now() - self._looked.get(delivery.id, delivery.changed) >= pause
 
-    def _scan(self) -> None:
-        stored = self._records.job_ids()  # deleting a record asks for its delivery to be audited again
-        self._known = {job_id: d for job_id in stored if (d := self._known.get(job_id) or self._records.find(job_id))}
-        found = self._arrivals.scan(lambda site, name: job_id_of(site, name) in stored)
-        self._complete = [(site, name, place) for site, name, place, complete in found if complete]
-        listed = stored, self._store.names(layout.AUDITS)  # the index links only to reports that have not expired
-        self._index_is_stale = self._index_is_stale or listed != self._listed
-        self._listed = listed
-        metrics.DELIVERIES_WAITING.set(len(found))
-        metrics.LAST_SCAN.set_to_current_time()
+    def _is_complete(self, delivery: Delivery, contents: Contents, *, has_just_changed: bool) -> bool:
+        """Copying may keep old times, so quiet is measured by watching, never by the files' own clocks."""
+        if contents.has_marker:  # a marker that was there before says nothing of the files that follow it
+            return not has_just_changed or delivery.first_completed is None
+        return bool(self._quiet) and now() - delivery.changed >= self._quiet
 
-    def _configs(self, place: Place, locator: ServerLocator) -> list[ConfigFile]:
-        """The site's file outranks the delivery's own, which may only say how to read it."""
-        configs, site_file = [], place.parent / CONFIG_NAME
-        if own := own_config(str(place), locator):
-            own.options = {name: value for name, value in own.options.items() if name in DatasetOptions.model_fields}
-            configs.append(own)
-        if site_file.is_file():
-            configs.append(read_config(locator.dataset(str(site_file), ""), locator, base=str(place)))
-        return configs
-
-    def _job(self, delivery: Delivery, place: Place) -> Job:
-        if place.is_file() and place.suffix.lower() != ".zip":
-            raise InputError.naming_nobody(_NOT_A_ZIP)
-        roots = [str(place.parent), *(S3 + bucket.removeprefix(S3) for bucket in self._settings.buckets)]
-        locator = ServerLocator(self._store, roots, self._settings.triton_models)
-        configs = self._configs(place, locator)
-        forget_if_damaged(self._store, delivery.title)
-        earlier = sorted((d for d in self._known.values() if d.site == delivery.site), key=lambda d: d.arrived)
-        history = [d.title for d in earlier if is_remembered(self._store, d.title)]
-        defaults = {"anonymous": True, "collections": ["*"], "history": history[-_HISTORY:]}
-        stated = {name for config in configs for name in config.options}
-        flags = {name: value for name, value in defaults.items() if name not in stated}
-        job = assemble_job("audit", [(delivery.title, str(place), configs, flags)], locator)
-        return job.model_copy(update={"remember_as": delivery.title})
-
-    def _read(self, delivery: Delivery, place: Place) -> Job | None:
-        """Ends a delivery for which no job can be made.
-
-        This opens the sender's files. Tries are counted beforehand, since one may take the process down.
-        """
-        key = f"{layout.OPENING}/{delivery.job_id}"
-        crashes = int(get_if_there(self._store, key) or 0)
-        self._store.put(key, str(crashes + 1).encode())
-        try:
-            if crashes < _MOST_CRASHES:
-                return self._job(delivery, place)
-            self._refuse(delivery, f"the watcher died {crashes} times while opening it; give it more memory")
-        except OutageError:
-            raise
-        except BaseException as error:  # one delivery must not hold up all that follow
-            self._refuse_for(delivery, error)
-        finally:
-            self._store.delete(key)
+    def _look_at(self, site: str, arrival: Arrival, known: Delivery | None) -> None:
+        key = delivery_id(site, arrival.name)
+        self._looked[key] = now()
+        if (contents := arrival.contents()) is None:
+            return self._note_gone(known) if known else None
+        is_as_known = known and (known.contents, known.location) == (contents.digest, str(arrival.place))
+        if known and is_as_known and known.state != "arriving":
+            return None
+        with self._database.writing() as session:
+            erased = session.get(Erased, key)
+            if erased and erased.contents in {"", contents.digest}:
+                erased.contents = contents.digest
+                return None
+            delivery = session.get(Delivery, key) or lifecycle.begin(session, site, arrival.name, "folder")
+            has_just_changed = delivery.contents != contents.digest
+            if has_just_changed:
+                _take_in(session, delivery, arrival, contents)
+            delivery.location = str(arrival.place)
+            if delivery.state == "arriving" and self._is_complete(delivery, contents, has_just_changed=has_just_changed):
+                lifecycle.queue(delivery)
         return None
 
-    def _start(self, site: str, name: str, place: Place) -> None:
-        delivery = Delivery(site=site, name=name, arrived=now())
-        if (job := self._read(delivery, place)) is None:
+    def _note_gone(self, known: Delivery) -> None:
+        """One that was audited keeps its result. One that was only renamed while it was copied leaves no trace."""
+        if known.state not in {"arriving", "error"} or known.contents == _GONE:
             return
-        if self._jobs.has_ended(delivery.job_id) or layout.job_record(delivery.job_id) in unreadable_records():
-            self._jobs.remove(delivery.job_id)  # an earlier audit, whose delivery's record was deleted
-        try:
-            self._jobs.create(delivery.job_id, delivery.title, job)
-        except (UnavailableError, OverloadedError):  # the store's trouble, so the next scan offers it again
-            raise
-        except Exception as error:
-            self._refuse_for(delivery, error)
+        with self._database.writing() as session:
+            delivery = session.get(Delivery, known.id)
+            if delivery is None or delivery.state != known.state:
+                return
+            if delivery.last_job is None:
+                session.delete(delivery)
+                return
+            delivery.contents = _GONE  # so that it is audited when it is back
+            if delivery.state == "arriving":
+                lifecycle.queue(delivery)
+
+    def _keep_settings(self, name: str, folder: Place, settings: bytes | None) -> None:
+        with self._database.reading() as session:
+            site = session.get(Site, name)
+        if site and (site.folder, site.folder_settings) == (str(folder), settings):
             return
-        self._save(delivery)
-        self._wake()
+        with self._database.writing() as session:
+            site = lifecycle.known_site(session, name)
+            if site.folder and site.folder_settings != settings:
+                lifecycle.retry_failed(session, name)
+            site.folder, site.folder_settings = str(folder), settings
 
-    def _end(self, delivery: Delivery, **result: object) -> None:
-        delivery = delivery.model_copy(update=result | {"ended": now(), "notified": not self._settings.webhook_url})
-        self._save(delivery)
-        metrics.DELIVERIES.labels(delivery.verdict or delivery.state).inc()
-        log("delivery ended", job=delivery.job_id, state=delivery.state, verdict=delivery.verdict)
+    def _scan_site(self, site: str, found: SiteFolder) -> list[str]:
+        troubles = list(found.troubles)
+        with self._database.reading() as session:
+            known = {delivery.name: delivery for delivery in session.scalars(select(Delivery).filter_by(site=site))}
+        damaged = unreadable_records()
+        for arrival in found.arrivals:
+            delivery = known.pop(arrival.name, None)
+            key = delivery_id(site, arrival.name)
+            if delivery and delivery.origin != "folder":
+                troubles.append(f"'{arrival.name}' is not read, since an upload has that name. Rename it.")
+            elif self._is_due(delivery) if delivery else layout.delivery(key) not in damaged:
+                try:
+                    self._look_at(site, arrival, delivery)
+                except OutageError:
+                    raise
+                except Exception as error:  # one delivery must not hold up the others
+                    log_error("cannot list a delivery", error, delivery=key)
+                    troubles.append(f"The files of '{arrival.name}' cannot be listed. Check who may read them.")
+        for delivery in known.values():
+            if delivery.origin == "folder":
+                self._note_gone(delivery)
+        return troubles
 
-    def _refuse(self, delivery: Delivery, reason: str | None, *, bad_input: bool = False) -> None:
-        """`reason` is published, so it must quote nothing of the delivery."""
-        state = "unreadable" if bad_input else "error"
-        self._end(delivery, state=state, summary=reason or WITHHELD, anonymous_reason=True)
-
-    def _refuse_for(self, delivery: Delivery, error: BaseException) -> None:
-        if not isinstance(error, InputError):
-            log_error("cannot audit a delivery", error, job=delivery.job_id)
-        self._refuse(delivery, anonymous_reason(error), bad_input=isinstance(error, InputError))
-
-    def _conclude(self, delivery: Delivery, outcome: Outcome) -> None:
-        if outcome.state == "cancelled":
-            self._refuse(delivery, "its audit was cancelled")
-        elif outcome.state == "failed":
-            self._refuse(delivery, outcome.anonymous_error, bad_input=outcome.bad_input)
-        else:
-            report = json.loads(self._jobs.read_file(delivery.job_id, outcome, "report.json"))
-            self._end(
-                delivery,
-                state="audited",
-                decision=outcome.decision,
-                verdict=outcome.verdict,
-                summary=outcome.headline,
-                checks={name: check["status"] for name, check in report["checks"].items()},
-                images=report["dataset"]["usable"],
-            )
-
-    def _follow(self, delivery: Delivery) -> None:
-        try:
-            if outcome := self._jobs.outcome(delivery.job_id):
-                self._conclude(delivery, outcome)
-            elif self._jobs.find(delivery.job_id) is None:
-                self._refuse(delivery, "its audit was deleted")
-        except (UnreadableRecordError, ValueError, KeyError) as error:  # a damaged record or report stays so
-            self._refuse_for(delivery, error)
-
-    def _notify(self) -> None:
-        self._notifier.turn(self._known.values())
-
-    def _audit_in_turn(self) -> None:
-        """One at a time, so that each is checked against all before it."""
-        for delivery in [delivery for delivery in self._known.values() if not delivery.ended]:
-            self._follow(delivery)
-        if self._complete and all(delivery.ended for delivery in self._known.values()):
-            self._start(*self._complete.pop(0))
-
-    def _publish(self) -> None:
-        unreadable = unreadable_records()
-        if self._index_is_stale or unreadable != self._unreadable:
-            write_index(self._store, self._known.values(), unreadable)
-            self._index_is_stale = False
-            self._unreadable = unreadable
-
-    def turn(self) -> None:
-        parts = [self._audit_in_turn, self._notify, self._publish]
-        if time.monotonic() >= self._next_scan:
-            self._next_scan = time.monotonic() + self._settings.scan_seconds
-            parts = [self._scan, *parts]
-        for part in parts:
+    def _scan_sites(self) -> Troubles:
+        folders, strays = sites_in(self._incoming)
+        troubles: Troubles = [(None, text) for text in strays]
+        for folder in folders:
+            site = as_text(folder.name)
             try:
-                part()
-            except Exception as error:
-                log_error("the watcher will try again", error)
+                found = read_site(folder)
+            except OutageError:
+                raise
+            except (OSError, HilumError) as error:  # nor one site
+                log_error("cannot list a site", error, site=site)
+                troubles.append((site, "The site's folder, or its hilum.yaml, cannot be read. Check who may read it."))
+                continue
+            self._keep_settings(site, folder, found.settings)
+            troubles += [(site, text) for text in self._scan_site(site, found)]
+        if not folders:
+            with self._database.reading() as session:
+                has_delivered = session.scalar(select(Site.name).where(Site.folder.is_not(None)).limit(1))
+            if has_delivered and not isinstance(self._incoming, BucketPath):  # a bucket has no empty folders
+                troubles.append((None, _EMPTIED))
+        metrics.LAST_SCAN.set_to_current_time()
+        return troubles
+
+    def scan(self) -> None:
+        try:
+            troubles = self._scan_sites()
+        except (OSError, HilumError) as error:
+            log_error("cannot list the incoming folder", error)
+            troubles = [(None, _LOST)]
+        if troubles == self._troubles:
+            return
+        with self._database.writing() as session:
+            session.execute(delete(Trouble))
+            session.add_all(Trouble(site=site, text=text) for site, text in troubles)
+        for site, text in troubles:
+            if (site, text) not in (self._troubles or []):
+                log("something in the incoming folder is not audited", site=site, reason=text)
+        self._troubles = troubles

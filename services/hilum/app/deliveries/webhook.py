@@ -12,10 +12,14 @@ from contextlib import closing, suppress
 
 from urllib3.util import parse_url
 
-from hilum.app.deliveries.records import Delivery
+from hilum.app.deliveries.records import DeliveryRecord
 from hilum.engine import layout
 
 _TIMEOUT_SECONDS = 10
+_TOLD = {
+    "job_id", "site", "name", "version", "replaces", "arrived", "ended", "state", "decision", "verdict", "summary",
+    "checks", "images",
+}  # fmt: skip
 
 
 def signature(secret: str, timestamp: str, body: bytes) -> str:
@@ -42,11 +46,11 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> int:
             timer.cancel()
 
 
-def notify(url: str, secret: str, delivery: Delivery) -> bool:
+def notify(url: str, secret: str, delivery: DeliveryRecord) -> bool:
     """True if the receiver accepts it. A redirect is not followed."""
-    fields = delivery.model_dump(mode="json", exclude={"format_version", "notified", "anonymous_reason"})
+    fields = delivery.model_dump(mode="json", include=_TOLD)
     report = f"{layout.job_files(delivery.job_id)}/report.html" if delivery.state == "audited" else None
-    body = json.dumps({"schema_version": 1, "job_id": delivery.job_id, **fields, "report": report}).encode()
+    body = json.dumps({"schema_version": 1, **fields, "report": report}).encode()
     timestamp = str(int(time.time()))
     headers = {
         "Content-Type": "application/json",
@@ -60,7 +64,7 @@ def notify(url: str, secret: str, delivery: Delivery) -> bool:
         return False
 
 
-def start_notifying(url: str, secret: str, delivery: Delivery) -> Future[bool]:
+def start_notifying(url: str, secret: str, delivery: DeliveryRecord) -> Future[bool]:
     """On a thread that holds up neither the audits nor the end of the process."""
     accepted = Future[bool]()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
 
+from hilum.app.database.leases import Leases
 from hilum.app.jobs.backlog import Backlog
 from hilum.app.jobs.records import Jobs, Record
 from hilum.app.live import LiveWorkspace
@@ -31,7 +32,10 @@ def run_measured(workspace: Workspace, task: Task[Response]) -> Response:
 
 
 class LocalJobs:
-    def __init__(self, live: LiveWorkspace, jobs: Jobs, is_mine: Callable[[str], bool]) -> None:
+    """Processes that share a database never run the same job, and take over from one that dies."""
+
+    def __init__(self, live: LiveWorkspace, jobs: Jobs, leases: Leases, is_mine: Callable[[str], bool]) -> None:
+        self._leases = leases
         self._live = live
         self._jobs = jobs
         self._is_mine = is_mine
@@ -66,13 +70,18 @@ class LocalJobs:
 
     def _reconcile(self) -> None:
         while not self._ended.empty():  # before the backlog is read, or a job that has just ended would start again
-            del self._running[self._ended.get()]
+            job_id = self._ended.get()
+            del self._running[job_id]
+            self._leases.release(job_id)
         wanted = {record.id: record for record in self._backlog() if self._is_mine(record.id)}
         for job_id, (_, unwanted) in self._running.items():
-            if job_id not in wanted:
+            if job_id not in wanted or not self._leases.hold(job_id):
                 unwanted.set()
+        # The audits of deliveries were created only when their turn had come, so they wait for nothing here.
+        given_a_turn = {name for name, record in wanted.items() if record.job.delivered and record.job.kind == "audit"}
         for job_id, record in wanted.items():
-            if job_id not in self._running and len(self._running) < self._live.settings.running_jobs:
+            has_room = len(self._running.keys() - given_a_turn) < self._live.settings.running_jobs
+            if job_id not in self._running and (job_id in given_a_turn or has_room) and self._leases.hold(job_id):
                 unwanted = threading.Event()
                 self._running[job_id] = (
                     threading.Thread(target=self._run, args=(record, unwanted), daemon=True),

@@ -258,6 +258,7 @@ class Jobs:
         self.unmark(job_id)
         self.store.delete(layout.job_record(job_id))
         self.store.delete_folder(layout.job(job_id))
+        self.store.delete_folder(layout.export(job_id))
 
     def read_file(self, job_id: str, outcome: Outcome, name: str, offset: int = 0, length: int = -1) -> bytes:
         """Raises `UnreadableRecordError` if the file no longer has the size that it was written with."""

@@ -31,7 +31,7 @@ class _WithThresholds(Value):
     policy: WholePolicy  # type: ignore[valid-type]
 
 
-def _small_file(place: Place) -> bytes:
+def small_file(place: Place) -> bytes:
     try:
         with place.open("rb") as file:
             return file.read(MAX_BYTES + 1)
@@ -86,7 +86,7 @@ def checked_options(
         tidy["model"] = [locator.model(model, base) for model in listed(tidy["model"])]
     if isinstance(card := tidy.get("model_card"), str | os.PathLike):
         place = locate(locator.dataset(card, base))
-        tidy["model_card"] = parse_card(_small_file(place), str(place)).model_dump(mode="json", exclude_defaults=True)
+        tidy["model_card"] = parse_card(small_file(place), str(place)).model_dump(mode="json", exclude_defaults=True)
     if isinstance(tidy.get("policy"), Policy):  # a report's
         tidy["policy"] = tidy["policy"].model_dump()
     if "policy" in tidy:
@@ -124,7 +124,7 @@ class ConfigFile:
 def read_config(location: str, locator: Locator, base: str | None = None) -> ConfigFile:
     """Its relative paths start from `base`, or else from its own folder."""
     place = locate(location)
-    return ConfigFile(location, _small_file(place), locator, base or str(place.parent))
+    return ConfigFile(location, small_file(place), locator, base or str(place.parent))
 
 
 def _config_in_archive(root: Place, locator: Locator) -> ConfigFile | None:

@@ -9,17 +9,24 @@ from typing import Any
 
 import polars as pl
 
-from hilum.app.app import App, Caller
+from hilum.app.access.activity import note_activity
+from hilum.app.access.caller import Caller
+from hilum.app.app import App
 from hilum.app.jobs.local import run_measured
 from hilum.app.options.building import NamedDataset, callers_job
 from hilum.app.uses.images import ImageUses, NamedImage
-from hilum.domain.catalogue import USABLE
+from hilum.domain.catalogue import ANOTHER_SOURCE, USABLE
 from hilum.domain.errors import InputError, NotFoundError
 from hilum.domain.specs import AuditSpec, Dataset, Job
 from hilum.engine.local import LocalSteps
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import forget
 from hilum.orchestrator.images import deduplicate
+
+
+def _is_theirs(caller: Caller, collection: str) -> bool:
+    site, slash, _ = collection.partition("/")
+    return caller.belongs_to(site if slash else None)
 
 
 class CollectionUses:
@@ -38,6 +45,7 @@ class CollectionUses:
 
     def ingest(self, caller: Caller, dataset: NamedDataset, against: Sequence[str], collection: str) -> pl.DataFrame:
         """The dataset's catalogue. It is remembered if `collection` names it."""
+        caller.require("admin")
         if collection == "*":
             raise InputError("a collection cannot be named *")
         with self._app.admission.turn():
@@ -45,7 +53,9 @@ class CollectionUses:
             return self._rows(job.model_copy(update={"remember_as": collection or None}), self._app.settings.workers)
 
     def find_copy(self, caller: Caller, image: NamedImage, collections: Sequence[str]) -> dict[str, Any]:
-        """The image's row, which says where it is `elsewhere`."""
+        """The image's row, which says where it is `elsewhere`. Of another site's image, it says only that."""
+        if not all(name == "*" or _is_theirs(caller, name) for name in collections):
+            caller.require("admin")
         with self._app.admission.turn(), tempfile.TemporaryDirectory() as folder:
             Path(folder, "image").write_bytes(self._images.content(caller, image))
             dataset = Dataset(name="image", location=folder, files=("image",))
@@ -55,8 +65,14 @@ class CollectionUses:
         found = rows.filter(USABLE, frame=image.frame)
         if found.is_empty():
             raise InputError(f"the image has no frame {image.frame}")
-        return found.row(0, named=True)
+        row = found.row(0, named=True)
+        if row["elsewhere"] and not _is_theirs(caller, row["elsewhere"]):
+            return {"elsewhere": ANOTHER_SOURCE, "elsewhere_path": None, "elsewhere_score": None}
+        return row
 
-    def delete(self, _caller: Caller, collection: str) -> None:
+    def delete(self, caller: Caller, collection: str) -> None:
+        caller.require("admin")
         if not forget(self._app.store, collection):
             raise NotFoundError(f"there is no collection '{collection[:128]}'")
+        with self._app.database.writing() as session:
+            note_activity(session, caller.name, "deleted", detail=f"the collection {collection}")

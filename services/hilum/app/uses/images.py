@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hilum.app.app import App, Caller
+from hilum.app.access.caller import Caller
+from hilum.app.app import App
 from hilum.app.uses.models import ModelUses, NamedModel
 from hilum.attribution import steps as attribution
 from hilum.checks.content.reasons import why_unfit
@@ -88,6 +89,7 @@ class ImageUses:
         """Once it is known not to take this process down."""
         content = image.content
         if image.location:
+            caller.require("admin")
             place = locate(caller.locator.dataset(image.location, ""))
             content = Source(place.parent, confined=True).read(place.name)
         if not content:

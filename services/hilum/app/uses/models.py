@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from hilum.app.app import App, Caller, page_of
+from hilum.app.access.activity import note_activity
+from hilum.app.access.caller import Caller
+from hilum.app.app import App, page_of
 from hilum.app.options.locations import NAME, checked_name
 from hilum.classifier.steps import import_models
 from hilum.domain.errors import ConflictError, InputError, NotFoundError
@@ -38,6 +40,7 @@ class ModelUses:
 
     def open(self, caller: Caller, workspace: Workspace, model: NamedModel) -> Model:
         """A stored model is opened once; any other may have changed since the last call."""
+        caller.require("admin")  # a model knows something of every site that it was trained on
         location = caller.locator.model(model.location, "")
         card = json.dumps(model.card)
         if not location.startswith(STORED):
@@ -48,6 +51,7 @@ class ModelUses:
 
     def register(self, caller: Caller, name: str, named: NamedModel) -> Model:
         """Doing so again with the same files changes nothing."""
+        caller.require("admin")
         folder = layout.model(checked_name(name))
 
         def store_files(workspace: Workspace) -> Model:
@@ -66,12 +70,16 @@ class ModelUses:
 
         return self._app.in_turn(store_files)
 
-    def page(self, _caller: Caller, size: int, token: str) -> tuple[list[str], str]:
+    def page(self, caller: Caller, size: int, token: str) -> tuple[list[str], str]:
+        caller.require("admin")
         names, token = page_of(sorted(self._store.names(layout.MODELS)), size, token)
         return list(filter(self._exists, names)), token
 
-    def delete(self, _caller: Caller, name: str) -> None:
+    def delete(self, caller: Caller, name: str) -> None:
+        caller.require("admin")
         if not NAME.fullmatch(name) or not self._exists(name):
             raise NotFoundError(f"there is no model '{name[:128]}'")
+        with self._app.database.writing() as session:
+            note_activity(session, caller.name, "deleted", detail=f"the model {name}")
         self._store.delete(f"{layout.model(name)}/{CARD_FILE}")
         self._store.delete_folder(layout.model(name))

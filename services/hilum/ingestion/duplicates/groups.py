@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hilum.domain.arrays import Array
-from hilum.domain.catalogue import COLOURED_MARKS, USABLE, Target
+from hilum.domain.catalogue import ANOTHER_SOURCE, COLOURED_MARKS, USABLE, Target
 from hilum.domain.copies import Difference
 from hilum.domain.flags import copy_flags, elsewhere_flags, flag, is_kept, joined
 from hilum.ingestion.duplicates.pairs import Pictures
@@ -59,8 +59,13 @@ def _find_elsewhere(rows: pl.DataFrame, references: pl.DataFrame | None) -> pl.D
         .then(1.0)
         .otherwise("elsewhere_score"),
     )
+    may_show = pl.col("dataset") != ANOTHER_SOURCE
     places = known.unique("key", keep="first").select(
-        elsewhere_key="key", elsewhere="dataset", elsewhere_path="path", elsewhere_picture="picture"
+        elsewhere_key="key",
+        elsewhere="dataset",
+        elsewhere_path=pl.when(may_show).then("path"),
+        elsewhere_picture=pl.when(may_show).then("picture"),
+        elsewhere_id=pl.when(may_show).then("image_id"),
     )
     return rows.drop("identical_key").join(places, on="elsewhere_key", how="left", maintain_order="left")
 

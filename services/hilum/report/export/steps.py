@@ -7,13 +7,13 @@ from pydantic import ValidationError
 
 from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import InputError, UnreadableImageError
-from hilum.domain.export import EXPORTED, LEFT_OUT, ExportSummary
+from hilum.domain.export import EXPORTED, LEFT_OUT, SUMMARY, ExportSummary
 from hilum.domain.outputs import HEAD_BYTES, is_own_output
 from hilum.domain.remedy import EarlierRemedy
 from hilum.domain.report import Report
 from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset, ExportSpec
-from hilum.domain.values import Table, Value
+from hilum.domain.values import Outputs, Table, Value
 from hilum.domain.wording import count, listing, quoted
 from hilum.engine.places import locate, relative_path, without_links
 from hilum.engine.steps import step
@@ -207,3 +207,8 @@ def finish_export(workspace: Workspace, spec: ExportSpec, prepared: Prepared, ou
         raise _nothing_to_export(rows)
     ExportFolder(spec.out).finish(exported["file"].to_list(), export_tables(exported, prepared.remedy))
     return summarise(rows, spec, prepared.remedy, prepared.doubts)
+
+
+@step("ingestion", "Writing tables")
+def keep_summary(workspace: Workspace, summary: ExportSummary) -> Outputs:
+    return Outputs(files={SUMMARY: workspace.put_blob(summary.model_dump_json(indent=1).encode())})

@@ -1,0 +1,1 @@
+"""What people and sites do. Pictures and reports are in the store."""
