@@ -34,6 +34,10 @@ def time_of(generated_id: str) -> datetime | None:
         return None
 
 
+def over_the_limit(most_bytes: int) -> str:
+    return f"the upload is over the limit of {most_bytes / 2**30:g} GiB (HILUM_MAX_UPLOAD_GIGABYTES)"
+
+
 def _checked(path: str, seen: set[str]) -> str:
     parts = path.split("/")
     too_long = len(path.encode()) > _LONGEST_PATH or any(len(part.encode()) > _LONGEST_NAME for part in parts)
@@ -57,7 +61,7 @@ def _whole_files(chunks: Iterable[tuple[str, bytes]], most_bytes: int) -> Iterat
             yield from [current] if current else []
             current = _checked(path, seen), tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         if (total := total + len(content)) > most_bytes:
-            raise InputError(f"the upload is over the limit of {most_bytes / 2**30:g} GiB (HILUM_MAX_UPLOAD_GIGABYTES)")
+            raise InputError(over_the_limit(most_bytes))
         current[1].write(content)
     yield from [current] if current else []
 

@@ -161,18 +161,29 @@ def ensemble(
 def serve(
     services: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SERVICE", help="ingestion, segmentation, classifier, attribution or orchestrator."),
+        typer.Argument(
+            metavar="SERVICE", help="ingestion, segmentation, classifier, attribution, orchestrator or gateway."
+        ),
     ] = None,
     listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Default: HILUM_LISTEN, or 127.0.0.1:50051.")
+        str | None, typer.Option(metavar="HOST:PORT", help="For gRPC. Default: HILUM_LISTEN, or 127.0.0.1:50051.")
+    ] = None,
+    http: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Also serve the console and the HTTP API. Default: HILUM_HTTP_LISTEN."),
+    ] = None,
+    dicom: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also receive DICOM. Default: HILUM_DICOM_LISTEN.")
     ] = None,
 ) -> None:
-    """Serve gRPC. With no name, all five services in one process."""
+    """Run Hilum as a service. With no name, all five gRPC services in one process.
+
+    The gateway is the console, the HTTP API and the DICOM receiver. It also watches HILUM_INCOMING, if that is set.
+    """
     from hilum.engine.settings import load_settings
     from hilum.server.serve import serve
 
-    settings = load_settings()
-    serve(services or [], listen or settings.listen, settings)
+    serve(services or [], listen, load_settings(), http=http, dicom=dicom)
 
 
 @app.command()

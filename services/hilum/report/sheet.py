@@ -1,7 +1,7 @@
 """The sheet for the sender: every file to fix, and what to do. It says nothing of other sites, or of the analyses."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -121,17 +121,32 @@ def _printable_paths(rows: pl.DataFrame, requests: pl.DataFrame) -> list[str]:
     return printable
 
 
-def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str, Finding]) -> str:
+def _line(file: str, row: Mapping[str, Any]) -> tuple[str, str, str, str]:
+    request = REQUESTS[row["flag"]]
+    problem = request.problem.format((row["detail"] or "").removeprefix("possibly: "))
+    if request.is_needed and not row["is_needed"]:
+        problem = f"Please look at it; we are not sure. {problem}"
+    return file, problem, request.remedy, "yes" if row["is_needed"] else "check"
+
+
+def _as_sheet(lines: Sequence[tuple[str, ...]]) -> str:
     """It starts with a byte order mark, without which Excel garbles accents."""
+    return pl.DataFrame(lines, dict.fromkeys(_COLUMNS, pl.String), orient="row").write_csv(include_bom=True)
+
+
+def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str, Finding]) -> str:
     lines = []
     has_private_columns = "privacy" in findings and findings["privacy"].metrics["columns"]
     if has_private_columns and "identity_in_table" not in requests["flag"]:  # it lies outside the dataset
         request = REQUESTS["identity_in_table"]
         lines.append(("The table of labels", request.problem.format("people's details"), request.remedy, "yes"))
-    for file, row in zip(_printable_paths(rows, requests), requests.iter_rows(named=True), strict=True):
-        request = REQUESTS[row["flag"]]
-        problem = request.problem.format((row["detail"] or "").removeprefix("possibly: "))
-        if request.is_needed and not row["is_needed"]:
-            problem = f"Please look at it; we are not sure. {problem}"
-        lines.append((guard(file), problem, request.remedy, "yes" if row["is_needed"] else "check"))
-    return pl.DataFrame(lines, dict.fromkeys(_COLUMNS, pl.String), orient="row").write_csv(include_bom=True)
+    files = map(guard, _printable_paths(rows, requests))
+    return _as_sheet([*lines, *map(_line, files, requests.iter_rows(named=True))])
+
+
+def with_other_requests(sheet: bytes, before: pl.DataFrame, after: pl.DataFrame) -> str:
+    """A sheet of the requests `before`, once people have reviewed the flags. Its files keep their printable names."""
+    lines = pl.read_csv(sheet, infer_schema=False).rows()
+    others = len(lines) - before.height
+    files = {path: line[0] for path, line in zip(before["path"], lines[others:], strict=True)}
+    return _as_sheet([*lines[:others], *(_line(files[row["path"]], row) for row in after.iter_rows(named=True))])

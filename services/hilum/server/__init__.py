@@ -1,1 +1,1 @@
-"""Adapters, with no use case in them: gRPC, Temporal and the page of deliveries."""
+"""Adapters, with no use case in them: gRPC, HTTP, DICOM, the console and Temporal."""

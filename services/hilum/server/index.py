@@ -1,67 +1,52 @@
-"""Serves the page of deliveries, and their reports."""
+"""Serves the read-only page of deliveries, and their reports. It shows every site, so it is for administrators."""
 
-import base64
 import mimetypes
 import re
-import ssl
 from email.message import Message
 
-from hilum.app.jobs.records import Jobs
-from hilum.domain.errors import InputError, NotFoundError, UnreadableRecordError
+from hilum.app.access.activity import note_view
+from hilum.app.access.identities import ANYONE, Identities
+from hilum.app.app import App
+from hilum.app.database.tables import Delivery
+from hilum.app.deliveries.records import delivery_of_job
+from hilum.domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError, UnreadableRecordError
 from hilum.engine import layout
 from hilum.engine.addresses import is_loopback
-from hilum.engine.settings import Settings
-from hilum.engine.store import Store, get_if_there
-from hilum.server.security import accepts_token
+from hilum.engine.store import get_if_there
+from hilum.server.security import names_this_machine, offered_token, tls_context
 from hilum.server.web import NOT_FOUND, Page, serve_pages
 
 _REPORT = re.compile(rf"/{layout.job_files('(delivery-[0-9a-f]+)')}/(report\.html|report\.json|[a-z-]+\.csv)")
 
 
-def _offered_token(headers: Message) -> str:
-    """As a bearer token, or as the password that a browser asks for."""
-    scheme, _, value = headers.get("Authorization", "").partition(" ")
-    try:
-        return base64.b64decode(value).decode().partition(":")[2] if scheme.lower() == "basic" else value
-    except ValueError:
-        return ""
-
-
-def _tls(settings: Settings) -> ssl.SSLContext | None:
-    if not settings.tls_cert:
-        return None
-    try:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=settings.tls_client_ca)
-        context.load_cert_chain(settings.tls_cert, settings.tls_key)
-    except OSError as error:
-        raise InputError("HILUM_TLS_CERT, HILUM_TLS_KEY or HILUM_TLS_CLIENT_CA cannot be used") from error
-    context.verify_mode = ssl.CERT_REQUIRED if settings.tls_client_ca else ssl.CERT_NONE
-    return context
-
-
-def _content(path: str, store: Store) -> bytes | None:
+def _content(path: str, app: App, who: str) -> bytes | None:
     if path == f"/{layout.DELIVERY_INDEX}":
-        return get_if_there(store, layout.DELIVERY_INDEX)
+        return get_if_there(app.store, layout.DELIVERY_INDEX)
     if (match := _REPORT.fullmatch(path)) is None:
         return None
     job_id, name = match.groups()
-    jobs = Jobs(store)
-    outcome = jobs.outcome(job_id)
-    return jobs.read_file(job_id, outcome, name) if outcome and name in outcome.files else None
+    outcome = app.jobs.outcome(job_id)
+    if outcome is None or name not in outcome.files:
+        return None
+    with app.database.reading() as session:
+        delivery = session.get(Delivery, delivery_of_job(job_id))
+    note_view(app.database, who, name, delivery)
+    return app.jobs.read_file(job_id, outcome, name)
 
 
-def serve_index(address: str, store: Store, settings: Settings) -> int:
+def serve_index(address: str, app: App, identities: Identities) -> int:
     def page_at(path: str, headers: Message) -> Page:
-        host = re.sub(r":\d+$", "", headers.get("Host", "")) or "?"
-        # Without this, a web page could point its own name at this machine and read the reports.
-        if is_loopback(address) and not settings.token and not is_loopback(f"{host}:0"):
-            return NOT_FOUND
-        if not accepts_token(settings, _offered_token(headers)):
+        try:
+            caller = identities.by_token(offered_token(headers.get("Authorization", "")))
+            caller.require("admin")
+        except (UnauthenticatedError, ForbiddenError):
             return 401, {"WWW-Authenticate": 'Basic realm="Hilum: any name, and the token as password"'}, b""
+        if caller.name == ANYONE and is_loopback(address) and not names_this_machine(headers.get("Host", "")):
+            return NOT_FOUND
         if path == "/":
             return 302, {"Location": layout.DELIVERY_INDEX}, b""
         try:
-            content = _content(path, store)
+            content = _content(path, app, caller.name)
         except UnreadableRecordError as error:
             return 500, {"Content-Type": "text/plain; charset=utf-8"}, f"{error}\n".encode()
         except NotFoundError:
@@ -74,4 +59,4 @@ def serve_index(address: str, store: Store, settings: Settings) -> int:
             content,
         )
 
-    return serve_pages(address, page_at, _tls(settings))
+    return serve_pages(address, page_at, tls_context(app.settings, app.settings.tls_client_ca))

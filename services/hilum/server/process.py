@@ -1,20 +1,28 @@
 """What a server and the watcher share: how they start, carry out jobs and stop."""
 
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from hilum.app import metrics
+from hilum.app.access.identities import Identities
+from hilum.app.app import App
+from hilum.app.database.connection import open_database
+from hilum.app.database.leases import Leases
+from hilum.app.deliveries.ledger import check_is_its_database
 from hilum.app.jobs.local import LocalJobs
 from hilum.app.jobs.records import Jobs
 from hilum.app.live import LiveWorkspace
 from hilum.app.logs import log, log_error, start_logging
+from hilum.app.options.locations import ServerLocator
 from hilum.domain.errors import HilumError, InputError, OutageError
 from hilum.domain.wording import listing
 from hilum.engine.local import one_core_each
+from hilum.engine.places import S3
 from hilum.engine.records import read_unreadable_again
 from hilum.engine.settings import Settings, misspelt_settings
 from hilum.engine.steps import build_digest
@@ -22,6 +30,7 @@ from hilum.server.web import serve_metrics
 
 _RETRY_SECONDS = 2
 _REREAD_SECONDS = 5
+Opened = TypeVar("Opened")
 
 
 class Executor(Protocol):
@@ -32,7 +41,9 @@ class Executor(Protocol):
 
 
 class Process:
-    def __init__(self, settings: Settings) -> None:
+    """`name` tells it from others on its machine, and is the same after a restart."""
+
+    def __init__(self, settings: Settings, name: str) -> None:
         if unknown := misspelt_settings():
             raise InputError(f"there is no setting {listing(unknown, last='or')}")
         start_logging()
@@ -48,8 +59,14 @@ class Process:
                 "serving metrics",
                 port=serve_metrics(settings.metrics_listen, lambda: self.serving and not self.stopping.is_set()),
             )
-        self.live = self._wait_for_store()
+        self.live = self._wait_for("the store", lambda: LiveWorkspace(settings))
         self.jobs = Jobs(self.live.store)
+        self.database = self._wait_for("the database", lambda: open_database(settings, self.live.store))
+        check_is_its_database(self.live.store, self.database)
+        self.leases = Leases(self.database, f"{socket.gethostname()} {name}", settings.heartbeat_seconds)
+        buckets = [S3 + bucket.removeprefix(S3) for bucket in settings.buckets]
+        self.locator = ServerLocator(self.live.store, buckets, settings.triton_models)
+        self.identities = Identities(settings, self.database, self.locator)
         threading.Thread(target=self._follow_unreadable_records, daemon=True).start()
 
     def _follow_unreadable_records(self) -> None:
@@ -57,12 +74,12 @@ class Process:
             with suppress(HilumError):
                 read_unreadable_again(self.live.store)
 
-    def _wait_for_store(self) -> LiveWorkspace:
+    def _wait_for(self, what: str, open_it: Callable[[], Opened]) -> Opened:
         while True:
             try:
-                return LiveWorkspace(self.settings)
+                return open_it()
             except OutageError as error:
-                log_error("cannot reach the store", error)
+                log_error(f"cannot reach {what}", error)
                 if self.stopping.wait(_RETRY_SECONDS):
                     raise
 
@@ -71,8 +88,8 @@ class Process:
         self.stopping.set()
 
     @contextmanager
-    def executing(self, queues: Sequence[str], is_mine: Callable[[str], bool] | None) -> Iterator[Callable[[], None]]:
-        """Pulls steps from `queues`; or without Temporal, runs the jobs that are its own. Gives a way to wake it."""
+    def executing(self, queues: Sequence[str], is_mine: Callable[[str], bool] | None) -> Iterator[App]:
+        """Pulls steps from `queues`; or without Temporal, runs the jobs that are its own."""
         executor: Executor | None = None
         with one_core_each():
             if self.settings.temporal and queues:
@@ -80,12 +97,15 @@ class Process:
 
                 executor = TemporalWorkers(self.live, self.jobs, queues, self._die)
             elif is_mine and not self.settings.temporal:
-                executor = LocalJobs(self.live, self.jobs, is_mine)
+                executor = LocalJobs(self.live, self.jobs, self.leases, is_mine)
             try:
-                yield executor.wake if executor else lambda: None
+                wake = executor.wake if executor else lambda: None
+                yield App(self.live, self.jobs, self.database, wake, self.stopping)
             finally:
                 if executor:
                     executor.stop()
+        with suppress(OutageError):
+            self.leases.release_all()
         log("stopped")
         if self._crashed:
             raise HilumError("the Temporal worker died; does HILUM_TEMPORAL_NAMESPACE exist?")

@@ -1,6 +1,8 @@
-"""Who may connect."""
+"""Where a server may listen, and with what protection."""
 
-import hmac
+import base64
+import ssl
+from pathlib import Path
 
 from hilum.domain.errors import InputError
 from hilum.engine.addresses import is_loopback
@@ -18,6 +20,29 @@ def check_may_listen(address: str, settings: Settings) -> None:
         )
 
 
-def accepts_token(settings: Settings, offered: str) -> bool:
-    expected = settings.token and settings.token.get_secret_value().encode()
-    return not expected or hmac.compare_digest(offered.encode(errors="replace"), expected)
+def tls_context(settings: Settings, client_ca: Path | None) -> ssl.SSLContext | None:
+    """With a `client_ca`, every client must show a certificate from that authority."""
+    if not settings.tls_cert:
+        return None
+    try:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client_ca)
+        context.load_cert_chain(settings.tls_cert, settings.tls_key)
+    except OSError as error:
+        raise InputError("HILUM_TLS_CERT, HILUM_TLS_KEY or the clients' authority cannot be used") from error
+    context.verify_mode = ssl.CERT_REQUIRED if client_ca else ssl.CERT_NONE
+    return context
+
+
+def offered_token(authorization: str) -> str:
+    """As a bearer token, or as the password of any name."""
+    scheme, _, value = authorization.partition(" ")
+    try:
+        return base64.b64decode(value).decode().partition(":")[2] if scheme.lower() == "basic" else value.strip()
+    except ValueError:
+        return ""
+
+
+def names_this_machine(host_header: str) -> bool:
+    """Where no token is asked for, a web page could else point its own name at this machine and read everything."""
+    host, _, port = host_header.rpartition(":")
+    return is_loopback(f"{(host if port.isdigit() else host_header) or '?'}:0")

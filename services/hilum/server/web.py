@@ -31,7 +31,7 @@ def serve_pages(address: str, page_at: Callable[[str, Message], Page], tls: ssl.
             except HilumError:
                 status = 503
                 headers = {"Content-Type": "text/plain"}
-                body = b"The store does not answer\n"
+                body = b"The store or the database does not answer\n"
             self.send_response(status)
             for name, value in {
                 **headers,

@@ -4,11 +4,11 @@ isort:skip_file
 What holds for every call:
 
   UNAUTHENTICATED      The token is absent or wrong. Health checks need none.
-  PERMISSION_DENIED    A location or model that the server does not offer.
+  PERMISSION_DENIED    The token's role does not allow it, or the server does not offer that location or model.
   INVALID_ARGUMENT     The request or its data cannot be used; the message says why.
-  NOT_FOUND            No such job, file, upload, model or collection.
+  NOT_FOUND            No such job, file, upload, model or collection; or it is another site's.
   RESOURCE_EXHAUSTED   A queue is full, or a message is over 64 MiB. Nothing was started.
-  UNAVAILABLE          The store is full, it or Triton does not answer, or the server is stopping. Send it again.
+  UNAVAILABLE          The store is full, a server behind this one is away, or this one is stopping. Send it again.
   DATA_LOSS            A record or file in the store is damaged, or from a newer Hilum. The message names it.
   INTERNAL             A fault in Hilum. The message quotes no input.
 

@@ -42,6 +42,8 @@ class _JobKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobKind.Value
     """Its datasets are images or folders of them. Makes the files of `hilum explain`."""
     JOB_KIND_SEGMENT: _JobKind.ValueType  # 6
     """Makes tables that `hilum segment --server` unpacks; their form is private."""
+    JOB_KIND_EXPORT: _JobKind.ValueType  # 7
+    """The export of a delivery. Only the gateway creates one."""
 
 class JobKind(_JobKind, metaclass=_JobKindEnumTypeWrapper): ...
 
@@ -59,6 +61,8 @@ JOB_KIND_EXPLAIN: JobKind.ValueType  # 5
 """Its datasets are images or folders of them. Makes the files of `hilum explain`."""
 JOB_KIND_SEGMENT: JobKind.ValueType  # 6
 """Makes tables that `hilum segment --server` unpacks; their form is private."""
+JOB_KIND_EXPORT: JobKind.ValueType  # 7
+"""The export of a delivery. Only the gateway creates one."""
 Global___JobKind: _TypeAlias = JobKind  # noqa: Y015
 
 class _JobState:

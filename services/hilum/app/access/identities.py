@@ -50,7 +50,7 @@ class Identities:
         if self._shared_token or self._has_provider:
             return False
         with self._database.reading() as session:
-            return session.scalar(select(Account.name).where(Account.token_hash.is_not(None)).limit(1)) is None
+            return session.scalar(select(Account.name).limit(1)) is None
 
     def by_token(self, token: str) -> Caller:
         if self._shared_token and hmac.compare_digest(hashed(token), hashed(self._shared_token)):

@@ -103,7 +103,7 @@ class Database:
             command.upgrade(migrations, REVISION)
 
     def speed_up_writes(self) -> None:
-        """SQLite's write-ahead log needs a local disk, so only the gateway, which writes for every file, asks for it."""
+        """SQLite's write-ahead log needs a local disk. So only the gateway, which writes for every file, has it."""
         if self._is_sqlite:
             with self.reading() as session:
                 session.execute(text("PRAGMA journal_mode = WAL"))

@@ -41,3 +41,8 @@ class Leases:
         self._renewed.pop(name, None)
         with self._database.writing() as session:
             session.execute(delete(Lease).filter_by(name=name, holder=self._holder))
+
+    def release_all(self) -> None:
+        """For a process that stops, so that its successor need not wait."""
+        for name in list(self._renewed):
+            self.release(name)

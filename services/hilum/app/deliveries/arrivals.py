@@ -104,7 +104,9 @@ def _names(places: list[Place]) -> str:
 
 
 def _about_links(links: list[Place]) -> list[str]:
-    return [f"Hilum follows no link, so it has not read {_names(links)}. Put the files themselves there."] if links else []
+    return (
+        [f"Hilum follows no link, so it has not read {_names(links)}. Put the files themselves there."] if links else []
+    )
 
 
 def sites_in(incoming: Place) -> tuple[list[Place], list[str]]:

@@ -32,20 +32,35 @@ def read_records(store: Store, job_ids: set[str]) -> list[DeliveryRecord]:
     return sorted(records, key=lambda record: record.ended or record.arrived)
 
 
-def check_is_its_database(store: Store, database: Database) -> None:
-    """Two databases on one store would cancel each other's audits, and a new one would have lost every decision."""
-    own = database.constant("id").encode()
+def claim_store(store: Store, database: Database) -> None:
+    """Two databases on one store would cancel each other's audits."""
     if not database.is_temporary:
-        store.put_if_absent(layout.DATABASE_ID, own)
-    if get_if_there(store, layout.DATABASE_ID) not in {None, own}:
+        store.put_if_absent(layout.DATABASE_ID, database.constant("id").encode())
+    check_is_its_database(store, database)
+
+
+def check_is_its_database(store: Store, database: Database) -> None:
+    """A new one would have lost every decision. With no token in it, it might also let everyone in."""
+    if get_if_there(store, layout.DATABASE_ID) not in {None, database.constant("id").encode()}:
         raise InputError(
             "this store's deliveries are kept in another database; set HILUM_DATABASE to that one, or restore it. "
-            f"To go on without its tokens, sites' settings and people's decisions, delete {layout.DATABASE_ID} in the store"
+            "To go on without its tokens, sites' settings and people's decisions, "
+            f"delete {layout.DATABASE_ID} in the store"
         )
 
 
 def _restore(session: Session, delivery: Delivery, record: DeliveryRecord) -> None:
-    for name in ("state", "arrived", "version", "replaces", "location", "labels", "contents", "files", "is_provisional"):
+    for name in (
+        "state",
+        "arrived",
+        "version",
+        "replaces",
+        "location",
+        "labels",
+        "contents",
+        "files",
+        "is_provisional",
+    ):
         setattr(delivery, name, getattr(record, name))
     delivery.changed = record.arrived
     delivery.completed = record.completed or record.arrived

@@ -13,6 +13,7 @@ from hilum.app.deliveries.records import delivery_id, new_job_id
 
 UNFINISHED: tuple[State, ...] = ("arriving", "waiting", "auditing")
 FAILED: tuple[State, ...] = ("unreadable", "error")
+FILES_REMOVED = "Files have been removed from its folder since. If that was a correction, audit it again."
 
 
 def known_site(session: Session, name: str) -> Site:
@@ -58,6 +59,13 @@ def queue(delivery: Delivery) -> None:
         delivery.completed = now()
         delivery.first_completed = delivery.first_completed or delivery.completed
     _reopen(delivery, "waiting")
+
+
+def audit_as_it_is(delivery: Delivery) -> None:
+    """At someone's request. If files have been removed from its folder, that makes a new version."""
+    if delivery.remark == FILES_REMOVED:
+        note_change(delivery)
+    queue(delivery)
 
 
 def start_audit(delivery: Delivery, *, has_waited: bool = False) -> None:

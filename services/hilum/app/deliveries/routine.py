@@ -12,7 +12,7 @@ from hilum.app.database.leases import Leases
 from hilum.app.database.tables import Delivery, Result, Trouble
 from hilum.app.deliveries.erasure import sweep_again
 from hilum.app.deliveries.index import Index
-from hilum.app.deliveries.ledger import Ledger, check_is_its_database
+from hilum.app.deliveries.ledger import Ledger, claim_store
 from hilum.app.deliveries.notifier import Notifier
 from hilum.app.deliveries.scheduler import Scheduler
 from hilum.app.deliveries.watcher import Watcher
@@ -30,7 +30,7 @@ class Routine:
     """Each part has its own thread, so a slow share or webhook holds up no audit."""
 
     def __init__(self, app: App, leases: Leases, incoming: Place | None) -> None:
-        check_is_its_database(app.store, app.database)
+        claim_store(app.store, app.database)
         self._app = app
         self._leases = leases
         self._ledger = Ledger(app.store, app.database)

@@ -15,7 +15,7 @@ from hilum.app.jobs.notes import Progress
 from hilum.domain.policy import Decision, Status, Verdict
 from hilum.domain.wording import count, duration
 
-_OF_RELEASE_1 = "An earlier Hilum audited it, and only an administrator can see that report. Have it audited again."
+OF_RELEASE_1 = "an earlier Hilum audited it, and only an administrator can see that report; have it audited again"
 
 
 class DeliveryView(BaseModel):
@@ -54,6 +54,8 @@ def _pause(seconds: float) -> str:
 
 def _why_arriving(app: App, delivery: Delivery) -> str:
     so_far = f"{count(delivery.files, 'file')} so far."
+    if delivery.origin == "upload":
+        return "It is being uploaded. If that was cut short, send it again."
     if delivery.origin == "dicom":
         return f"{so_far} It is audited when none has come for {_pause(dicom_quiet(app.settings).total_seconds())}."
     if quiet := app.settings.quiet_seconds:
@@ -63,20 +65,22 @@ def _why_arriving(app: App, delivery: Delivery) -> str:
 
 def _why_waiting(session: Session, delivery: Delivery) -> str:
     of_its_site = select(func.count()).select_from(Delivery).filter_by(site=delivery.site)
-    is_ahead = (Delivery.state == "auditing") | ((Delivery.state == "waiting") & (Delivery.completed < delivery.completed))
+    is_ahead = (Delivery.state == "auditing") | (
+        (Delivery.state == "waiting") & (Delivery.completed < delivery.completed)
+    )
     if ahead := session.scalar(of_its_site.where(is_ahead)):
         return f"It is complete, and waits behind {count(ahead, 'delivery', 'deliveries')} of this site."
     return "It is complete, and waits for its site's turn."
 
 
-def _as_sentence(text: str) -> str:
+def as_sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
 
 def _found(record: DeliveryRecord, *, sees_all_sites: bool) -> dict[str, object]:
     fields = record.model_dump(include={"job_id", "ended", "decision", "verdict", "images", "checks", "figures"})
     may_name_others = record.may_name_other_sites and record.checks.get("leakage") in {"warn", "fail"}
-    reason = _OF_RELEASE_1 if may_name_others and not sees_all_sites else _as_sentence(record.summary)
+    reason = as_sentence(OF_RELEASE_1 if may_name_others and not sees_all_sites else record.summary)
     return fields | {"reason": reason, "is_notified": record.notified}
 
 

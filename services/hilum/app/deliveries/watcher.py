@@ -25,7 +25,6 @@ Troubles = list[tuple[str | None, str]]
 _LONGEST_PAUSE = timedelta(hours=1)
 _LOST = "The incoming folder cannot be read, so nothing that is put there is audited. Check that it is mounted."
 _EMPTIED = "The incoming folder is empty, though sites have delivered to it. Check that it is mounted."
-_REMOVED = "Files have been removed from its folder since. If that was a correction, audit it again."
 _GONE = "gone"
 
 
@@ -47,12 +46,12 @@ def _take_in(session: Session, delivery: Delivery, arrival: Arrival, contents: C
     if not delivery.contents:  # it is new; or release 1 audited it, and noted nothing of its files
         delivery.remark = ""
     elif delivery.state != "arriving" and _is_clearing_up(session, delivery, contents):
-        delivery.remark = _REMOVED
+        delivery.remark = lifecycle.FILES_REMOVED
     else:
         if delivery.state != "arriving":
             note_activity(session, HILUM, "saw its files change", delivery)
         lifecycle.note_change(delivery)
-    if delivery.remark != _REMOVED:
+    if delivery.remark != lifecycle.FILES_REMOVED:
         delivery.listing, delivery.files = contents.listing, contents.files
     delivery.contents = contents.digest
     if arrival.labels or "/" + layout.received(delivery.id) not in (delivery.labels or ""):
@@ -96,7 +95,9 @@ class Watcher:
             if has_just_changed:
                 _take_in(session, delivery, arrival, contents)
             delivery.location = str(arrival.place)
-            if delivery.state == "arriving" and self._is_complete(delivery, contents, has_just_changed=has_just_changed):
+            if delivery.state == "arriving" and self._is_complete(
+                delivery, contents, has_just_changed=has_just_changed
+            ):
                 lifecycle.queue(delivery)
         return None
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hilum.app.admission import Admission
 from sqlalchemy import select
 
 from hilum.app.access.activity import note_activity, note_view
 from hilum.app.access.caller import Caller
+from hilum.app.admission import Admission
 from hilum.app.app import App, page_of
 from hilum.app.database.tables import Delivery
 from hilum.app.deliveries.records import delivery_of_job

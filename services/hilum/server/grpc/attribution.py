@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import grpc
 import numpy as np
 
-from hilum.app.app import Caller
 from hilum.app.uses.images import ImageUses
 from hilum.domain.specs import ExplainSpec
 from hilum.domain.validation import validated
+from hilum.server.grpc.gate import caller
 from hilum.server.grpc.messages import image_of, model_of
 from hilum.v1 import attribution_pb2 as messages
 from hilum.v1 import attribution_pb2_grpc as stubs
@@ -16,7 +16,6 @@ from hilum.v1 import attribution_pb2_grpc as stubs
 
 @dataclass
 class AttributionServicer(stubs.AttributionServiceServicer):
-    caller: Caller
     images: ImageUses
 
     def Explain(self, request: messages.ExplainRequest, _: object) -> messages.ExplainResponse:
@@ -26,9 +25,7 @@ class AttributionServicer(stubs.AttributionServiceServicer):
             "samples": request.samples or None,
         }
         options = validated(ExplainSpec, fields, "")
-        found = self.images.explain(
-            self.caller, image_of(request.image), model_of(request.model), options, request.seed
-        )
+        found = self.images.explain(caller(), image_of(request.image), model_of(request.model), options, request.seed)
         return messages.ExplainResponse(
             method=found.method,
             explained_class=found.explained_class,

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import grpc
 
 from hilum.app import metrics
+from hilum.app.access.caller import Caller
+from hilum.app.access.identities import Identities
 from hilum.app.logs import log, log_error
 from hilum.app.reasons import full_reason
 from hilum.domain import errors
 from hilum.engine.progress import listening
-from hilum.engine.settings import Settings
 from hilum.server.grpc.request_limits import check_limits
-from hilum.server.security import accepts_token
 
 _CODES = {
+    errors.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
     errors.ForbiddenError: grpc.StatusCode.PERMISSION_DENIED,
     errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
     errors.ConflictError: grpc.StatusCode.ALREADY_EXISTS,
@@ -28,16 +30,23 @@ _CODES = {
     errors.HilumError: grpc.StatusCode.UNAVAILABLE,
 }
 _HEALTH = "/grpc.health.v1.Health/"
+_caller = ContextVar[Caller]("caller")
+
+
+def caller() -> Caller:
+    """Whose call this thread is answering."""
+    return _caller.get()
+
+
+def _token_of(context: grpc.ServicerContext) -> str:
+    offered = next((str(value) for key, value in context.invocation_metadata() if key == "authorization"), "")
+    scheme, _, token = offered.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 class Gate(grpc.ServerInterceptor):
-    def __init__(self, settings: Settings, outward: Callable[[str], str]) -> None:
-        self._settings, self._outward = settings, outward
-
-    def _has_token(self, context: grpc.ServicerContext) -> bool:
-        offered = next((str(value) for key, value in context.invocation_metadata() if key == "authorization"), "")
-        scheme, _, token = offered.partition(" ")
-        return accepts_token(self._settings, token.strip() if scheme.lower() == "bearer" else "")
+    def __init__(self, identities: Identities, outward: Callable[[str], str]) -> None:
+        self._identities, self._outward = identities, outward
 
     @contextmanager
     def _guarded(self, method: str, context: grpc.ServicerContext) -> Iterator[None]:
@@ -46,9 +55,6 @@ class Gate(grpc.ServerInterceptor):
                 raise errors.StoppedError("the caller has gone")
 
         start, code, message = time.monotonic(), grpc.StatusCode.OK, ""
-        if not self._has_token(context):
-            metrics.CALLS.labels(method, "UNAUTHENTICATED").inc()
-            context.abort(grpc.StatusCode.UNAUTHENTICATED, "send the server's token as 'authorization: Bearer TOKEN'")
         try:
             with listening(stop_if_gone):
                 yield
@@ -77,6 +83,7 @@ class Gate(grpc.ServerInterceptor):
         )
 
         def behaviour(request: Any, context: grpc.ServicerContext) -> Any:
+            _caller.set(self._identities.by_token(_token_of(context)))
             if not handler.request_streaming:  # an upload has limits of its own
                 check_limits(request)
             return getattr(handler, kind)(request, context)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import grpc
 
-from hilum.app.app import Caller
 from hilum.app.uses.collections import CollectionUses
+from hilum.server.grpc.gate import caller
 from hilum.server.grpc.messages import dataset_of, image_of
 from hilum.v1 import ingestion_pb2 as messages
 from hilum.v1 import ingestion_pb2_grpc as stubs
@@ -16,13 +16,12 @@ _ROWS_PER_MESSAGE = 1000
 
 @dataclass
 class IngestionServicer(stubs.IngestionServiceServicer):
-    caller: Caller
     collections: CollectionUses
 
     def IngestDataset(
         self, request: messages.IngestDatasetRequest, _: object
     ) -> Iterator[messages.IngestDatasetResponse]:
-        rows = self.collections.ingest(self.caller, dataset_of(request.dataset), request.against, request.collection)
+        rows = self.collections.ingest(caller(), dataset_of(request.dataset), request.against, request.collection)
         columns = [name for name in messages.ImageRow.DESCRIPTOR.fields_by_name if name in rows.columns]
         for part in rows.sort("path", "frame").select(columns).iter_slices(_ROWS_PER_MESSAGE):
             yield messages.IngestDatasetResponse(
@@ -30,7 +29,7 @@ class IngestionServicer(stubs.IngestionServiceServicer):
             )
 
     def FindCopy(self, request: messages.FindCopyRequest, _: object) -> messages.FindCopyResponse:
-        row = self.collections.find_copy(self.caller, image_of(request.image), request.collections)
+        row = self.collections.find_copy(caller(), image_of(request.image), request.collections)
         return messages.FindCopyResponse(
             seen=bool(row["elsewhere"]),
             collection=row["elsewhere"],
@@ -41,7 +40,7 @@ class IngestionServicer(stubs.IngestionServiceServicer):
     def DeleteCollection(
         self, request: messages.DeleteCollectionRequest, _: object
     ) -> messages.DeleteCollectionResponse:
-        self.collections.delete(self.caller, request.collection)
+        self.collections.delete(caller(), request.collection)
         return messages.DeleteCollectionResponse()
 
     def add_to(self, server: grpc.Server) -> None:

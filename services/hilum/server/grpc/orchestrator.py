@@ -7,12 +7,12 @@ from typing import Any
 
 import grpc
 
-from hilum.app.app import Caller
 from hilum.app.reasons import clipped
 from hilum.app.uses.jobs import JobState, JobUses
 from hilum.domain.errors import InputError
 from hilum.domain.shard import digest
 from hilum.engine.progress import report_progress
+from hilum.server.grpc.gate import caller
 from hilum.server.grpc.messages import dataset_of, fields_of
 from hilum.server.grpc.request_limits import LONGEST_NAME
 from hilum.v1 import orchestrator_pb2 as messages
@@ -47,7 +47,6 @@ def _described(state: JobState) -> messages.Job:
 
 @dataclass
 class OrchestratorServicer(stubs.OrchestratorServiceServicer):
-    caller: Caller
     jobs: JobUses
 
     def Upload(self, request_iterator: Iterator[messages.UploadRequest], _: object) -> messages.UploadResponse:
@@ -55,7 +54,7 @@ class OrchestratorServicer(stubs.OrchestratorServiceServicer):
             yield from ((chunk.path, chunk.content) for chunk in request_iterator)
             report_progress()  # a caller that has gone ends its stream too
 
-        return messages.UploadResponse(location=self.jobs.upload(self.caller, chunks()))
+        return messages.UploadResponse(location=self.jobs.upload(caller(), chunks()))
 
     def CreateJob(self, request: messages.CreateJobRequest, _: object) -> messages.CreateJobResponse:
         if request.kind not in messages.JobKind.values():
@@ -63,14 +62,14 @@ class OrchestratorServicer(stubs.OrchestratorServiceServicer):
         kind: Any = messages.JobKind.Name(request.kind or messages.JOB_KIND_AUDIT).removeprefix("JOB_KIND_").lower()
         asked = digest(json.dumps(fields_of(request), sort_keys=True))
         datasets = list(map(dataset_of, request.datasets))
-        state = self.jobs.create(self.caller, request.job_id, asked, kind, datasets, fields_of(request.options))
+        state = self.jobs.create(caller(), request.job_id, asked, kind, datasets, fields_of(request.options))
         return messages.CreateJobResponse(job=_described(state))
 
     def GetJob(self, request: messages.GetJobRequest, _: object) -> messages.GetJobResponse:
-        return messages.GetJobResponse(job=_described(self.jobs.get(self.caller, request.job_id)))
+        return messages.GetJobResponse(job=_described(self.jobs.get(caller(), request.job_id)))
 
     def ListJobs(self, request: messages.ListJobsRequest, _: object) -> messages.ListJobsResponse:
-        states, token = self.jobs.page(self.caller, request.page_size, request.page_token)
+        states, token = self.jobs.page(caller(), request.page_size, request.page_token)
         jobs: list[messages.Job] = []
         size = 0
         for job_id, state in states.items():
@@ -83,19 +82,19 @@ class OrchestratorServicer(stubs.OrchestratorServiceServicer):
         return messages.ListJobsResponse(jobs=jobs, next_page_token=token)
 
     def WatchJob(self, request: messages.WatchJobRequest, _: object) -> Iterator[messages.WatchJobResponse]:
-        for state in self.jobs.watch(self.caller, request.job_id):
+        for state in self.jobs.watch(caller(), request.job_id):
             yield messages.WatchJobResponse(job=_described(state))
 
     def CancelJob(self, request: messages.CancelJobRequest, _: object) -> messages.CancelJobResponse:
-        return messages.CancelJobResponse(job=_described(self.jobs.cancel(self.caller, request.job_id)))
+        return messages.CancelJobResponse(job=_described(self.jobs.cancel(caller(), request.job_id)))
 
     def FetchFile(self, request: messages.FetchFileRequest, _: object) -> Iterator[messages.FetchFileResponse]:
-        for part in self.jobs.fetch(self.caller, request.job_id, request.name or "report.json"):
+        for part in self.jobs.fetch(caller(), request.job_id, request.name or "report.json"):
             for start in range(0, len(part), _CHUNK_BYTES):
                 yield messages.FetchFileResponse(content=part[start : start + _CHUNK_BYTES])
 
     def DeleteJob(self, request: messages.DeleteJobRequest, _: object) -> messages.DeleteJobResponse:
-        self.jobs.delete(self.caller, request.job_id)
+        self.jobs.delete(caller(), request.job_id)
         return messages.DeleteJobResponse()
 
     def add_to(self, server: grpc.Server) -> None:

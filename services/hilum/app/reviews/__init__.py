@@ -1,0 +1,1 @@
+"""What people decide about single images, and what follows from that."""
