@@ -7,12 +7,15 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # Without bytecode, each of the many processes that the tests start would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-integration lint stubs
+.PHONY: install demo console test test-integration lint stubs
 
 install: .venv/installed .venv/installed-models
 
 demo: .venv/installed
 	$(BIN)/hilum demo --out hilum-demo
+
+console: .venv/installed
+	$(BIN)/hilum demo --console --out hilum-demo
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not integration"

@@ -10,7 +10,7 @@ from hilum.cli.demo import draw_dataset
 from hilum.engine.settings import load_settings
 from hilum.models.pretrained import pull
 
-from servers import MinioServer, TemporalServer, TritonServer, unavailable
+from servers import MinioServer, PostgresServer, TemporalServer, TritonServer, unavailable
 
 # Test processes share the cores, and OpenMP's idle threads would spin on them. torch reads this when it is imported.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 SLOWEST_FILES = {"test_training", "test_audit", "test_cluster", "test_deploy_image", "test_grpc", "test_chart_running"}
 FILES_THAT_TRAIN = {"test_training"}
 FOLDERS_WITH_SERVERS = {"server", "deploy", "releases"}
-OUTSIDE_FIXTURES = {"real_data", "minio", "temporal", "triton"}
+OUTSIDE_FIXTURES = {"real_data", "minio", "postgres", "temporal", "triton"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -95,6 +95,12 @@ def bucket(minio, monkeypatch):
         monkeypatch.setenv(name, value)
     minio.client.make_bucket(name := f"test-{uuid.uuid4().hex[:12]}")
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -8,13 +8,16 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import urllib.request
+import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psycopg
 import pytest
 from minio import Minio
 from prometheus_client.parser import text_string_to_metric_families
@@ -171,6 +174,48 @@ class TemporalServer(Server):
             folder / "temporal.log",
         )
         self.settings = {"HILUM_TEMPORAL": self.address}
+
+
+class PostgresServer(Server):
+    """It refuses to run as root, and its user must be able to reach its folder. So it has one of its own."""
+
+    def __init__(self, folder):
+        port = free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="hilum-postgres-"))
+        as_user = []
+        if os.geteuid() == 0:
+            shutil.chown(self._folder, "nobody")
+            as_user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        installed = Path(program("postgres")).resolve().parent
+        prepare = [installed / "initdb", "--username=hilum", "--auth=trust", "--encoding=UTF8", "--no-sync"]
+        subprocess.run([*as_user, *prepare, self._folder], check=True, capture_output=True, cwd="/")
+        options = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300"]
+        command = [*as_user, installed / "postgres", "-D", self._folder, "-p", port, *options]
+        super().__init__(command, port, folder / "postgres.log")
+        self.url = f"postgresql://hilum@{self.address}"
+        self.settings = {"HILUM_DATABASE": f"{self.url}/postgres"}
+
+    def is_ready(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
+            return True
+        return False
+
+    def new_database(self):
+        """The settings for an empty one."""
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return {"HILUM_DATABASE": f"{self.url}/{name}"}
+
+    def kill(self):
+        """Its children have process groups of their own, and end only if it tells them to."""
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class TritonServer(Server):

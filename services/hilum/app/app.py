@@ -41,10 +41,6 @@ class App:
         self.admission = Admission(live.settings.workers, live.settings.max_waiting_calls)
         self._uploads: dict[str | None, Admission] = {}
 
-    @property
-    def largest_upload(self) -> int:
-        return int(self.settings.max_upload_gigabytes * 2**30)
-
     def uploads_of(self, site: str | None) -> Admission:
         """Long calls must leave threads for short ones. Each site has its own queue, and so fills no other's."""
         return self._uploads.setdefault(site, Admission(_MOST_UPLOADS, self.settings.max_waiting_calls))

@@ -33,6 +33,11 @@ def start_logging() -> None:
     _logger.setLevel(logging.INFO)
 
 
+def quieten_logging() -> None:
+    """From here on, only errors."""
+    _logger.setLevel(logging.ERROR)
+
+
 @contextmanager
 def about_job(job_id: str) -> Iterator[None]:
     before = _job.set(job_id)

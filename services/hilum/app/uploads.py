@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import IO
 
 from hilum.app.options.locations import UPLOAD, Upload
-from hilum.domain.errors import InputError
+from hilum.domain.errors import InputError, TooLargeError
 from hilum.engine import layout
 from hilum.engine.places import is_plain_path
 from hilum.engine.store import Store
@@ -61,7 +61,7 @@ def _whole_files(chunks: Iterable[tuple[str, bytes]], most_bytes: int) -> Iterat
             yield from [current] if current else []
             current = _checked(path, seen), tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         if (total := total + len(content)) > most_bytes:
-            raise InputError(over_the_limit(most_bytes))
+            raise TooLargeError(over_the_limit(most_bytes))
         current[1].write(content)
     yield from [current] if current else []
 

@@ -220,8 +220,17 @@ def expire(
 
 @app.command()
 @with_flags()
-def demo(out: Out = Path("hilum-demo"), **flags: Any) -> None:
+def demo(
+    out: Out = Path("hilum-demo"),
+    console: Annotated[bool, typer.Option("--console", help="Start the console, with two demo sites.")] = False,
+    **flags: Any,
+) -> None:
     """Draw a synthetic dataset with planted faults, audit it, and export what is sound."""
+    if console:
+        from hilum.cli.demo_console import demo_console
+
+        demo_console(out)
+        return
     from hilum.cli import commands
 
     commands.demo(out, flags)

@@ -31,6 +31,10 @@ class NotAnImageError(UnreadableImageError):
     """A sound file that holds something else, such as a DICOM report."""
 
 
+class TooLargeError(InputError):
+    """A request is past a stated limit."""
+
+
 class UnavailableError(HilumError):
     """Something that Hilum needs, such as weights or its store, cannot be reached."""
 

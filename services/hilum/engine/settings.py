@@ -105,6 +105,10 @@ class Settings(BaseSettings):
     oidc_client_secret: Secret | None = None
     oidc_claim: str = "email"
 
+    @property
+    def largest_upload(self) -> int:
+        return int(self.max_upload_gigabytes * 2**30)
+
 
 def revealed(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None

@@ -45,12 +45,18 @@ class Identities:
             raise UnauthenticatedError.naming_nobody("send a valid token as 'authorization: Bearer TOKEN'")
         return Caller(account.name, account.role, frozenset(account.sites), self._locator)
 
-    def asks_nobody(self) -> bool:
-        """Whether everyone who can connect is an administrator. The first token ends that for good."""
-        if self._shared_token or self._has_provider:
+    def _has_no_secret(self) -> bool:
+        if self._shared_token:
             return False
         with self._database.reading() as session:
             return session.scalar(select(Account.name).limit(1)) is None
+
+    def asks_nobody(self) -> bool:
+        """Whether everyone who can connect is an administrator. The first account ends that for good."""
+        return not self._has_provider and self._has_no_secret()
+
+    def lets_nobody_in(self) -> bool:
+        return self._has_provider and self._has_no_secret()
 
     def by_token(self, token: str) -> Caller:
         if self._shared_token and hmac.compare_digest(hashed(token), hashed(self._shared_token)):

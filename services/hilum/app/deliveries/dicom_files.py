@@ -24,6 +24,14 @@ _CLOSED = ("accepted", "replaced")
 _META_LENGTH = slice(140, 144)
 
 
+class RefusedFileError(InputError):
+    """Sending the same file again would not help."""
+
+    def __init__(self, reason: str, instance: "Instance | None" = None) -> None:
+        super().__init__(reason, anonymous=reason)
+        self.instance = instance
+
+
 @dataclass(frozen=True)
 class Instance:
     sop_class: str
@@ -39,9 +47,9 @@ class Instance:
             uids = [str(dataset.get(name, "")) for name in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID")]
             pixels = xxh3_128_hexdigest(dataset.get("PixelData") or b"")
         except Exception as error:  # pydicom raises many kinds, and its messages may quote the header
-            raise InputError.naming_nobody("the file cannot be read as DICOM") from error
+            raise RefusedFileError("the file cannot be read as DICOM") from error
         if not uids[1]:
-            raise InputError.naming_nobody("the file is no DICOM, or has no SOP Instance UID")
+            raise RefusedFileError("the file is no DICOM, or has no SOP Instance UID")
         return cls(*uids, pixels)
 
     @property

@@ -1,8 +1,6 @@
 """Keeps the tables of the audits that people are looking at. An audit's files never change."""
 
-import json
 import threading
-from typing import Any
 
 import polars as pl
 from cachetools import LRUCache
@@ -15,6 +13,7 @@ from hilum.app.deliveries.lookup import Audit
 from hilum.app.reviews.rulings import Reviewed, with_reviews
 from hilum.app.reviews.tables import read_tables
 from hilum.domain.errors import NotReadyError
+from hilum.domain.report import Report
 
 _AUDITS_KEPT = 8
 
@@ -28,13 +27,22 @@ class AuditedTables:
         self._app = app
         self._lock = threading.Lock()
         self._tables = LRUCache[str, tuple[pl.DataFrame, pl.DataFrame]](_AUDITS_KEPT)
+        self._reports = LRUCache[str, Report](_AUDITS_KEPT)
         self._reviewed = LRUCache[str, Reviewed](_AUDITS_KEPT)
 
     def _file(self, audit: Audit, name: str) -> bytes:
         return self._app.jobs.read_file(audit.job_id, audit.outcome, name)
 
-    def report(self, audit: Audit) -> dict[str, Any]:
-        return json.loads(self._file(audit, "report.json"))
+    def report(self, audit: Audit) -> Report:
+        """Without its pictures."""
+        with self._lock:
+            report = self._reports.get(audit.job_id)
+        report = report or Report.model_validate_json(self._file(audit, "report.json")).model_copy(
+            update={"images": {}}
+        )
+        with self._lock:
+            self._reports[audit.job_id] = report
+        return report
 
     def reviewed(self, audit: Audit) -> Reviewed:
         if "flags.csv" not in audit.outcome.files:

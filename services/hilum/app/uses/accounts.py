@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from hilum.app.access.activity import HILUM, note_activity
+from hilum.app.access.activity import HILUM, VIEWED, note_activity
 from hilum.app.access.caller import Caller
 from hilum.app.access.identities import ANYONE, SHARED_TOKEN, hashed, new_token
 from hilum.app.app import App, page_of, page_size
@@ -119,7 +119,9 @@ class AccountUses:
             session.execute(delete(SignIn).filter_by(account=account.name))
             note_activity(session, caller.name, "revoked", detail=account.name)
 
-    def activity(self, caller: Caller, about: Named | None, size: int, token: str) -> tuple[list[ActivityView], str]:
+    def activity(
+        self, caller: Caller, about: Named | None, size: int, token: str, *, with_views: bool = True
+    ) -> tuple[list[ActivityView], str]:
         """The latest first. A reviewer sees that of their sites."""
         caller.require("reviewer")
         if not re.fullmatch(r"[0-9]{0,9}", token):
@@ -127,6 +129,8 @@ class AccountUses:
         wanted = select(Activity).order_by(Activity.id.desc())
         if caller.role != "admin":
             wanted = wanted.where(Activity.site.in_(caller.sites))
+        if not with_views:
+            wanted = wanted.where(Activity.action != VIEWED)
         if token:
             wanted = wanted.where(Activity.id < int(token))
         size = page_size(size)

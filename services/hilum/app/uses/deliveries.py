@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import select, tuple_
 
@@ -17,6 +16,7 @@ from hilum.app.deliveries.views import DeliveryView, as_sentence, views_of
 from hilum.app.reviews.audited import AuditedTables, last_review
 from hilum.app.reviews.tables import DECIDED_FILES
 from hilum.domain.errors import InputError, NotFoundError
+from hilum.domain.report import Report
 
 _MOST_IN_A_TREND = 200
 
@@ -101,8 +101,7 @@ class DeliveryUses:
             return DECIDED_FILES[name](self._audited.reviewed(audit), content)
         return content
 
-    def findings(self, caller: Caller, named: Named) -> dict[str, Any]:
-        """`report.json`, for a page that sums it up."""
+    def findings(self, caller: Caller, named: Named) -> Report:
         audit = find_audit(self._app, caller, named, "sender")
         note_view(self._app.database, caller.name, "the findings", audit.delivery)
         return self._audited.report(audit)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import uuid
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -11,7 +12,14 @@ from hilum.app.access.caller import Caller
 from hilum.app.app import App
 from hilum.app.database.tables import Delivery, DicomSender, Site, now
 from hilum.app.deliveries import lifecycle
-from hilum.app.deliveries.dicom_files import Instance, earlier_files, folder_of, is_same_dataset, place_for
+from hilum.app.deliveries.dicom_files import (
+    Instance,
+    RefusedFileError,
+    earlier_files,
+    folder_of,
+    is_same_dataset,
+    place_for,
+)
 from hilum.app.deliveries.lookup import checked_title
 from hilum.app.deliveries.scheduler import dicom_quiet
 from hilum.app.options.locations import ServerLocator
@@ -61,6 +69,11 @@ class DicomUses:
             site = known.site
         return Caller(f"AE {title}", "sender", frozenset([site]), ServerLocator(self._store, ()))
 
+    def transfer(self, caller: Caller, site: str) -> AbstractContextManager[None]:
+        """A request of many files waits its turn among the site's uploads."""
+        caller.require("sender", site)
+        return self._app.uploads_of(site).turn()
+
     def _is_repeated(self, site: str, instance: Instance, content: bytes) -> bool:
         """Going by the store, since the database hears of a file before that has it."""
         with self._database.reading() as session:
@@ -105,7 +118,7 @@ class DicomUses:
         try:
             instance = Instance.of(content)
             if study_uid and study_uid != instance.study_uid:
-                raise InputError.naming_nobody("the file is of another study than the one in the address")
+                raise RefusedFileError("the file is of another study than the one in the address", instance)
             if self._is_repeated(site, instance, content):
                 outcome = "repeated"
             else:

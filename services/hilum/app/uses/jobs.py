@@ -69,7 +69,7 @@ class JobUses:
     def upload(self, caller: Caller, chunks: Iterable[tuple[str, bytes]]) -> str:
         caller.require("admin")
         with self._app.uploads_of(None).turn():
-            return receive(self._app.store, chunks, self._app.largest_upload)
+            return receive(self._app.store, chunks, self._app.settings.largest_upload)
 
     def create(
         self, caller: Caller, job_id: str, asked: str, kind: JobKind, datasets: Sequence[NamedDataset], options: Options

@@ -18,7 +18,7 @@ from hilum.app.deliveries import lifecycle
 from hilum.app.deliveries.lookup import Named, checked_title, delivery_in, find_delivery, view_of
 from hilum.app.deliveries.views import DeliveryView
 from hilum.app.uploads import over_the_limit
-from hilum.domain.errors import ConflictError, InputError, NotFoundError, OutageError
+from hilum.domain.errors import ConflictError, InputError, NotFoundError, OutageError, TooLargeError
 from hilum.engine import layout
 from hilum.ingestion.tables.limits import MAX_TABLE_BYTES
 
@@ -44,7 +44,7 @@ def _spooled(chunks: Iterable[bytes], most_bytes: int, too_large: str) -> Iterat
     with tempfile.TemporaryFile() as file:
         for chunk in chunks:
             if file.tell() + len(chunk) > most_bytes:
-                raise InputError(too_large)
+                raise TooLargeError(too_large)
             hashed.update(chunk)
             try:
                 file.write(chunk)
@@ -95,7 +95,7 @@ class SendingUses:
     def put_zip(self, caller: Caller, named: Named, chunks: Iterable[bytes]) -> DeliveryView:
         """Once this answers, the zip is in the store for good. Sending the same one again changes nothing."""
         caller.require("sender", named.site)
-        most_bytes = self._app.largest_upload
+        most_bytes = self._app.settings.largest_upload
         with self._app.uploads_of(named.site).turn():
             self._announce(named)
             try:
@@ -115,13 +115,13 @@ class SendingUses:
         """They take the place of any table among the images."""
         if not find_delivery(self._app, caller, named, "sender").location:
             raise NotFoundError("the delivery's images have not arrived yet; send its labels after them")
-        with self._app.uploads_of(named.site).turn():
-            with _spooled(chunks, MAX_TABLE_BYTES, _TABLE_TOO_LARGE) as (file, contents):
-                if not (head := file.read(4)):
-                    raise InputError("the table is empty")
-                kind = next((kind for start, kind in _TABLE_KINDS.items() if head.startswith(start)), "csv")
-                key = f"{layout.received(named.id)}/{contents}/labels.{kind}"
-                self._app.store.put_file(key, file)
+        turn = self._app.uploads_of(named.site).turn()
+        with turn, _spooled(chunks, MAX_TABLE_BYTES, _TABLE_TOO_LARGE) as (file, contents):
+            if not (head := file.read(4)):
+                raise InputError("the table is empty")
+            kind = next((kind for start, kind in _TABLE_KINDS.items() if head.startswith(start)), "csv")
+            key = f"{layout.received(named.id)}/{contents}/labels.{kind}"
+            self._app.store.put_file(key, file)
         return self._set_labels(caller, named, f"{self._app.store.location}/{key}")
 
     def remove_labels(self, caller: Caller, named: Named) -> DeliveryView:

@@ -1,0 +1,1 @@
+"""The DICOM receiver. docs/dicom.md is its conformance statement."""

@@ -1,0 +1,7 @@
+"""DICOM's status codes for a stored file (PS3.4 table B.2-1, and PS3.7 annex C)."""
+
+SUCCESS = 0x0000
+PROCESSING_FAILURE = 0x0110
+NOT_AUTHORISED = 0x0124
+OUT_OF_RESOURCES = 0xA700
+CANNOT_UNDERSTAND = 0xC000

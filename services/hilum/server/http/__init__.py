@@ -1,0 +1,1 @@
+"""The HTTP API. Each route only translates to and from `app/`."""
