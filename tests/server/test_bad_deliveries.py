@@ -16,7 +16,7 @@ import pytest
 
 import hilum
 from hilum.app.deliveries import webhook
-from hilum.app.deliveries.records import WITHHELD, Delivery, job_id_of
+from hilum.app.deliveries.records import WITHHELD, DeliveryRecord, delivery_id
 from hilum.app.expiry import expire
 from hilum.app.jobs.records import now
 from hilum.domain.shard import digest
@@ -85,9 +85,9 @@ def watching(tmp_path_factory):
     put(incoming, {"north/lost/1.png": 50, "north/lost/READY": ""})
     earlier = {"format_version": 1, "site": "north", "name": "earlier", "arrived": "2026-01-01T00:00:00Z"}
     earlier |= {"ended": earlier["arrived"], "state": "unreadable", "summary": "north/earlier/Zzyzx.csv has no header"}
-    put(store / "deliveries", {f"{job_id_of('north', 'earlier')}.json": json.dumps(earlier)})
-    put(store / "deliveries", {f"{job_id_of('north', 'lost')}.json": ""})
-    open_store(str(store)).put(f"cache/opening/{job_id_of('north', 'deadly')}", b"3")  # as three crashes leave it
+    put(store / "deliveries", {f"{delivery_id('north', 'earlier')}.json": json.dumps(earlier)})
+    put(store / "deliveries", {f"{delivery_id('north', 'lost')}.json": ""})
+    open_store(str(store)).put(f"cache/opening/{delivery_id('north', 'deadly')}", b"3")  # as three crashes leave it
     settings = sabotaged(folder) | {"HILUM_STORE": store, "HILUM_SCAN_SECONDS": 0.1, "HILUM_QUIET_SECONDS": 0}
     with WebhookReceiver() as hook, HilumServer(folder, ["watch", incoming], settings | hook.settings) as watcher:
 
@@ -167,12 +167,12 @@ def test_no_name_in_a_refused_delivery_is_published(watching):
 
 
 def test_a_damaged_record_is_named_and_its_deletion_brings_a_new_audit(watching):
-    key, watcher = f"deliveries/{job_id_of('north', 'lost')}.json", watching.watcher
+    key, watcher = f"deliveries/{delivery_id('north', 'lost')}.json", watching.watcher
     until(lambda: key in watching.index(), "the index")
     assert [event["record"] for event in watcher.events() if "record" in event] == [key]
     assert (watcher.metric("hilum_unreadable_records"), watching.hook.accepted("lost")) == (1, [])
     assert "1 record in the store cannot be read" in health(watcher)
-    put(watching.store, {f"audits/{job_id_of('north', 'lost')}/job.json": ""})
+    put(watching.store, {f"audits/{delivery_id('north', 'lost')}/job.json": ""})
     (watching.store / key).unlink()
     assert watching.end_of("lost")["state"] == "audited"
     assert until(lambda: health(watcher) == "ok\n" and key not in watching.index(), "the record to be forgotten")
@@ -215,7 +215,7 @@ def test_a_dripping_receiver_is_not_waited_for_and_then_given_up_on(monkeypatch)
     monkeypatch.setattr(webhook, "_TIMEOUT_SECONDS", 0.3)
     over = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as receiver:
-        delivery = Delivery(site="north", name="june", arrived=now())
+        delivery = DeliveryRecord(site="north", name="june", arrived=now())
         accepted = webhook.start_notifying(f"http://127.0.0.1:{receiver.getsockname()[1]}/", "secret", delivery)
         accepted.add_done_callback(lambda _: over.set())
         with receiver.accept()[0] as connection, suppress(OSError):

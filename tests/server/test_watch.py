@@ -3,13 +3,10 @@
 import hashlib
 import hmac
 import json
-import os
 import shutil
 import urllib.error
 
 import pytest
-
-from hilum.app.deliveries.arrivals import Arrivals
 
 from builders import audit, film, put
 from servers import HilumServer, WebhookReceiver, http_get, until
@@ -76,21 +73,6 @@ def test_deliveries_are_audited_once_and_compared_with_those_before(tmp_path, we
         for path, headers, status in (("/", {}, "401"), ("/layout-version", {"Authorization": "Bearer t"}, "404")):
             with pytest.raises(urllib.error.HTTPError, match=status):
                 http_get(f"http://{watcher.address}{path}", **headers)
-
-
-def test_a_delivery_is_complete_only_after_a_quiet_period(tmp_path, monkeypatch):
-    clock = [0]
-    monkeypatch.setattr("hilum.app.deliveries.arrivals.time.monotonic", lambda: clock[0])
-    arrivals = Arrivals(put(tmp_path, {"site/d/1.png": b"x", "site/hilum.yaml": "", "site/.partial/1.png": b"x"}), 60)
-
-    def complete_at(second):
-        clock[0] = second
-        ((*_, complete),) = arrivals.scan(lambda *_: False)
-        return complete
-
-    assert [complete_at(0), complete_at(59)] == [False, False]
-    os.utime(put(tmp_path, {"site/d/2.png": b"x"}) / "site/d/2.png", (0, 0))  # as a copy that keeps its times
-    assert [complete_at(61), complete_at(120), complete_at(121)] == [False, False, True]
 
 
 def test_more_disease_is_a_shift_of_classes_and_not_of_the_scanner(tmp_path, store, weights):

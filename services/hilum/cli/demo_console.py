@@ -35,10 +35,10 @@ def _faulty(folder: Path) -> None:
 
 
 _DELIVERIES = {
-    Named(_SITES[0], "march"): _faulty,
-    Named(_SITES[1], "january"): _sound(11, 60),
-    Named(_SITES[1], "february"): _sound(12, 90),
-    Named(_SITES[1], "march"): _sound(13, 240),
+    Named(_SITES[0], "emergency-films"): _faulty,
+    Named(_SITES[1], "batch-1"): _sound(11, 60),
+    Named(_SITES[1], "batch-2"): _sound(12, 90),
+    Named(_SITES[1], "batch-3"): _sound(13, 240),
 }
 
 

@@ -29,8 +29,10 @@ def note_activity(
 def note_view(database: Database, who: str, what: str, about: Delivery | None = None) -> None:
     """Before anything is shown. Looking at the same thing again within ten minutes is not noted."""
     same = select(Activity.id).filter_by(who=who, action=VIEWED, detail=what, delivery=about.id if about else None)
+    recent = same.where(Activity.time > now() - _SAME_VIEW).limit(1)
     with database.reading() as session:
-        if session.scalar(same.where(Activity.time > now() - _SAME_VIEW).limit(1)):
+        if session.scalar(recent):
             return
     with database.writing() as session:
-        note_activity(session, who, VIEWED, about, what)
+        if not session.scalar(recent):  # a page asks for many pictures at once
+            note_activity(session, who, VIEWED, about, what)

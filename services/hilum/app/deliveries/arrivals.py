@@ -84,7 +84,8 @@ class Level:
     @classmethod
     def of(cls, folder: Place) -> "Level":
         level = cls()
-        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        entries: list[Place] = list(folder.iterdir())
+        for entry in sorted(entries, key=lambda entry: entry.name):
             name = entry.name.lower()
             if _is_litter(entry.name):
                 continue

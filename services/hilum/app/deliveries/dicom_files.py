@@ -19,6 +19,7 @@ from hilum.imaging.dicom_file import read_dataset
 from hilum.imaging.limits import Budget
 
 _UID = re.compile(r"[0-9][0-9.]{0,63}")
+_UID_FIELDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID")
 _CLOSED = ("accepted", "replaced")
 """Nothing that a sender sends later changes these."""
 _META_LENGTH = slice(140, 144)
@@ -44,13 +45,13 @@ class Instance:
         """Pixels are not decoded here. The audit says if they cannot be."""
         try:
             dataset = read_dataset(content, Budget(len(content)))
-            uids = [str(dataset.get(name, "")) for name in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID")]
+            sop_class, uid, study = (str(dataset.get(name) or "") for name in _UID_FIELDS)
             pixels = xxh3_128_hexdigest(dataset.get("PixelData") or b"")
         except Exception as error:  # pydicom raises many kinds, and its messages may quote the header
             raise RefusedFileError("the file cannot be read as DICOM") from error
-        if not uids[1]:
+        if not uid:
             raise RefusedFileError("the file is no DICOM, or has no SOP Instance UID")
-        return cls(*uids, pixels)
+        return cls(sop_class, uid, study, pixels)
 
     @property
     def stem(self) -> str:

@@ -43,7 +43,11 @@ class Figures(Value):
     identifying: int | None = None
     """Files, and not images."""
     auc_outside: float | None = None
+    auc_outside_low: float | None = None
+    auc_outside_high: float | None = None
     drift_auc: float | None = None
+    drift_auc_low: float | None = None
+    drift_auc_high: float | None = None
 
 
 class DeliveryRecord(Value):

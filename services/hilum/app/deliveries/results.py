@@ -18,6 +18,7 @@ from hilum.domain.audit_files import AuditFiles
 from hilum.report.delivered import as_site_settings
 
 _ROUTINE = ("beyond_lungs", "other_reconstruction")
+_WITH_INTERVAL = ("", "_low", "_high")
 _FOUND_LATE = "An earlier delivery was read only after this one, and has some of its images. Look at it again."
 
 
@@ -60,8 +61,8 @@ def ending_of(jobs: Jobs, job_id: str, outcome: Outcome) -> Ending:
         unfit=unfit.n_unique(["path", "frame"]) if "content" in checks else None,
         delivered_before=metric("leakage", "images_in_other_datasets"),
         identifying=metric("privacy", "files"),
-        auc_outside=metric("shortcuts", "auc_outside"),
-        drift_auc=metric("drift", "auc"),
+        **{f"auc_outside{end}": metric("shortcuts", f"auc_outside{end}") for end in _WITH_INTERVAL},
+        **{f"drift_auc{end}": metric("drift", f"auc{end}") for end in _WITH_INTERVAL},
     )
     fields = {
         "state": "audited",

@@ -11,6 +11,7 @@ from hilum.app.access.caller import Caller
 from hilum.app.database.tables import State
 from hilum.app.deliveries.lookup import Named
 from hilum.app.deliveries.views import DeliveryView, as_sentence
+from hilum.app.uses.accounts import ActivityView
 from hilum.app.uses.every import Uses
 from hilum.domain.errors import InputError, UnreadableRecordError
 from hilum.engine.settings import Settings
@@ -63,7 +64,8 @@ def _results(caller: Caller, uses: Uses, named: Named, delivery: DeliveryView) -
 def delivery_page(request: Request, caller: Who, uses: Use, named: Which) -> Response:
     delivery = uses.deliveries.get(caller, named)
     results = _results(caller, uses, named, delivery)
-    history, others = [], []
+    history: list[ActivityView] = []
+    others: list[DeliveryView] = []
     if caller.is_at_least("reviewer"):
         history, _ = uses.accounts.activity(caller, named, 12, "", with_views=False)
         others, _ = uses.deliveries.page(caller, named.site, ("audited", "accepted", "sent_back"), _ROWS, "")

@@ -50,9 +50,9 @@ _templates.globals |= {"words": wording, "path_of": path_of, "with_query": _with
 _templates.filters |= {"moment": _moment, "number": _number, "segment": lambda text: quote(text, safe="")}
 
 
-def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     caller = getattr(request.state, "caller", None)
-    shared = {"caller": caller, "is_open_to_all": bool(caller and caller.name == ANYONE)}
+    shared = {"me": caller, "is_open_to_all": bool(caller and caller.name == ANYONE)}
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)
 
 

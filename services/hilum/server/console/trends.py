@@ -10,10 +10,17 @@ LEFT, RIGHT, TOP, BOTTOM = 44, 312, 10, 110
 """The edges of the plot, in a picture of 320 by 136."""
 
 
+class Interval(NamedTuple):
+    low_y: float
+    high_y: float
+    text: str
+
+
 class Point(NamedTuple):
     x: float
     y: float
     text: str
+    interval: Interval | None
     delivery: DeliveryView
 
 
@@ -30,10 +37,18 @@ class Series(NamedTuple):
     meaning: str
     value_of: Callable[[DeliveryView], float | None]
     kind: str
+    figure: str = ""
+    """The name of an AUC among a delivery's figures. It is never shown without its interval."""
 
 
 def _share(part: int | None, whole: int | None) -> float | None:
     return part / whole if part is not None and whole else None
+
+
+def _auc(title: str, meaning: str, figure: str) -> Series:
+    return Series(
+        title, f"{meaning} Bars are 95% intervals.", lambda each: getattr(each.figures, figure), "auc", figure
+    )
 
 
 SERIES = (
@@ -41,17 +56,15 @@ SERIES = (
     Series("Kept", "Of those, by the audit.", lambda each: _share(each.figures.kept, each.images), "share"),
     Series("Unusable or lost", "Missing, unreadable, or no chest image.", lambda each: each.figures.unfit, "count"),
     Series("Files that identify someone", "It should be none.", lambda each: each.figures.identifying, "count"),
-    Series("Shortcut", "AUC from outside the lungs. 0.5 is none.", lambda each: each.figures.auc_outside, "auc"),
-    Series("Drift", "AUC against earlier deliveries. 0.5 is none.", lambda each: each.figures.drift_auc, "auc"),
+    _auc("Shortcut", "AUC from outside the lungs, where 0.5 is none.", "auc_outside"),
+    _auc("Drift", "AUC against earlier deliveries, where 0.5 is none.", "drift_auc"),
 )
 _FORMATS = {"count": "{:,.0f}", "share": "{:.0%}", "auc": "{:.2f}"}
 
 
 def _ticks(kind: str, values: Sequence[float]) -> list[float]:
-    if kind == "share":
+    if kind != "count":
         return [0, 0.5, 1]
-    if kind == "auc":
-        return [0.5, 0.75, 1] if min(values, default=1) >= 0.5 else [0, 0.5, 1]
     half = max(max(values, default=0) / 2, 1)
     power = 10 ** math.floor(math.log10(half))
     step = math.ceil(half / power) * power
@@ -69,7 +82,14 @@ def _chart(series: Series, deliveries: Sequence[DeliveryView]) -> Chart:
     def x_of(place: int) -> float:
         return round(LEFT + (place + 0.5) / len(deliveries) * (RIGHT - LEFT), 1)
 
-    points = [Point(x_of(place), y_of(value), text(value), deliveries[place]) for place, value in measured.items()]
+    def interval_of(delivery: DeliveryView) -> Interval | None:
+        low, high = (getattr(delivery.figures, f"{series.figure}_{end}", None) for end in ("low", "high"))
+        return None if low is None or high is None else Interval(y_of(low), y_of(high), f"{text(low)} to {text(high)}")
+
+    points = [
+        Point(x_of(place), y_of(value), text(value), interval_of(deliveries[place]), deliveries[place])
+        for place, value in measured.items()
+    ]
     return Chart(series.title, series.meaning, [(y_of(tick), text(tick)) for tick in ticks], points)
 
 

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from hilum.app.options.locations import ServerLocator
-from hilum.app.reasons import clipped, full_reason
+from hilum.app.reasons import anonymous_reason, clipped, full_reason
 from hilum.domain import errors
 
 Code = Literal[
@@ -64,7 +64,8 @@ def problem_of(error: BaseException, locator: ServerLocator) -> tuple[int, Probl
         unreadable = Problem(code="bad_request", message="the request cannot be read")
         return error.status_code, _OF_THE_FRAMEWORK.get(error.status_code, unreadable)
     status, code = next((found for kind, found in _KINDS.items() if isinstance(error, kind)), (500, "internal"))
-    return status, Problem(code=code, message=full_reason(error, locator.outward))
+    message = anonymous_reason(error) if code == "internal" else None
+    return status, Problem(code=code, message=message or full_reason(error, locator.outward))
 
 
 def error_response(status: int, problem: Problem) -> JSONResponse:

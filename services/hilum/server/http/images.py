@@ -145,7 +145,9 @@ def explain_image(
     """For administrators. With no method, the first that the model supports."""
     fields = {"methods": method, "explained_class": explained_class, "samples": samples or None}
     found = uses.images.explain(caller, image, model, validated(ExplainSpec, fields, ""), seed)
-    return Heatmap(**found._asdict() | {"values": found.values.tolist(), "valid": bool(np.ptp(found.values))})
+    return Heatmap.model_validate(
+        found._asdict() | {"values": found.values.tolist(), "valid": bool(np.ptp(found.values))}
+    )
 
 
 @router.post("/images/find-copy", openapi_extra=_AN_IMAGE)
@@ -165,7 +167,9 @@ def find_copy(
 def ingest_dataset(caller: Who, uses: Use, body: IngestRequest) -> Ingested:
     """For administrators. Reads and deduplicates a dataset within this call. For one that takes hours, make a job."""
     rows = uses.collections.ingest(caller, body.dataset.named(), body.against, body.collection)
-    return Ingested(images=rows.sort("path", "frame").select(list(ImageRow.model_fields)).to_dicts())
+    return Ingested(
+        images=[ImageRow(**row) for row in rows.sort("path", "frame").select(*ImageRow.model_fields).to_dicts()]
+    )
 
 
 @router.delete("/collections/{collection:path}", status_code=204)
