@@ -22,7 +22,7 @@ from hilum.v1 import classifier_pb2, classifier_pb2_grpc, orchestrator_pb2_grpc
 from hilum.v1 import orchestrator_pb2 as messages
 
 from builders import audit, ct_slice, encoded, film, put, read_rows, run, write_rows
-from servers import HilumServer, program, until
+from servers import HilumServer, certificates, program, until
 from toy_models import CORNER, PLAIN, SIDE, PatchModel, marked_films, save_onnx
 
 TOKEN, CARD = "s3cret", PLAIN | {"classes": ["control", "case"]}
@@ -318,18 +318,6 @@ def test_jobs_resume_after_a_kill_and_after_a_graceful_stop(tmp_path):
         assert server.process.wait(60) == 0
         server.start()
         assert client.report(client.wait(name).id) == audit(dataset, checks="duplicates,segmentation")[0]
-
-
-def certificates(folder):
-    """A self-signed one for each side."""
-    for name in ("server", "client"):
-        command = (
-            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} "
-            f"-keyout {name}.key -out {name}.pem"
-        )
-        subprocess.run(
-            [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True, capture_output=True
-        )
 
 
 def test_with_a_client_authority_only_its_certificates_get_in(tmp_path, monkeypatch):

@@ -80,6 +80,18 @@ def answers(url):
     return False
 
 
+def certificates(folder, names=("server", "client")):
+    """A self-signed one for each name."""
+    for name in names:
+        command = (
+            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} "
+            f"-keyout {name}.key -out {name}.pem"
+        )
+        subprocess.run(
+            [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True, capture_output=True
+        )
+
+
 class Server:
     """A process with its children. It can be killed and started again at the same address."""
 
