@@ -1,7 +1,7 @@
 # docker build --file docker/Dockerfile --build-arg FLAVOUR=gpu --tag hilum:0.1.0-gpu .
 #
 # FLAVOUR is cpu, gpu, or core: no torch, so datasets can be audited but models cannot.
-# tests/test_deploy_image.py reads this file and carries out the steps of core.
+# tests/deploy/test_deploy_image.py reads this file and carries out the steps of core.
 ARG FLAVOUR=cpu
 ARG BASE=python:3.11.14-slim-bookworm
 
@@ -64,6 +64,6 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp hilum \
  && install -d -o hilum -g hilum /data
 USER 10001:10001
 WORKDIR /data
-EXPOSE 50051 9090
+EXPOSE 8080 9090 11112 50051
 ENTRYPOINT ["hilum"]
 CMD ["--help"]

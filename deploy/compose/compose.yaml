@@ -1,4 +1,4 @@
-# Hilum on one machine, with its store in a volume. docs/operations.md has the steps.
+# Hilum on one machine, with its store and its SQLite database in a volume. docs/operations.md has the steps.
 #
 #   docker compose --profile cpu up --build     or --profile gpu; never both
 name: hilum
@@ -13,6 +13,8 @@ x-settings: &settings
   HILUM_TEMPORAL: temporal:7233
   HILUM_METRICS_LISTEN: 0.0.0.0:9090
   HILUM_TOKEN: ${HILUM_TOKEN:?choose a token, such as the output of openssl rand -hex 20}
+  # Empty means SQLite, in the store. The volume must then be on a local disk.
+  HILUM_DATABASE: ${HILUM_DATABASE:-}
   # No TLS: ports are published on this machine's loopback only.
   HILUM_INSECURE: "true"
 
@@ -80,6 +82,16 @@ services:
     tmpfs: [/tmp, "/models:mode=1777"]
     deploy: *gpu
     networks: [triton]
+
+  # Under either profile it answers for single images on the CPU.
+  gateway:
+    <<: *hilum
+    image: hilum:local-gateway
+    command: [serve, gateway, --http, "0.0.0.0:8000", --dicom, "0.0.0.0:11112"]
+    environment:
+      <<: *settings
+      HILUM_INCOMING: /incoming
+    ports: ["127.0.0.1:8000:8000", "127.0.0.1:11112:11112"]
 
   watcher:
     <<: *hilum

@@ -5,6 +5,7 @@ scrape_configs:
   - job_name: hilum
     static_configs:
       - { targets: ["server:9090"], labels: { component: server } }
+      - { targets: ["gateway:9090"], labels: { component: gateway } }
       - { targets: ["watcher:9090"], labels: { component: watcher } }
     # By DNS, so that under the cpu profile Triton is absent rather than down.
     dns_sd_configs:

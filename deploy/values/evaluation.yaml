@@ -1,9 +1,18 @@
-# Everything in one small cluster: no GPU, and S3 and Temporal bundled. It fits a node with 3 cores and 8 GiB free.
+# Everything in one small cluster: no GPU; S3, Temporal and PostgreSQL bundled. It fits a node with 3 cores and 10 GiB free.
 gpu: { enabled: false }
 s3:
   bundled: { enabled: true }
 temporal:
   bundled: { enabled: true }
+database:
+  bundled: { enabled: true }
+gateway:
+  enabled: true
+  replicas: 1
+  resources: { requests: { cpu: 200m, memory: 1536Mi } }
+  maxUploadGigabytes: 8
+  scratchSize: 20Gi
+  dicom: { enabled: true }
 watcher: { incoming: s3://incoming }
 triton:
   resources: { requests: { cpu: 500m, memory: 1Gi } }

@@ -1,4 +1,5 @@
 # Your own S3, Temporal, Secrets and Prometheus. Copy it, replace every name, and add the file for your GPU pool.
+# gateway.yaml adds the console, the HTTP API and the DICOM receiver.
 s3:
   endpoint: https://s3.example.org
   store: s3://hilum/store

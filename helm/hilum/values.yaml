@@ -60,6 +60,19 @@ temporal:
   # A Secret with the key api-key.
   existingSecret: ""
 
+# PostgreSQL, which the gateway needs. Every pod gets it. Once a store has had a database, it needs that one for good.
+database:
+  # For evaluation: one PostgreSQL on one volume. It replaces the next two values.
+  bundled:
+    enabled: false
+    image: postgres:18.6
+    size: 10Gi
+    storageClass: ""
+  # A Secret whose key url is postgresql://USER:PASSWORD@HOST/NAME. The database must exist.
+  existingSecret: ""
+  # A Secret whose ca.crt signed the server's certificate. End the url with ?sslmode=verify-full.
+  caSecret: ""
+
 tls:
   # false sends the token and the images in the clear. It is for a mesh that encrypts by itself.
   enabled: true
@@ -67,7 +80,7 @@ tls:
   existingSecret: ""
   # More DNS names for the certificate that the chart makes.
   extraNames: []
-  # Callers must also show a certificate that ca.crt signed. Needs existingSecret.
+  # Callers of gRPC and of the watcher's page must also show a certificate that ca.crt signed. Needs existingSecret.
   clientCertificates: false
 
 token:
@@ -115,9 +128,62 @@ triton:
   replicas: 1
   resources: { requests: { cpu: 2, memory: 4Gi }, limits: { memory: 12Gi } }
 
+# The console, the HTTP API and the DICOM receiver.
+gateway:
+  # Needs a database.
+  enabled: false
+  replicas: 2
+  # How many single images a pod works on at once.
+  workers: 2
+  resources: { requests: { cpu: 1, memory: 2Gi }, limits: { memory: 8Gi } }
+  # An upload lies whole in /tmp before it goes to the store, and a pod that outgrows scratchSize is evicted.
+  maxUploadGigabytes: 20
+  scratchSize: 64Gi
+  # What people type, such as https://hilum.example.org. An Ingress and OpenID Connect need it.
+  publicUrl: ""
+  # Programs and browsers must also show a certificate that the ca.crt of tls.existingSecret signed.
+  clientCertificates: false
+  # On port 443, or 80 without TLS.
+  service:
+    # ClusterIP, NodePort or LoadBalancer. The last two keep the caller's address, and need sourceRanges.
+    type: ClusterIP
+    annotations: {}
+    # The networks that may connect, such as 10.20.0.0/16.
+    sourceRanges: []
+  # For the host of publicUrl. Needs networkPolicy.ingressControllers.
+  ingress:
+    enabled: false
+    className: ""
+    # The controller must speak TLS to the gateway, and allow large, slow requests. See deploy/values/gateway.yaml.
+    annotations: {}
+    # A Secret with tls.crt and tls.key for that host. Default: the controller's own certificate.
+    tlsSecret: ""
+  # Signing in with OpenID Connect. Register PUBLIC-URL/sign-in/callback with the issuer.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the key client-secret.
+    existingSecret: ""
+    # The claim that names a person.
+    claim: email
+  # C-ECHO and C-STORE. STOW-RS is part of the HTTP API, and needs none of this.
+  dicom:
+    enabled: false
+    port: 11112
+    # No TLS, for senders that have none. Use it only inside a VPN.
+    plain: false
+    # A Secret with ca.crt. Every sender must then show a certificate that it signed.
+    clientCaSecret: ""
+    # As gateway.service.
+    service:
+      type: ClusterIP
+      annotations: {}
+      sourceRanges: []
+
 watcher:
-  # s3://BUCKET/PREFIX, which holds SITE/DELIVERY. Empty runs no watcher.
+  # s3://BUCKET/PREFIX, which holds SITE/DELIVERY. Empty runs no watcher. A gateway shares the watching.
   incoming: ""
+  # Called for the gateway's deliveries too.
   webhook:
     url: ""
     # A Secret with the key secret, which signs the calls.
@@ -146,9 +212,11 @@ monitoring:
 
 networkPolicy:
   enabled: true
-  # NetworkPolicy peers that may call the services and read the watcher's page. Default: the release's namespace.
+  # NetworkPolicy peers that may call the services, the gateway and the watcher's page. Default: the release's namespace.
   clients:
     - podSelector: {}
+  # Peers that may reach the gateway's HTTP port, and no other.
+  ingressControllers: []
   # Peers that may read metrics. Default: every namespace.
   scrapers:
     - namespaceSelector: {}
@@ -156,10 +224,10 @@ networkPolicy:
 serviceAccount:
   annotations: {}
 
-# The most that a pod may keep in /tmp: copies of shards, files being uploaded, and models.
+# The most that a pod other than the gateway may keep in /tmp: copies of shards, files being uploaded, and models.
 scratchSize: 20Gi
 
-# More HILUM_* variables for every Hilum pod; see docs/service.md. They outrank the chart's own.
+# More HILUM_* variables for every Hilum pod; see docs/service.md and docs/gateway.md. They outrank the chart's own.
 settings: {}
 
 # For every pod.

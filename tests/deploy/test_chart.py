@@ -6,7 +6,21 @@ import tomllib
 
 import pytest
 import yaml
-from chart import CHART, ON_GPU, ROOT, container, environment, may_reach, of_kind, pods, render, run, values
+from chart import (
+    CHART,
+    ON_GPU,
+    ROOT,
+    behind,
+    container,
+    environment,
+    may_reach,
+    of_kind,
+    pods,
+    render,
+    run,
+    secrets,
+    values,
+)
 
 from hilum.engine.settings import Settings
 from hilum.engine.steps import QUEUES
@@ -27,7 +41,7 @@ def with_gpu(objects):
 
 
 def test_the_chart_lints_and_has_the_version_of_the_package():
-    run("helm", "lint", "--strict", CHART, *values(["site"]))
+    run("helm", "lint", "--strict", CHART, *values(["site", "gateway"]))
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert chart["version"] == chart["appVersion"] == version
@@ -47,7 +61,7 @@ def test_one_value_makes_it_cpu_only():
 
 
 def test_without_triton_nothing_names_it():
-    objects = render("site", settings=["triton.enabled=false"])
+    objects = render("site", "gateway", settings=["triton.enabled=false"])
     assert "triton" not in pods(objects)
     assert not any("HILUM_TRITON" in environment(pod) for pod in pods(objects).values())
 
@@ -55,12 +69,14 @@ def test_without_triton_nothing_names_it():
 def test_every_variable_is_a_setting():
     settings = ["s3.caSecret=ca,temporal.tls=true,temporal.existingSecret=key,tls.clientCertificates=true"]
     renders = (
-        render("site", settings=settings),
+        render("site", "gateway", settings=settings),
+        render("evaluation", settings=["gateway.dicom.plain=true"]),
         render("site", settings=["s3.existingSecret=,s3.iam=true,tls.enabled=false"]),
     )
     names = {name for objects in renders for pod in pods(objects).values() for name in environment(pod)}
     own = {name.removeprefix("HILUM_").lower() for name in names if name.startswith("HILUM_")}
     assert {"s3_ca", "s3_iam", "temporal_api_key", "tls_client_ca", "insecure"} <= own <= set(Settings.model_fields)
+    assert {"database", "dicom_client_ca", "dicom_plain", "oidc_client_secret", "public_url"} <= own
 
 
 def test_settings_outrank_the_chart_and_lengthen_the_grace():
@@ -80,7 +96,7 @@ def test_with_existing_secrets_it_makes_none(site):
 def test_its_own_certificate_names_every_service(evaluation):
     certificate = base64.b64decode(of_kind(evaluation, "Secret")["tls"]["data"]["tls.crt"]).decode()
     names = re.findall(r"DNS:([^,\s]+)", run("openssl", "x509", "-noout", "-ext", "subjectAltName", stdin=certificate))
-    served = set(of_kind(evaluation, "Service")) - {"s3", "temporal", "triton"}
+    served = set(of_kind(evaluation, "Service")) - {"s3", "temporal", "database", "triton"}
     assert {"localhost", "hilum.example.org", *(f"hilum-{name}.audits.svc" for name in served)} <= set(names)
 
 
@@ -95,11 +111,13 @@ def test_only_its_callers_reach_triton_and_it_reaches_nothing(evaluation):
     labels = {name: pod["metadata"]["labels"] for name, pod in pods(evaluation).items()}
     labels |= {"stranger": {}, "another release": labels["classifier"] | {"app.kubernetes.io/instance": "other"}}
     allowed = {name for name in labels if may_reach(evaluation, labels[name], "triton", 8001)}
-    assert allowed == {"segmentation", "classifier", "attribution"}
+    assert allowed == {"segmentation", "classifier", "attribution", "gateway"}
     policy = of_kind(evaluation, "NetworkPolicy")["triton"]["spec"]
     assert "Egress" in policy["policyTypes"]
     assert "egress" not in policy
-    assert not any(may_reach(evaluation, {}, *target) for target in (("s3", 9000), ("temporal", 7233)))
+    assert not any(
+        may_reach(evaluation, {}, *target) for target in (("s3", 9000), ("temporal", 7233), ("database", 5432))
+    )
 
 
 def test_the_policies_let_each_pod_reach_every_address_it_is_given():
@@ -107,12 +125,14 @@ def test_the_policies_let_each_pod_reach_every_address_it_is_given():
         "evaluation",
         settings=["expiry.days=1,expiry.cacheSchedule=@daily,networkPolicy.clients[0].podSelector.matchLabels.a=b"],
     )
-    calls = [
-        (pod["metadata"]["labels"], target, int(port))
-        for pod in pods(objects).values()
-        for target, port in re.findall(r"hilum-(\w+)\.audits\.svc:(\d+)", str(container(pod)))
-    ]
-    assert {target for _, target, _ in calls} == {"s3", "temporal", "triton", "orchestrator"}
+    calls = []
+    for pod in pods(objects).values():
+        given = str(container(pod))
+        if "HILUM_DATABASE" in environment(pod):
+            given += secrets(objects)["hilum-database"]["url"].decode()
+        for address in re.findall(r"hilum-\w+\.audits\.svc:\d+", given):
+            calls.append((pod["metadata"]["labels"], *behind(objects, address)))
+    assert {target for _, target, _ in calls} == {"s3", "temporal", "database", "triton", "orchestrator", "gateway"}
     assert [call for call in calls if not may_reach(objects, *call)] == []
     assert may_reach(objects, {"a": "b"}, "orchestrator", 50051)
     assert not may_reach(objects, {}, "orchestrator", 50051)
@@ -155,6 +175,11 @@ def test_without_keda_training_keeps_one_pod():
         ("watcher.webhook.existingSecret=", "watcher.webhook.url needs"),
         ("expiry.days=0,expiry.fingerprints=true", "needs expiry.days"),
         ("autoscaling.prometheus=", "needs autoscaling.prometheus"),
+        ("gateway.enabled=true", "gateway.enabled needs database.existingSecret"),
+        ("gateway.dicom.enabled=true", "need gateway.enabled"),
+        ("database.caSecret=authority", "database.caSecret needs"),
+        ("watcher.incoming=", "watcher.incoming or gateway.enabled"),
+        ("settings.HILUM_DATABASE=in-the-clear", "HILUM_DATABASE"),
         ("settings.HILUM_TOKEN=in-the-clear", "HILUM_TOKEN"),
     ],
 )

@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from chart import CHART, COMPONENT, ON_GPU, VALUES, container, of_kind, pods, render, values
+from chart import CHART, COMPONENT, ON_GPU, RELEASE_1, VALUES, container, of_kind, pods, render, values
 from cluster import control_plane
 
 from servers import until
@@ -21,6 +21,8 @@ OTHER_BRANCHES = (
     "tls.clientCertificates=true,expiry.fingerprints=true,image.pullSecrets={registry}",
     "cpu.nodeSelector.pool=cpu,cpu.tolerations[0].operator=Exists,gpu.resource=nvidia.com/mig-1g.10gb",
     "podLabels.team=radiology,podAnnotations.note=x,serviceAccount.annotations.role=x,settings.HILUM_MAX_JOBS=5",
+    "gateway.clientCertificates=true,gateway.dicom.service.type=NodePort,gateway.dicom.port=104",
+    "gateway.service.type=LoadBalancer,gateway.service.sourceRanges={10.0.0.0/8},gateway.service.annotations.note=x",
 )
 
 
@@ -40,11 +42,11 @@ def validate(cluster, objects):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in VALUES.iterdir()))
 def test_every_values_file_is_valid_and_restricted(cluster, name):
-    validate(cluster, render("site", name) if name in GPU_NODES else render(name))
+    validate(cluster, render("site", name) if name in {*GPU_NODES, "gateway"} else render(name))
 
 
 def test_the_other_branches_are_valid_under_the_longest_release_name(cluster):
-    validate(cluster, render("site", settings=OTHER_BRANCHES, release="a" * 53))
+    validate(cluster, render("site", "gateway", settings=OTHER_BRANCHES, release="a" * 53))
 
 
 def test_validation_catches_a_misspelt_field_and_a_lax_pod(cluster):
@@ -69,9 +71,12 @@ def node(name, size, labels, taints):
 def placed(cluster, namespace, nodes, flags):
     """Installs the chart on a cluster of only those nodes, and answers with where each component's pods went."""
     volume = {"capacity": {"storage": "50Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/unused"}}
-    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": namespace}, "spec": volume}
+    volumes = [
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": f"{namespace}-{number}"}, "spec": volume}
+        for number in range(2)
+    ]
     cluster.add_restricted_namespace(namespace)
-    cluster.kubectl("create", objects=[*nodes, volume])
+    cluster.kubectl("create", objects=[*nodes, *volumes])
     try:
         cluster.helm("install", "hilum", CHART, f"--namespace={namespace}", *flags)
         wanted = sum(owner["spec"]["replicas"] for owner in cluster.get("deployments,statefulsets", namespace))
@@ -90,17 +95,19 @@ def placed(cluster, namespace, nodes, flags):
 def test_gpu_pods_and_no_others_go_to_the_gpu_node(cluster, platform):
     # The GPU node is by far the emptier, so the scheduler would rather put everything there.
     gpu = node(f"{platform}-gpu", {"cpu": "256", "memory": "2Ti", "nvidia.com/gpu": "3"}, *GPU_NODES[platform])
-    cpu = node(f"{platform}-cpu", {"cpu": "10", "memory": "32Gi"}, {}, {})
+    cpu = node(f"{platform}-cpu", {"cpu": "12", "memory": "32Gi"}, {}, {})
     bundled = "s3.bundled.enabled=true,temporal.bundled.enabled=true,watcher.incoming=s3://incoming"
-    rest = {"orchestrator", "ingestion", "segmentation", "classifier", "watcher", "s3", "temporal"}
-    assert placed(cluster, platform, [gpu, cpu], values([platform], [bundled])) == {
+    gateway = "database.bundled.enabled=true,gateway.enabled=true"
+    rest = {"orchestrator", "ingestion", "segmentation", "classifier", "watcher", "gateway"}
+    rest |= {"s3", "temporal", "database"}
+    assert placed(cluster, platform, [gpu, cpu], values([platform], [bundled, gateway])) == {
         *((name, f"{platform}-gpu") for name in ON_GPU),
         *((name, f"{platform}-cpu") for name in rest),
     }
 
 
 def test_the_evaluation_fits_one_small_node_and_an_upgrade_keeps_its_secrets(cluster):
-    small = node("small", {"cpu": "3", "memory": "8Gi"}, {}, {})
+    small = node("small", {"cpu": "3", "memory": "10Gi"}, {}, {})
     found = placed(cluster, "evaluation", [small], values(["evaluation"]))
     assert found == {(name, "small") for name in pods(render("evaluation")) if name != "test"}
 
@@ -112,4 +119,20 @@ def test_the_evaluation_fits_one_small_node_and_an_upgrade_keeps_its_secrets(clu
     before = secrets()
     cluster.helm("upgrade", "hilum", CHART, "--namespace=evaluation", *values(["evaluation"], ["image.tag=next"]))
     assert secrets() == before
-    assert set(before) == {"hilum-token", "hilum-tls", "hilum-s3"}
+    assert set(before) == {"hilum-token", "hilum-tls", "hilum-s3", "hilum-database"}
+
+
+def test_release_1s_values_upgrade_to_the_gateway_and_the_watcher_keeps_its_address(cluster):
+    cluster.add_restricted_namespace("upgraded")
+    flags = ["hilum", CHART, "--namespace=upgraded", *values([RELEASE_1 / "evaluation"])]
+
+    def addresses():
+        return {found["metadata"]["name"]: found["spec"]["clusterIP"] for found in cluster.get("services", "upgraded")}
+
+    cluster.helm("install", *flags)
+    before = addresses()
+    cluster.helm("upgrade", *flags, "--set=database.bundled.enabled=true,gateway.enabled=true")
+    after = addresses()
+    assert "hilum-watcher" in before
+    assert before.items() <= after.items()
+    assert set(after) - set(before) == {"hilum-database", "hilum-gateway"}

@@ -1,81 +1,61 @@
 """The chart's pods as local processes, with a real Prometheus over them, so that chart and code cannot drift apart."""
 
+import io
 import json
 import re
 import ssl
+import tempfile
 import urllib.parse
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import yaml
 from chart import ROOT, container, of_kind, render
-from local_pods import LocalPod, LocalRelease
+from local_pods import LocalDatabase, LocalPod, LocalRelease
+from local_prometheus import Prometheus
+from minio import Minio
+from pydicom import dcmread
+from pydicom.data import get_testdata_file
+from pynetdicom import AE
 
 import hilum
 from hilum.cli.demo import draw_dataset
 
-from servers import Server, answers, free_port, http_get, metric, program, until
+from servers import metric, until
 
 SETTINGS = (
     "settings.HILUM_TRITON_BACKEND=python",  # the only backend of the Triton that tests have
     "autoscaling.method=keda,autoscaling.prometheus=http://prometheus:9090,services.training.replicas=0",
     "expiry.days=30,expiry.fingerprints=true,expiry.cacheSchedule=@weekly",
+    "settings.HILUM_SCAN_SECONDS=1",
 )
+WATCHER, GATEWAY = "hilum-watcher.audits.svc:8080", "hilum-gateway.audits.svc:443"
 DASHBOARD = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
 
 
-class Prometheus(Server):
+def prometheus_over(release):
     """Scrapes as the PodMonitor says to, and loads the rendered rules."""
-
-    def __init__(self, release):
-        port, folder = free_port(), release.folder
-        (endpoint,) = of_kind(release.objects, "PodMonitor")["pods"]["spec"]["podMetricsEndpoints"]
-        targets = [
-            {
-                "targets": [f"127.0.0.1:{ports[endpoint['port']]}"],
-                "labels": {"namespace": "audits"}
-                | {
-                    "__meta_kubernetes_pod_label_" + re.sub(r"\W", "_", label): value
-                    for label, value in release.pods[name]["metadata"]["labels"].items()
-                },
-            }
-            for name, ports in release.ports.items()
-            if endpoint["port"] in ports
-        ]
-        relabelling = [
-            {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value for key, value in rule.items()}
-            for rule in endpoint["relabelings"]
-        ]
-        scrape = {
-            "job_name": "pods",
-            "scrape_interval": "1s",
-            "static_configs": targets,
-            "relabel_configs": relabelling,
+    (endpoint,) = of_kind(release.objects, "PodMonitor")["pods"]["spec"]["podMetricsEndpoints"]
+    targets = [
+        {
+            "targets": [f"127.0.0.1:{ports[endpoint['port']]}"],
+            "labels": {"namespace": "audits"}
+            | {
+                "__meta_kubernetes_pod_label_" + re.sub(r"\W", "_", label): value
+                for label, value in release.pods[name]["metadata"]["labels"].items()
+            },
         }
-        (folder / "rules.json").write_text(json.dumps(of_kind(release.objects, "PrometheusRule")["alerts"]["spec"]))
-        (folder / "prometheus.json").write_text(json.dumps({"rule_files": ["rules.json"], "scrape_configs": [scrape]}))
-        flags = [f"--config.file={folder}/prometheus.json", f"--storage.tsdb.path={folder}/series"]
-        super().__init__(
-            [program("prometheus"), *flags, f"--web.listen-address=127.0.0.1:{port}"], port, folder / "prometheus.log"
-        )
-
-    def is_ready(self):
-        return answers(f"http://{self.address}/-/ready")
-
-    def api(self, path, **parameters):
-        return json.loads(http_get(f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"))["data"]
-
-    def query(self, expression):
-        return [float(sample["value"][1]) for sample in self.api("query", query=expression)["result"]]
-
-    def alerts(self):
-        """Each alert's expression."""
-        return {rule["name"]: rule["query"] for group in self.api("rules")["groups"] for rule in group["rules"]}
-
-    def raised(self):
-        """The alerts whose condition holds now, however briefly; but for the one that hangs on this machine's speed."""
-        return {name for name, expression in self.alerts().items() if self.query(expression)} - {"HilumTritonSaturated"}
+        for name, ports in release.ports.items()
+        if endpoint["port"] in ports
+    ]
+    relabelling = [
+        {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value for key, value in rule.items()}
+        for rule in endpoint["relabelings"]
+    ]
+    scrape = {"job_name": "pods", "static_configs": targets, "relabel_configs": relabelling}
+    return Prometheus(release.folder, of_kind(release.objects, "PrometheusRule")["alerts"]["spec"], scrape)
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +63,11 @@ def release(tmp_path_factory, weights):
     """Every long-running pod but training's, which KEDA starts only when it has work."""
     release = LocalRelease(render("evaluation", settings=SETTINGS), tmp_path_factory.mktemp("release"))
     lasting = [name for name, pod in release.pods.items() if "readinessProbe" in container(pod) and name != "training"]
-    release.running = {name: LocalPod(name, release) for name in lasting}
-    release.prometheus = Prometheus(release)
+    release.running = {name: LocalPod(name, release) for name in lasting if name != "database"}
+    release.prometheus = prometheus_over(release)
     with ExitStack() as stack:
+        volume = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        release.running["database"] = LocalDatabase(release, volume)
         servers = [*release.running.values(), release.prometheus]
         for server in servers:  # all at once, as Kubernetes starts them
             stack.callback(server.launch().kill)
@@ -101,6 +83,7 @@ def audited(release):
 
 def test_helm_test_completes_an_audit_through_triton_and_all_five_services(release, audited):
     assert "The audit completed." in audited
+    assert "The gateway shows the job." in audited
     assert metric(release.ports["triton"]["metrics"], "nv_inference_count") >= 60
     for name in ("ingestion", "segmentation", "classifier", "attribution", "orchestrator"):
         assert metric(release.ports[name]["metrics"], "hilum_steps_total", queue=name, outcome="done")
@@ -111,15 +94,67 @@ def test_every_probe_passes(release):
         assert all(pod.passes(probe) for probe in container(pod.pod) if probe.endswith("Probe")), name
 
 
+def trusting(release):
+    return ssl.create_default_context(cadata=release.secrets["hilum-tls"]["ca.crt"].decode())
+
+
+def fetch(release, service, path, *, put=None, with_token=True):
+    """The body of the answer, over TLS. `put` is sent as JSON."""
+    request = urllib.request.Request(f"https://{release.address(service)}{path}")
+    if with_token:
+        request.add_header("Authorization", f"Bearer {release.secrets['hilum-token']['token'].decode()}")
+    if put:
+        request.method, request.data = "PUT", json.dumps(put).encode()
+        request.add_header("Content-Type", "application/json")
+    tls = urllib.request.HTTPSHandler(context=trusting(release))
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(request) as answer:
+        return answer.read()
+
+
+def deliveries_of(release, site):
+    listed = json.loads(fetch(release, GATEWAY, "/api/v1/deliveries"))["deliveries"]
+    return [delivery for delivery in listed if delivery["site"] == site]
+
+
 def test_the_watcher_serves_its_page_over_tls_to_the_holder_of_the_token(release):
-    context = ssl.create_default_context(cadata=release.secrets["hilum-tls"]["ca.crt"].decode())
-    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    url = f"https://{release.address('hilum-watcher.audits.svc:8080')}/"
     with pytest.raises(OSError, match="401"):
-        browser.open(url)
-    browser.addheaders = [("Authorization", f"Bearer {release.secrets['hilum-token']['token'].decode()}")]
-    with browser.open(url) as page:
-        assert b"<html" in page.read()
+        fetch(release, WATCHER, "/", with_token=False)
+    assert b"<html" in fetch(release, WATCHER, "/")
+
+
+def test_the_gateway_serves_the_console_over_tls_and_the_api_to_the_holder_of_the_token(release):
+    assert b"<form" in fetch(release, GATEWAY, "/", with_token=False)
+    with pytest.raises(OSError, match="401"):
+        fetch(release, GATEWAY, "/api/v1/me", with_token=False)
+    assert json.loads(fetch(release, GATEWAY, "/api/v1/me"))["role"] == "admin"
+
+
+def test_a_delivery_to_the_bucket_is_audited_and_shows_at_the_gateway_and_on_the_watchers_page(release, tmp_path):
+    draw_dataset(tmp_path, patients=8, faults=False)
+    keys = {name: value.decode() for name, value in release.secrets["hilum-s3"].items()}
+    bucket = Minio(release.address("hilum-s3.audits.svc:9000"), keys["access-key"], keys["secret-key"], secure=False)
+    files = {f"june/{path.relative_to(tmp_path)}": path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for name, content in {"hilum.yaml": b"checks: [files]", **files, "june/READY": b""}.items():
+        bucket.put_object("incoming", f"north/{name}", io.BytesIO(content), len(content))
+
+    until(lambda: [found["state"] for found in deliveries_of(release, "north")] == ["audited"], "the audit")
+    until(lambda: b"june" in fetch(release, WATCHER, "/"), "the watcher's page")
+
+
+def test_a_known_sender_stores_dicom_over_tls(release):
+    fetch(
+        release, GATEWAY, "/api/v1/sites/south", put={"dicom_senders": [{"ae_title": "PACS", "address": "127.0.0.1"}]}
+    )
+    film = dcmread(get_testdata_file("CT_small.dcm", download=False))
+    sender = AE("PACS")
+    sender.add_requested_context(film.SOPClassUID, film.file_meta.TransferSyntaxUID)
+    host, port = release.address("hilum-dicom.audits.svc:11112").split(":")
+    association = sender.associate(host, int(port), tls_args=(trusting(release), host))
+    try:
+        assert association.send_c_store(film).Status == 0
+    finally:
+        association.release()
+    assert [found["state"] for found in deliveries_of(release, "south")] == ["arriving"]
 
 
 def test_every_metric_and_label_in_the_dashboard_and_the_alerts_is_exported(release, audited):
@@ -173,3 +208,14 @@ def test_waiting_work_wakes_training_from_zero_and_raises_its_alert(release, aud
         client.cancel(job_id)
     with LocalPod("training", release):
         until(lambda: not prometheus.raised(), "the alerts to clear", seconds=60)
+
+
+def test_the_database_keeps_its_data_through_an_outage_which_raises_its_alert(release):
+    prometheus, database = release.prometheus, release.running["database"]
+    fetch(release, GATEWAY, "/api/v1/sites/east", put={"settings": "checks: [files]"})
+    database.kill()
+    until(lambda: "HilumDatabaseDown" in prometheus.raised(), "the alert", seconds=60)
+    assert all(pod.passes("livenessProbe") for pod in (release.running["gateway"], release.running["watcher"]))
+    database.start()
+    until(lambda: "HilumDatabaseDown" not in prometheus.raised(), "the alert to clear", seconds=60)
+    assert json.loads(fetch(release, GATEWAY, "/api/v1/sites/east"))["settings"] == "checks: [files]"

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from chart import CHART, ROOT, run
+from hilum.server.dicom.receiver import check_may_receive
 
 from hilum.engine.settings import Settings
 from hilum.server.security import check_may_listen
@@ -26,17 +27,21 @@ def test_the_workflows_pass_actionlint():
 @pytest.mark.parametrize(("profile", "with_gpu"), [("cpu", set()), ("gpu", {"server-gpu", "triton"})])
 def test_compose_validates(profile, with_gpu, tmp_path, monkeypatch):
     flags = [f"--file={ROOT}/deploy/compose/compose.yaml", f"--profile={profile}", "config", "--format=json"]
-    variables = os.environ | {"HILUM_TOKEN": "secret", "INCOMING": str(tmp_path)}
+    variables = os.environ | {"HILUM_TOKEN": "secret", "INCOMING": str(tmp_path), "HILUM_DATABASE": ""}
     services = json.loads(run("docker-compose", *flags, env=variables))["services"]
     assert {name for name, service in services.items() if "deploy" in service} == with_gpu
     ports = [port for service in services.values() for port in service.get("ports", [])]
-    assert sorted(port["target"] for port in ports) == [3000, 8080, 9090, 50051]
+    assert sorted(port["target"] for port in ports) == [3000, 8000, 8080, 9090, 11112, 50051]
+    assert [port["published"] for port in services["watcher"]["ports"]] == ["8080"]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     for service in services.values():
         assert all(Path(mount["source"]).exists() for mount in service.get("volumes", []) if mount["type"] == "bind")
         if "build" in service:
             given = {name.removeprefix("HILUM_").lower(): value for name, value in service["environment"].items()}
-            check_may_listen("0.0.0.0:50051", Settings(**given))
+            settings = Settings(**{name: value for name, value in given.items() if value})
+            check_may_listen("0.0.0.0:50051", settings)
+            check_may_receive("0.0.0.0:11112", settings)
+            assert service["volumes"] == services["watcher"]["volumes"]
 
 
 def test_compose_and_the_chart_run_the_same_images():

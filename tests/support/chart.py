@@ -1,6 +1,8 @@
 """Renders the Helm chart, and reads what it renders."""
 
+import base64
 import subprocess
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import yaml
@@ -9,7 +11,10 @@ from servers import program
 
 ROOT = Path(__file__).parents[2]
 CHART, VALUES = ROOT / "helm/hilum", ROOT / "deploy/values"
+RELEASE_1 = ROOT / "tests/deploy/release-1"
+"""Its values files, as they were released."""
 COMPONENT = "app.kubernetes.io/component"
+_NAMESPACE = "kubernetes.io/metadata.name"
 ON_GPU = {"triton", "attribution", "training"}
 
 
@@ -22,7 +27,7 @@ def run(name, *arguments, stdin=None, **options):
 
 
 def values(files, settings=()):
-    """Helm's flags for some files of deploy/values and some `--set` values."""
+    """Helm's flags for some files of deploy/values, or absolute paths, and some `--set` values."""
     flags = [f"--values={VALUES / name}.yaml" for name in files]
     return flags + [f"--set={setting}" for setting in ("image.repository=registry.example.org/hilum", *settings)]
 
@@ -69,17 +74,45 @@ def selects(selector, labels):
     )
 
 
-def may_reach(objects, source_labels, target, port):
-    """What the NetworkPolicies say of a pod in the release's namespace."""
+def behind(objects, address):
+    """The component and container port that a Service's address leads to, by its own selector and target port."""
+    host, _, number = address.partition(".audits.svc:")
+    (service,) = (s["spec"] for s in of_kind(objects, "Service").values() if s["metadata"]["name"] == host)
+    (target,) = (port["targetPort"] for port in service["ports"] if port["port"] == int(number))
+    selector = {"matchLabels": service["selector"]}
+    (name,) = (name for name, pod in pods(objects).items() if selects(selector, pod["metadata"]["labels"]))
+    (port,) = (port for port in container(pods(objects)[name])["ports"] if port["name"] == target)
+    return name, port["containerPort"]
+
+
+def secrets(objects):
+    """What each Secret holds, by name."""
+    return {
+        secret["metadata"]["name"]: {key: base64.b64decode(value) for key, value in secret["data"].items()}
+        for secret in of_kind(objects, "Secret").values()
+    }
+
+
+def _is_peer(peer, source, namespace):
+    if isinstance(source, str):
+        return "ipBlock" in peer and ip_address(source) in ip_network(peer["ipBlock"]["cidr"])
+    own_namespace = {"matchLabels": {_NAMESPACE: "audits"}}
+    return (
+        "ipBlock" not in peer
+        and selects(peer.get("podSelector", {}), source)
+        and selects(peer.get("namespaceSelector", own_namespace), {_NAMESPACE: namespace})
+    )
+
+
+def may_reach(objects, source, target, port, *, namespace="audits"):
+    """What the NetworkPolicies say of a source: a pod's labels, or an address outside the cluster."""
     labels = pods(objects)[target]["metadata"]["labels"]
     policies = [
         p["spec"] for p in of_kind(objects, "NetworkPolicy").values() if selects(p["spec"]["podSelector"], labels)
     ]
     return not policies or any(
-        {"port": port} in rule["ports"]
-        and selects(peer.get("podSelector", {}), source_labels)
-        and selects(peer.get("namespaceSelector", {}), {"kubernetes.io/metadata.name": "audits"})
+        {"port": port} in rule["ports"] and _is_peer(peer, source, namespace)
         for policy in policies
-        for rule in policy.get("ingress", [])
-        for peer in rule["from"]
+        for rule in policy.get("ingress") or []
+        for peer in rule["from"] or [{"namespaceSelector": {}}]  # to Kubernetes, no peers means all
     )

@@ -1,22 +1,26 @@
 """Runs the chart's pods as local processes, changing only addresses and mount points."""
 
-import base64
+import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import grpc
-from chart import container, environment, of_kind, pods, selects
+from chart import behind, container, environment, pods, secrets
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from servers import Server, answers, free_port, is_open, program
 
+_NOBODY = 65534
+
 
 class LocalPod(Server):
-    def __init__(self, name, release):
+    def __init__(self, name, release, folder=None):
         self._release, self.pod = release, release.pods[name]
-        self._folder, self.ports = release.folder / name, release.ports[name]
+        self._folder, self.ports = folder or release.folder / name, release.ports[name]
         self._mounts = self._mount()
         variables = {key: self._value(value) for key, value in environment(self.pod).items()}
         command = self._command(container(self.pod))
@@ -43,7 +47,8 @@ class LocalPod(Server):
     def _value(self, value):
         if isinstance(value, str):
             return self._local(value)
-        return self._release.secrets[value["secretKeyRef"]["name"]][value["secretKeyRef"]["key"]].decode()
+        source = value["secretKeyRef"]
+        return self._local(self._release.secrets[source["name"]][source["key"]].decode())
 
     def _command(self, described):
         name, *arguments = described["command"]
@@ -89,23 +94,39 @@ class LocalPod(Server):
         return self.log.read_text()
 
 
+class LocalDatabase(LocalPod):
+    """PostgreSQL refuses to run as root, and no other user may enter root's test folders. So it gets its own."""
+
+    def __init__(self, release, folder):
+        super().__init__("database", release, folder)
+        self.environment["PATH"] = f"{Path(program('initdb')).parent}{os.pathsep}{os.defpath}"
+        if os.geteuid() == 0:
+            subprocess.run(["chown", "-R", f"{_NOBODY}:{_NOBODY}", folder], check=True)
+            self.command[:0] = [program("setpriv"), f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
+
+    def is_ready(self):
+        """Its port opens a moment before it takes connections."""
+        asking = [program("pg_isready"), "--quiet", "--host=127.0.0.1", f"--port={self.ports['postgresql']}"]
+        return subprocess.run(asking, check=False).returncode == 0
+
+    def kill(self):
+        """Its children leave its process group, so it is asked to end them, as its image's stop signal does."""
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(timeout=30)
+        super().kill()
+
+
 class LocalRelease:
     def __init__(self, objects, folder):
         self.objects, self.folder, self.pods, self.ports = objects, folder, pods(objects), {}
-        self.secrets = {
-            secret["metadata"]["name"]: {key: base64.b64decode(value) for key, value in secret["data"].items()}
-            for secret in of_kind(objects, "Secret").values()
-        }
+        self.secrets = secrets(objects)
         for name, pod in self.pods.items():
             self.ports[name] = {}
             for port in container(pod).get("ports", []):
                 self.ports[name] |= dict.fromkeys((port["name"], port["containerPort"]), free_port())
 
     def address(self, in_cluster):
-        """Through the Service's own selector and target port."""
-        host, _, number = in_cluster.partition(".audits.svc:")
-        (service,) = (s["spec"] for s in of_kind(self.objects, "Service").values() if s["metadata"]["name"] == host)
-        (target,) = (port["targetPort"] for port in service["ports"] if port["port"] == int(number))
-        selector = {"matchLabels": service["selector"]}
-        (name,) = (name for name, pod in self.pods.items() if selects(selector, pod["metadata"]["labels"]))
-        return f"127.0.0.1:{self.ports[name][target]}"
+        name, port = behind(self.objects, in_cluster)
+        return f"127.0.0.1:{self.ports[name][port]}"

@@ -64,11 +64,49 @@ groups:
         annotations:
           summary: Pods run different builds, which do not share work.
       - alert: HilumWatcherStalled
-        expr: time() - hilum_last_scan_timestamp_seconds{job="hilum",component="watcher"} > 900
+        # All but the process that watches report 0. That means "never" only where a watcher runs.
+        expr: |
+          time() - max by (namespace, release) (
+            hilum_last_scan_timestamp_seconds{job="hilum"} > 0
+            or hilum_last_scan_timestamp_seconds{job="hilum",component="watcher"}
+          ) > 900
         for: 15m
         labels: { severity: critical }
         annotations:
           summary: The watcher has not listed the incoming deliveries for half an hour.
+      - alert: HilumIncomingNotAudited
+        expr: max by (namespace, release) (hilum_incoming_troubles{job="hilum"}) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} things in the incoming folder are not audited."
+      - alert: HilumDatabaseDown
+        # The least, since the five services always report 1.
+        expr: min by (namespace, release) (hilum_database_up{job="hilum"}) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The database does not answer a gateway or watcher, so deliveries are neither taken nor audited.
+      - alert: HilumRequestsFailing
+        expr: |
+          sum by (namespace, release) (rate(hilum_http_requests_total{job="hilum",status=~"5.."}[10m]))
+          / sum by (namespace, release) (rate(hilum_http_requests_total{job="hilum"}[10m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway fails {{ $value | humanizePercentage }} of its HTTP requests.
+      - alert: HilumDicomNotStored
+        expr: |
+          sum by (namespace, release, outcome)
+            (increase(hilum_dicom_files_total{job="hilum",outcome=~"refused|failed"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: DICOM files were sent and not stored ({{ $labels.outcome }}).
+      - alert: HilumDicomSenderUnknown
+        expr: sum by (namespace, release) (increase(hilum_dicom_strangers_total{job="hilum"}[1h])) > 0
+        labels: { severity: info }
+        annotations:
+          summary: A DICOM sender that belongs to no site was refused.
       - alert: HilumDeliveryNotPassed
         expr: |
           sum by (namespace, release, outcome)

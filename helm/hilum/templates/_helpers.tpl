@@ -34,7 +34,7 @@ labels:
 {{- end }}
 
 {{- define "hilum.tritonCallers" -}}
-segmentation classifier attribution
+segmentation classifier attribution{{ if .Values.gateway.enabled }} gateway{{ end }}
 {{- end }}
 
 {{- define "hilum.image" -}}
@@ -48,6 +48,23 @@ image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.
 
 {{- define "hilum.tokenSecret" -}}
 {{ .Values.token.existingSecret | default (printf "%s-token" (include "hilum.name" .)) }}
+{{- end }}
+
+{{/* Empty for a release without a database. */}}
+{{- define "hilum.databaseSecret" -}}
+{{ ternary (printf "%s-database" (include "hilum.name" .)) .Values.database.existingSecret .Values.database.bundled.enabled }}
+{{- end }}
+
+{{- define "hilum.gatewayScheme" -}}
+{{ ternary "https" "http" .Values.tls.enabled }}
+{{- end }}
+
+{{- define "hilum.gatewayPort" -}}
+{{ ternary 443 80 .Values.tls.enabled }}
+{{- end }}
+
+{{- define "hilum.publicHost" -}}
+{{ (urlParse .Values.gateway.publicUrl).hostname }}
 {{- end }}
 
 {{/* Selects this release's series. The PodMonitor gives them these labels. */}}

@@ -16,17 +16,19 @@ annotations:
 {{- $ := first . -}}
 {{- $onGpu := include "hilum.onGpu" . -}}
 {{- $pool := ternary $.Values.gpu $.Values.cpu (not (empty $onGpu)) -}}
+{{- /* initdb needs a user that its image knows by name. */ -}}
+{{- $user := ternary 999 10001 (eq (last .) "database") -}}
 {{- /* The account may carry a role for the store, which only Hilum's own code needs. */ -}}
-{{- if not (has (last .) (list "triton" "s3" "temporal" "test")) -}}
+{{- if not (has (last .) (list "triton" "s3" "temporal" "database" "test")) -}}
 serviceAccountName: {{ include "hilum.name" $ }}
 {{ end -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: 10001
-  runAsGroup: 10001
-  fsGroup: 10001
+  runAsUser: {{ $user }}
+  runAsGroup: {{ $user }}
+  fsGroup: {{ $user }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
 {{- with $.Values.image.pullSecrets }}

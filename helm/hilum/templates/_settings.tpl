@@ -36,10 +36,13 @@
 {{- with .existingSecret }}{{ $_ := set $secret "HILUM_TEMPORAL_API_KEY" (list . "api-key") }}{{ end -}}
 {{- end -}}
 {{- end -}}
+{{- with include "hilum.databaseSecret" $ }}{{ $_ := set $secret "HILUM_DATABASE" (list . "url") }}{{ end -}}
+{{- if $.Values.database.caSecret }}{{ $_ := set $plain "PGSSLROOTCERT" "/etc/hilum/database/ca.crt" }}{{ end -}}
 {{- $_ := set $secret "HILUM_TOKEN" (list (include "hilum.tokenSecret" $) "token") -}}
 {{- if $.Values.tls.enabled -}}
 {{- $_ := merge $plain (dict "HILUM_TLS_CERT" "/etc/hilum/tls/tls.crt" "HILUM_TLS_KEY" "/etc/hilum/tls/tls.key") -}}
-{{- if $.Values.tls.clientCertificates }}{{ $_ := set $plain "HILUM_TLS_CLIENT_CA" "/etc/hilum/tls/ca.crt" }}{{ end -}}
+{{- $asking := ternary $.Values.gateway $.Values.tls (eq $component "gateway") -}}
+{{- if $asking.clientCertificates }}{{ $_ := set $plain "HILUM_TLS_CLIENT_CA" "/etc/hilum/tls/ca.crt" }}{{ end -}}
 {{- else -}}
 {{- $_ := set $plain "HILUM_INSECURE" true -}}
 {{- end -}}
@@ -51,10 +54,24 @@
 {{- if and $.Values.triton.enabled (has $component (include "hilum.tritonCallers" $ | splitList " ")) -}}
 {{- $_ := set $plain "HILUM_TRITON" (printf "%s:8001" (include "hilum.host" (list $ "triton"))) -}}
 {{- end -}}
-{{- if eq $component "watcher" -}}
-{{- with $.Values.watcher -}}
-{{- $_ := merge $plain (dict "HILUM_INCOMING" .incoming "HILUM_INDEX_LISTEN" "0.0.0.0:8080" "HILUM_WEBHOOK_URL" .webhook.url) -}}
-{{- with .webhook.existingSecret }}{{ $_ := set $secret "HILUM_WEBHOOK_SECRET" (list . "secret") }}{{ end -}}
+{{- if eq $component "watcher" }}{{ $_ := set $plain "HILUM_INDEX_LISTEN" "0.0.0.0:8080" }}{{ end -}}
+{{- /* Leases in the database choose which of these watches, and which calls the webhook. */ -}}
+{{- if has $component (list "watcher" "gateway") -}}
+{{- $_ := merge $plain (dict "HILUM_INCOMING" $.Values.watcher.incoming "HILUM_WEBHOOK_URL" $.Values.watcher.webhook.url) -}}
+{{- with $.Values.watcher.webhook.existingSecret }}{{ $_ := set $secret "HILUM_WEBHOOK_SECRET" (list . "secret") }}{{ end -}}
+{{- end -}}
+{{- if eq $component "gateway" -}}
+{{- with $.Values.gateway -}}
+{{- $_ := merge $plain (dict "HILUM_HTTP_LISTEN" "0.0.0.0:8080" "HILUM_PUBLIC_URL" .publicUrl) -}}
+{{- $_ := merge $plain (dict "HILUM_WORKERS" .workers "HILUM_MAX_UPLOAD_GIGABYTES" .maxUploadGigabytes) -}}
+{{- if .oidc.issuer -}}
+{{- $_ := merge $plain (dict "HILUM_OIDC_ISSUER" .oidc.issuer "HILUM_OIDC_CLIENT_ID" .oidc.clientId "HILUM_OIDC_CLAIM" .oidc.claim) -}}
+{{- with .oidc.existingSecret }}{{ $_ := set $secret "HILUM_OIDC_CLIENT_SECRET" (list . "client-secret") }}{{ end -}}
+{{- end -}}
+{{- if .dicom.enabled -}}
+{{- $_ := merge $plain (dict "HILUM_DICOM_LISTEN" "0.0.0.0:11112" "HILUM_DICOM_PLAIN" .dicom.plain) -}}
+{{- if .dicom.clientCaSecret }}{{ $_ := set $plain "HILUM_DICOM_CLIENT_CA" "/etc/hilum/dicom/ca.crt" }}{{ end -}}
+{{- end -}}
 {{- end -}}
 {{- end -}}
 
@@ -82,6 +99,12 @@ tls: {{ include "hilum.tlsSecret" $ | quote }}
 {{- if and $.Values.s3.caSecret (not $.Values.s3.bundled.enabled) (ne (last .) "test") }}
 s3: {{ quote $.Values.s3.caSecret }}
 {{- end }}
+{{- if and $.Values.database.caSecret (not (hasPrefix "expire" (last .))) (ne (last .) "test") }}
+database: {{ quote $.Values.database.caSecret }}
+{{- end }}
+{{- if and (eq (last .) "gateway") $.Values.gateway.dicom.enabled $.Values.gateway.dicom.clientCaSecret }}
+dicom: {{ quote $.Values.gateway.dicom.clientCaSecret }}
+{{- end }}
 {{- end }}
 
 {{- define "hilum.mounts" -}}
@@ -93,14 +116,15 @@ volumeMounts:
 {{- end }}
 
 {{- define "hilum.volumes" -}}
+{{- $values := (first .).Values -}}
 volumes:
-  - { name: tmp, emptyDir: { sizeLimit: {{ (first .).Values.scratchSize }} } }
+  - { name: tmp, emptyDir: { sizeLimit: {{ ternary $values.gateway.scratchSize $values.scratchSize (eq (last .) "gateway") }} } }
   {{- range $folder, $secret := include "hilum.secretFolders" . | fromYaml }}
   - { name: {{ $folder }}, secret: { secretName: {{ quote $secret }}, defaultMode: 0440 } }
   {{- end }}
 {{- end }}
 
-{{/* /healthz fails while the store is awaited, which a restart would not mend; so liveness asks only for an answer. */}}
+{{/* /healthz fails while the store or the database is awaited, which a restart would not mend; so liveness asks only for an answer. */}}
 {{- define "hilum.probes" -}}
 startupProbe:
   httpGet: { path: /metrics, port: metrics }

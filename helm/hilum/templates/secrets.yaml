@@ -7,9 +7,15 @@
 {{- if .Values.s3.bundled.enabled -}}
 {{- $_ := set $secrets "s3" (dict "access-key" (b64enc "hilum") "secret-key" (randAlphaNum 40 | b64enc)) -}}
 {{- end -}}
+{{- if .Values.database.bundled.enabled -}}
+{{- $password := randAlphaNum 40 -}}
+{{- $url := printf "postgresql://hilum:%s@%s:5432/hilum" $password (include "hilum.host" (list $ "database")) -}}
+{{- $_ := set $secrets "database" (dict "password" (b64enc $password) "url" (b64enc $url)) -}}
+{{- end -}}
 {{- if and .Values.tls.enabled (not .Values.tls.existingSecret) -}}
 {{- $names := append .Values.tls.extraNames "localhost" -}}
-{{- range append (without (keys .Values.services | sortAlpha) "training") "watcher" -}}
+{{- with include "hilum.publicHost" . }}{{ $names = append $names . }}{{ end -}}
+{{- range concat (without (keys .Values.services | sortAlpha) "training") (list "watcher" "gateway" "dicom") -}}
 {{- $short := printf "%s-%s" $name . -}}
 {{- $host := include "hilum.host" (list $ .) -}}
 {{- $names = concat $names (list $short (trimSuffix ".svc" $host) $host (printf "%s.cluster.local" $host)) -}}

@@ -5,7 +5,7 @@ kind: Deployment
 metadata:
   {{- include "hilum.metadata" $it | nindent 2 }}
 spec:
-  # Two at once would announce a delivery twice.
+  # Without a database, two at once would announce a delivery twice.
   replicas: 1
   strategy: { type: Recreate }
   selector:

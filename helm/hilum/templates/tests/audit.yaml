@@ -10,7 +10,14 @@ spec:
   containers:
     - name: test
       {{- include "hilum.image" $it | nindent 6 }}
-      command: [python, -c, {{ .Files.Get "files/small_audit.py" | quote }}, "{{ include "hilum.host" (list $ "orchestrator") }}:50051"]
+      command:
+        - python
+        - -c
+        - {{ .Files.Get "files/small_audit.py" | quote }}
+        - {{ include "hilum.host" (list $ "orchestrator") }}:50051
+        {{- if .Values.gateway.enabled }}
+        - {{ include "hilum.gatewayScheme" . }}://{{ include "hilum.host" (list $ "gateway") }}:{{ include "hilum.gatewayPort" . }}
+        {{- end }}
       env:
         - { name: HILUM_TOKEN, valueFrom: { secretKeyRef: { name: {{ include "hilum.tokenSecret" . | quote }}, key: token } } }
         {{- if .Values.tls.enabled }}
@@ -18,7 +25,7 @@ spec:
         {{- else }}
         - { name: HILUM_INSECURE, value: "true" }
         {{- end }}
-        {{- if .Values.tls.clientCertificates }}
+        {{- if or .Values.tls.clientCertificates (and .Values.gateway.enabled .Values.gateway.clientCertificates) }}
         - { name: HILUM_TLS_CERT, value: /etc/hilum/tls/tls.crt }
         - { name: HILUM_TLS_KEY, value: /etc/hilum/tls/tls.key }
         {{- end }}
