@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from chart import ROOT, container, of_kind, render
+from chart import ROOT, container, of_kind, render, run
 from local_pods import LocalDatabase, LocalPod, LocalRelease
 from local_prometheus import Prometheus
 from minio import Minio
@@ -219,3 +219,20 @@ def test_the_database_keeps_its_data_through_an_outage_which_raises_its_alert(re
     database.start()
     until(lambda: "HilumDatabaseDown" not in prometheus.raised(), "the alert to clear", seconds=60)
     assert json.loads(fetch(release, GATEWAY, "/api/v1/sites/east"))["settings"] == "checks: [files]"
+
+
+def test_a_gateway_refuses_an_emptied_database_until_the_dump_is_restored(release, tmp_path):
+    gateway = release.running["gateway"]
+    url, dump = gateway.environment["HILUM_DATABASE"], tmp_path / "hilum.dump"
+    fetch(release, GATEWAY, "/api/v1/sites/west", put={"settings": "checks: [files]"})
+    run("pg_dump", "--format=custom", f"--dbname={url}", f"--file={dump}")
+    for pod in release.running.values():
+        if "HILUM_DATABASE" in pod.environment:
+            pod.kill()
+    run("psql", url, "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    assert gateway.launch().process.wait(timeout=120) != 0
+    assert "kept in another database" in gateway.log.read_text()
+    run("pg_restore", "--clean", "--if-exists", "--no-owner", "--single-transaction", f"--dbname={url}", dump)
+    gateway.start()
+    assert json.loads(fetch(release, GATEWAY, "/api/v1/sites/west"))["settings"] == "checks: [files]"
