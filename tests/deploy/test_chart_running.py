@@ -98,14 +98,17 @@ def trusting(release):
     return ssl.create_default_context(cadata=release.secrets["hilum-tls"]["ca.crt"].decode())
 
 
-def fetch(release, service, path, *, put=None, with_token=True):
-    """The body of the answer, over TLS. `put` is sent as JSON."""
+def fetch(release, service, path, *, put=None, post=None, with_token=True):
+    """The body of the answer, over TLS. `put` is sent as JSON, and `post` as it is."""
     request = urllib.request.Request(f"https://{release.address(service)}{path}")
     if with_token:
         request.add_header("Authorization", f"Bearer {release.secrets['hilum-token']['token'].decode()}")
     if put:
         request.method, request.data = "PUT", json.dumps(put).encode()
         request.add_header("Content-Type", "application/json")
+    if post:
+        request.data = post
+        request.add_header("Content-Type", "application/octet-stream")
     tls = urllib.request.HTTPSHandler(context=trusting(release))
     with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(request) as answer:
         return answer.read()
@@ -127,6 +130,14 @@ def test_the_gateway_serves_the_console_over_tls_and_the_api_to_the_holder_of_th
     with pytest.raises(OSError, match="401"):
         fetch(release, GATEWAY, "/api/v1/me", with_token=False)
     assert json.loads(fetch(release, GATEWAY, "/api/v1/me"))["role"] == "admin"
+
+
+def test_the_gateway_segments_an_image_through_triton(release, tmp_path):
+    draw_dataset(tmp_path, patients=2, faults=False)
+    before = metric(release.ports["triton"]["metrics"], "nv_inference_count")
+    film = next(tmp_path.rglob("*.png")).read_bytes()
+    assert json.loads(fetch(release, GATEWAY, "/api/v1/images/segment", post=film))["mask_png"]
+    assert metric(release.ports["triton"]["metrics"], "nv_inference_count") > before
 
 
 def test_a_delivery_to_the_bucket_is_audited_and_shows_at_the_gateway_and_on_the_watchers_page(release, tmp_path):
