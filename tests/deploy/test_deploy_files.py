@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 from chart import CHART, ROOT, run
-from hilum.server.dicom.receiver import check_may_receive
 
 from hilum.engine.settings import Settings
+from hilum.server.dicom.receiver import check_may_receive
 from hilum.server.security import check_may_listen
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
