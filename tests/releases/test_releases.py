@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from gateway import TOKEN, Api, GatewayServer, path_of
 
 import hilum
 
@@ -101,6 +102,23 @@ def test_its_deliveries_stay_audited_and_a_new_one_is_compared_with_them(tmp_pat
     assert call.keys() >= json.loads((RELEASE / "webhook.json").read_text()).keys()
     report = hilum.Report.model_validate_json((store / f"audits/{call['job_id']}/files/report.json").read_text())
     assert report.checks["leakage"].metrics["images_in_other_datasets"] == 3
+
+
+def test_its_delivery_records_are_migrated_into_the_gateways_database(tmp_path, weights):
+    with GatewayServer(tmp_path, {"HILUM_STORE": restored(tmp_path), "HILUM_TOKEN": TOKEN}) as gateway:
+        api, june = Api([gateway.url]), path_of("north", "june")
+        listed = {
+            view["name"]: (view["state"], view["verdict"], view["images"])
+            for view in api("GET", "/deliveries")["deliveries"]
+        }
+        assert listed == {"june": ("audited", "pass", 12), "empty": ("unreadable", None, None)}
+        stored = RELEASE / f"store/audits/{api('GET', june)['job_id']}/files"
+        assert api("GET", f"{june}/files/images.csv") == (stored / "images.csv").read_bytes()
+        assert "gave no advice" in http_get(f"{gateway.url}{june}", Authorization=f"Bearer {TOKEN}")
+        assert (
+            api.as_role("reviewer", "north").refusal("GET", f"{june}/files/report.html")[0] == 403
+        )  # it may name others
+        assert api("POST", f"{june}/accept", json={"note": "Long in use."})["state"] == "accepted"
 
 
 def test_its_program_runs(server, tmp_path):

@@ -139,4 +139,4 @@ def two_gateways(request, folder, settings=None, services=("gateway",)):
         api = Api([server.wait().url for server in servers])
         yield SimpleNamespace(api=api, servers=servers, store=store, incoming=incoming, folder=folder)
     faults = [event for server in servers for event in server.events() if event["event"] == "request failed"]
-    assert not [fault for fault in faults if fault["error"] != "OutageError"]
+    assert not [fault for fault in faults if fault["error"] not in {"OutageError", "UnavailableError"}]

@@ -52,7 +52,7 @@ for _outcome in ("unreadable", "error"):
     DELIVERIES.labels(_outcome)
 for _outcome in ("stored", "repeated", "refused", "failed"):
     DICOM_FILES.labels(_outcome)
-DATABASE_UP.set(1)
+DATABASE_UP.set(1)  # until a process has tried it
 for _outcome in ("accepted", "failed"):
     WEBHOOKS.labels(_outcome)
 

@@ -61,7 +61,9 @@ class Process:
             )
         self.live = self._wait_for("the store", lambda: LiveWorkspace(settings))
         self.jobs = Jobs(self.live.store)
+        metrics.DATABASE_UP.set(0)
         self.database = self._wait_for("the database", lambda: open_database(settings, self.live.store))
+        metrics.DATABASE_UP.set(1)
         check_is_its_database(self.live.store, self.database)
         self.leases = Leases(self.database, f"{socket.gethostname()} {name}", settings.heartbeat_seconds)
         buckets = [S3 + bucket.removeprefix(S3) for bucket in settings.buckets]

@@ -20,8 +20,13 @@ from hilum.engine.store import Store
 
 REVISION = "1"
 """The last file in `migrations/versions/`."""
-_WRITE_LOCK = 0x48494C554D
 _PATIENCE_SECONDS = 30
+_POSTGRESQL_LOCK = f"""
+    SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE_SECONDS}s';
+    SET LOCAL lock_timeout = '{2 * _PATIENCE_SECONDS}s';
+    SELECT pg_advisory_xact_lock({int.from_bytes(b"HILUM")})
+"""
+"""With the timeouts, a process that freezes in a transaction does not keep the lock from the others."""
 _AWAY = "the database (HILUM_DATABASE) does not answer, is full, or refuses Hilum's password"
 
 
@@ -51,9 +56,8 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    # A process that freezes in a transaction must not keep the lock from the others.
-    timeouts = f"-c idle_in_transaction_session_timeout={_PATIENCE_SECONDS}s -c lock_timeout={2 * _PATIENCE_SECONDS}s"
-    return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10, "options": timeouts})
+    """Nothing is prepared, since the lock is several statements in one."""
+    return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10, "prepare_threshold": None})
 
 
 class Database:
@@ -83,8 +87,7 @@ class Database:
     def writing(self) -> Iterator[Session]:
         """All or nothing. Everyone else waits meanwhile, so do not touch the store in here."""
         with self._turn, self.reading() as session:
-            lock = "BEGIN IMMEDIATE" if self._is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
-            session.execute(text(lock))
+            session.execute(text("BEGIN IMMEDIATE" if self._is_sqlite else _POSTGRESQL_LOCK))
             yield session
             session.commit()
 

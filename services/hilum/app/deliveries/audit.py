@@ -131,10 +131,10 @@ class DeliveryAudit:
         if unread and delivery.state == "auditing" and not delivery.has_waited:
             with self._app.database.reading() as session:
                 still_unread = unread_before(session, delivery)
-            if any(other.state == "auditing" for other in still_unread) and now() - outcome.ended < _LONGEST_WAIT:
-                return
-            if len(still_unread) < unread:
+            if not still_unread:
                 self._repeat()
+                return
+            if all(other.state == "auditing" for other in still_unread) and now() - outcome.ended < _LONGEST_WAIT:
                 return
         ending = ending_of(self._app.jobs, self._job_id, outcome)
         if ending.shared and delivery.state == "auditing":

@@ -1,6 +1,6 @@
 """Routes: sites, tokens, people, and the log of what they did."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from hilum.app.database.tables import Role
@@ -64,7 +64,7 @@ def put_site(caller: Who, uses: Use, site: str, body: SiteSetup | None = None) -
     return uses.sites.put(caller, site, body or SiteSetup())
 
 
-@router.delete("/sites/{site}", status_code=204)
+@router.delete("/sites/{site}", status_code=204, response_class=Response)
 def erase_site(caller: Who, uses: Use, site: str) -> None:
     """For administrators. Erases the site and all its deliveries."""
     uses.sites.erase(caller, site)
@@ -82,7 +82,7 @@ def make_token(caller: Who, uses: Use, body: TokenRequest) -> NewToken:
     return uses.accounts.make_token(caller, body.name, Access(role=body.role, sites=body.sites))
 
 
-@router.delete("/tokens/{account}", status_code=204)
+@router.delete("/tokens/{account}", status_code=204, response_class=Response)
 def revoke_token(caller: Who, uses: Use, account: str) -> None:
     uses.accounts.revoke(caller, account, is_person=False)
 
@@ -99,7 +99,7 @@ def put_person(caller: Who, uses: Use, account: str, body: Access) -> AccountVie
     return uses.accounts.put_person(caller, account, body)
 
 
-@router.delete("/people/{account}", status_code=204)
+@router.delete("/people/{account}", status_code=204, response_class=Response)
 def revoke_person(caller: Who, uses: Use, account: str) -> None:
     uses.accounts.revoke(caller, account, is_person=True)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -98,7 +98,7 @@ def get_delivery(caller: Who, uses: Use, named: Which) -> DeliveryView:
     return uses.deliveries.get(caller, named)
 
 
-@router.delete(DELIVERY, status_code=204)
+@router.delete(DELIVERY, status_code=204, response_class=Response)
 def erase_delivery(caller: Who, uses: Use, named: Which) -> None:
     """For administrators. Erases all that Hilum has of it, and leaves the incoming folder alone."""
     uses.decisions.erase(caller, named)

@@ -4,7 +4,7 @@ import base64
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from hilum.app.uses.images import NamedImage
@@ -172,7 +172,7 @@ def ingest_dataset(caller: Who, uses: Use, body: IngestRequest) -> Ingested:
     )
 
 
-@router.delete("/collections/{collection:path}", status_code=204)
+@router.delete("/collections/{collection:path}", status_code=204, response_class=Response)
 def delete_collection(caller: Who, uses: Use, collection: str) -> None:
     """For administrators. Forgets a collection and its pictures."""
     uses.collections.delete(caller, collection)
@@ -192,7 +192,7 @@ def register_model(caller: Who, uses: Use, model: str, body: ModelSource) -> Sto
     return StoredModel(location=STORED + model, classes=list(stored.card.classes))
 
 
-@router.delete("/models/{model}", status_code=204)
+@router.delete("/models/{model}", status_code=204, response_class=Response)
 def delete_model(caller: Who, uses: Use, model: str) -> None:
     """For administrators."""
     uses.models.delete(caller, model)

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import chain
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -119,7 +119,7 @@ def get_job_file(caller: Who, uses: Use, job_id: str, file: str) -> StreamingRes
     return download(file.rpartition("/")[2], uses.jobs.fetch(caller, job_id, file))
 
 
-@router.delete("/jobs/{job_id}", status_code=204)
+@router.delete("/jobs/{job_id}", status_code=204, response_class=Response)
 def delete_job(caller: Who, uses: Use, job_id: str) -> None:
     """For administrators. An unfinished job has to be cancelled first."""
     uses.jobs.delete(caller, job_id)
