@@ -28,7 +28,7 @@ PEOPLE = {
     "unverified": {"email": "reviewer@example.org", "email_verified": False},
     "unknown": {"email": "unknown@example.org"},
 }
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")

@@ -132,7 +132,8 @@ def test_schemathesis_finds_no_server_error(hilum, tmp_path):
     path = api.deliver(site := api.new_site(), "june", films | {"ill/again.png": films["ill/0.png"]})
     known = {"site": site, "name": "june", "image": api.flags(path)[0]["image"], "job_id": api("GET", path)["job_id"]}
     lines = "".join(f'"path.{name}" = "{value}"\n' for name, value in known.items())
-    put(tmp_path, {"known.toml": f"[parameters]\n{lines}", "unknown.toml": ""})
+    hooks = f'hooks = "{ROOT}/tests/support/schemathesis_hooks.py"\n'
+    put(tmp_path, {"known.toml": f"{hooks}[parameters]\n{lines}", "unknown.toml": hooks})
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     examples = os.environ.get("HILUM_TEST_EXAMPLES", "8")
     for config, more in (("known.toml", ["--exclude-method", "DELETE"]), ("unknown.toml", [])):

@@ -112,7 +112,7 @@ CALLS = [
     ("admin", "orchestrator", "CreateJob", {}),
     ("admin", "orchestrator", "CancelJob", {"job_id": "AUDIT"}),
     ("admin", "orchestrator", "DeleteJob", {"job_id": "none"}),
-    ("admin", "ingestion", "IngestDataset", {}),
+    ("admin", "ingestion", "IngestDataset", {"dataset": {"location": "upload://none"}}),
     ("admin", "ingestion", "DeleteCollection", {"collection": "none"}),
     ("admin", "segmentation", "SegmentImage", {"image": {"location": "UPLOAD"}}),
     ("admin", "classifier", "Predict", {"image": IMAGE, "model": NONE}),
@@ -237,7 +237,7 @@ def test_a_site_learns_that_a_film_came_from_elsewhere_and_nothing_more(hilum):
     assert (flag["detail"], flag["its_copy"]) == ("another source", None)
     files = {name: stranger("GET", f"{own}/files/{name}") for name in stranger("GET", f"{own}/files")["files"]}
     assert leaks(str(files) + json.dumps(stranger("GET", own))) == []
-    assert files["report.json"]["checks"]["leakage"]["evidence"] == []
+    assert {exhibit["kind"] for exhibit in files["report.json"]["checks"]["leakage"]["evidence"]} == {"table"}  # no picture
     found = stranger("POST", "/images/find-copy", content=hilum.words["SHARED"])
     assert found == {"seen": True, "collection": "another source", "path": None, "score": None}
     assert stranger.refusal("GET", D) == stranger.refusal("GET", path_of("no-such-site", "nothing"))

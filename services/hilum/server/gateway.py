@@ -41,7 +41,7 @@ class Gateway:
     def start(self, process: Process, app: App, uses: Uses) -> None:
         if process.identities.lets_nobody_in():
             raise InputError("nobody could sign in yet; set HILUM_TOKEN, sign in with it, and add the people")
-        app.database.speed_up_writes()
+        process.wait_for("the database", app.database.speed_up_writes)  # SQLite refuses while another process writes
         start_deliveries(process, app, self._incoming)
         if self._listener:
             serving = Serving(uses, process.identities, app.settings, self._is_on_loopback)

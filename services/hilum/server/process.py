@@ -59,10 +59,10 @@ class Process:
                 "serving metrics",
                 port=serve_metrics(settings.metrics_listen, lambda: self.serving and not self.stopping.is_set()),
             )
-        self.live = self._wait_for("the store", lambda: LiveWorkspace(settings))
+        self.live = self.wait_for("the store", lambda: LiveWorkspace(settings))
         self.jobs = Jobs(self.live.store)
         metrics.DATABASE_UP.set(0)
-        self.database = self._wait_for("the database", lambda: open_database(settings, self.live.store))
+        self.database = self.wait_for("the database", lambda: open_database(settings, self.live.store))
         metrics.DATABASE_UP.set(1)
         check_is_its_database(self.live.store, self.database)
         self.leases = Leases(self.database, f"{socket.gethostname()} {name}", settings.heartbeat_seconds)
@@ -76,7 +76,7 @@ class Process:
             with suppress(HilumError):
                 read_unreadable_again(self.live.store)
 
-    def _wait_for(self, what: str, open_it: Callable[[], Opened]) -> Opened:
+    def wait_for(self, what: str, open_it: Callable[[], Opened]) -> Opened:
         while True:
             try:
                 return open_it()

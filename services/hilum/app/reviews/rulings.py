@@ -48,7 +48,7 @@ def _relabelled(images: pl.DataFrame, reviews: pl.DataFrame) -> pl.DataFrame:
 
 def _ruled(flags: pl.DataFrame, images: pl.DataFrame, reviews: pl.DataFrame) -> pl.DataFrame:
     rulings = reviews.filter(pl.col("flag") != NEW_LABEL).join(images.select("image", "row", "sent_label"), on="image")
-    rulings = rulings.filter(~pl.col("flag").is_in(ABOUT_THE_LABEL) | pl.col("label").eq_missing("sent_label"))
+    rulings = rulings.filter(~pl.col("flag").is_in(ABOUT_THE_LABEL) | pl.col("label").eq_missing(pl.col("sent_label")))
     # Which labels look wrong depends on the other images, so a new version may not flag this one again.
     unflagged = rulings.filter(flag="suspect_label", ruling="confirmed").join(flags, on=["row", "flag"], how="anti")
     carried_over = unflagged.select("row", "image", "flag", check=pl.lit("labels"), action=pl.lit("review"))

@@ -87,7 +87,7 @@ def list_troubles(caller: Who, uses: Use) -> Troubles:
     return Troubles(troubles=[Trouble(site=each.site, text=each.text) for each in uses.deliveries.troubles(caller)])
 
 
-@router.put(DELIVERY, status_code=202, openapi_extra=takes_bytes("application/zip"))
+@router.put(DELIVERY, status_code=202, openapi_extra=takes_bytes())
 def put_delivery(caller: Who, server: Server, named: Which, request: Request) -> DeliveryView:
     """Answers once the zip is stored for good. Another zip under that name is its next version; the same, nothing."""
     return server.uses.sending.put_zip(caller, named, chunks_of(request, server.settings.largest_upload))

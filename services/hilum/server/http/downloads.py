@@ -12,7 +12,7 @@ _SANDBOX = "sandbox allow-downloads; frame-ancestors 'none'"
 """A report quotes a sender's text. Whatever it holds, it cannot act in the name of its reader."""
 A_FILE: dict[str, Any] = {
     "response_class": StreamingResponse,
-    "responses": {200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}},
+    "responses": {200: {"content": {"*/*": {}}}},
 }
 """Describes a route that answers with one."""
 

@@ -107,7 +107,7 @@ class ImageRow(BaseModel):
     patient: str | None
     split: str | None
     duplicate_group: int | None
-    keep: bool | None
+    keep: bool
     suggested_split: str | None
 
 
@@ -167,6 +167,7 @@ def find_copy(
 def ingest_dataset(caller: Who, uses: Use, body: IngestRequest) -> Ingested:
     """For administrators. Reads and deduplicates a dataset within this call. For one that takes hours, make a job."""
     rows = uses.collections.ingest(caller, body.dataset.named(), body.against, body.collection)
+    rows = rows.with_columns(rows["keep"].fill_null(value=False))
     return Ingested(
         images=[ImageRow(**row) for row in rows.sort("path", "frame").select(*ImageRow.model_fields).to_dicts()]
     )
