@@ -18,7 +18,17 @@ os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-SLOWEST_FILES = {"test_training", "test_audit", "test_cluster", "test_deploy_image", "test_grpc", "test_chart_running"}
+SLOWEST_FILES = {
+    "test_deliveries",
+    "test_http",
+    "test_console",
+    "test_training",
+    "test_audit",
+    "test_cluster",
+    "test_deploy_image",
+    "test_grpc",
+    "test_chart_running",
+}
 FILES_THAT_TRAIN = {"test_training"}
 FOLDERS_WITH_SERVERS = {"server", "deploy", "releases"}
 OUTSIDE_FIXTURES = {"real_data", "minio", "postgres", "temporal", "triton"}

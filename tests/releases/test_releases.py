@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from gateway import TOKEN, Api, GatewayServer, path_of
 
 import hilum
 
 from builders import audit, put, read_rows
+from gateway import TOKEN, Api, GatewayServer, path_of
 from servers import HilumServer, WebhookReceiver, http_get, until
 
 RELEASE = Path(__file__).with_name("1")

@@ -14,6 +14,7 @@ from hilum.server.serve import SERVICES
 from hilum.v1 import orchestrator_pb2 as messages
 
 from builders import audit, encoded, film, put, read_rows
+from gateway import TOKEN, Api, GatewayServer, new_films
 from servers import HilumServer, MinioServer, TemporalServer, TritonServer, WebhookReceiver, kill_each_in_turn, until
 
 CHECKS = "duplicates,leakage,attention"
@@ -79,6 +80,22 @@ def test_a_delivery_survives_the_death_of_every_process_in_turn(cluster, tmp_pat
         (path, row["status"], row["keep"]) for path, row in rows.items()
     ]
     assert cluster.triton.metric("nv_inference_count") > 0
+
+
+def test_a_gateway_leaves_audits_and_exports_to_the_services(cluster, postgres, tmp_path):
+    settings = cluster.settings | postgres.new_database() | {"HILUM_TOKEN": TOKEN}
+    with GatewayServer(tmp_path, settings) as gateway:
+        api, films = Api([gateway.url]), new_films(8)
+        path = api.deliver(api.new_site(), "june", films | {"ill/again.png": films["ill/0.png"]})
+        (copy,) = api.flags(path)
+        assert api("GET", f"{path}/pictures/{copy['image']}?mask=true").startswith(b"\xff\xd8")
+        api.review(path, "overrule", [copy])
+        api("POST", f"{path}/accept")
+        assert sum(name.endswith(".png") for name in api.exported(path).namelist()) == 9
+        assert gateway.metric("hilum_steps_total") == 0
+        api("DELETE", path)
+    bucket, _, prefix = cluster.settings["HILUM_STORE"].removeprefix("s3://").partition("/")
+    cluster.minio.client.remove_object(bucket, f"{prefix}/deliveries/database")  # the other tests have no database
 
 
 def test_two_replicas_share_the_work_and_the_survivor_finishes(cluster, tmp_path):

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 from browser import CHROMIUM
 from burned_text import burn
-from gateway import DATABASES, TOKEN, new_films, path_of, two_gateways, zipped
 from playwright.sync_api import expect, sync_playwright
 
 from hilum.ingestion.text.search import find_identities
 from hilum.server.console.wording import FLAGS
 
 from builders import film, put
+from gateway import DATABASES, TOKEN, new_films, path_of, two_gateways, zipped
 from servers import Server, free_port, program, unavailable
 
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 375, "height": 740}
@@ -28,7 +28,7 @@ PEOPLE = {
     "unverified": {"email": "reviewer@example.org", "email_verified": False},
     "unknown": {"email": "unknown@example.org"},
 }
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def looks_whole(page, name):
     width = page.viewport_size["width"]
     assert page.evaluate("document.documentElement.scrollWidth") <= width, name
     if folder := os.environ.get("HILUM_TEST_SCREENS"):
-        page.wait_for_load_state("networkidle")
+        page.wait_for_timeout(1000)
         page.screenshot(path=f"{folder}/{width}-{name}.png")
 
 

@@ -4,15 +4,17 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
-from gateway import DATABASES, SCREENS, Api, new_films, path_of, two_gateways, zipped
 
 from builders import dicom, film, put
-from servers import WebhookReceiver, until
+from gateway import DATABASES, SCREENS, TOKEN, Api, GatewayServer, new_films, path_of, two_gateways, zipped
+from servers import PostgresServer, WebhookReceiver, until
 
 
 @pytest.fixture(scope="module", params=DATABASES)
@@ -114,6 +116,7 @@ def test_reviews_flow_into_keep_the_sheet_and_the_export_and_survive_a_new_versi
     assert api.refusal("POST", f"{path}/export")[0] == 409
     api("POST", f"{path}/accept", json={"note": "The turned film will do."})
     assert exported_labels(api.exported(path, size=64)) == sorted(kept.values())
+    assert not re.search(r"flags\.csv|images\.csv|--|/store", str(api("GET", f"{path}/export")["summary"]["notes"]))
     assert b"well/again.png" in api("GET", f"{path}/export/left_out.csv")
     api.review(path, "undo", [turned])
     assert api("GET", f"{path}/export")["state"] == "outdated"
@@ -299,12 +302,14 @@ def test_erasing_a_site_leaves_nothing_of_it_and_spares_the_others(hilum, api):
     api("DELETE", f"/sites/{site}")
     assert (api.refusal("GET", path)[0], sender.refusal("GET", "/me")[0]) == (404, 401)
 
-    def traces():
-        files = [file for file in hilum.store.rglob("*") if file.is_file() and file.parent.name != "database"]
-        return [file for file in files if any(word in read(file) for word in (b"Zzyzx", b"Quillfeather"))]
+    def has_trace(file):
+        """The records of later audits, which no caller sees, say what those were compared with."""
+        words = [b"Zzyzx"] if file.name == "job.json" else [b"Zzyzx", b"Quillfeather"]
+        with suppress(OSError):
+            return any(word in file.read_bytes() for word in words)
 
-    def read(file):
-        return file.read_bytes() if file.exists() else b""
+    def traces():
+        return list(filter(has_trace, hilum.store.rglob("*")))
 
     until(lambda: not traces(), "the page of deliveries to be written again")
     log = api("GET", "/activity", params={"page_size": 1000})["activity"]
@@ -322,3 +327,16 @@ def test_the_other_gateway_finishes_what_a_dead_one_began(request, tmp_path, hil
         busy.kill()
         survivor = Api([server.url for server in own.servers if server is not busy])
         assert survivor.ended(path)["images"] == 30
+
+
+def test_while_the_database_is_away_nothing_is_acknowledged_and_then_all_goes_on(tmp_path, weights):
+    with PostgresServer(tmp_path) as postgres:
+        settings = {"HILUM_STORE": tmp_path / "store", "HILUM_TOKEN": TOKEN} | postgres.settings
+        with GatewayServer(tmp_path, settings) as gateway:
+            api = Api([gateway.url])
+            api("PUT", first := path_of(site := api.new_site(), "june"), content=zipped(new_films(8)))
+            postgres.kill()
+            assert api.refusal("PUT", path_of(site, "july"), content=zipped(new_films(1)))[0] == 503
+            until(lambda: gateway.metric("hilum_database_up") == 0, "the metric")
+            postgres.start()
+            assert api.ended(first)["images"] == 8

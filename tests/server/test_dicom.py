@@ -9,10 +9,10 @@ import pydicom
 import pytest
 from dicom_peers import OrthancServer, dcmtk, said_by, stow_request
 from dicomweb_client import DICOMwebClient
-from gateway import DATABASES, SCREENS, TOKEN, Api, GatewayServer, new_films, path_of, two_gateways
 from image_builders import deflated_dicom
 
 from builders import as_bytes, dicom, dicom_dataset, film, put, twelve_bit
+from gateway import DATABASES, SCREENS, TOKEN, Api, GatewayServer, new_films, path_of, two_gateways
 from servers import certificates
 
 QUICK = "checks: [files]"
@@ -52,15 +52,17 @@ def stow(api, site, files):
     return api.request("POST", f"/sites/{site}/dicom-web/studies", **stow_request(files))
 
 
-@pytest.mark.parametrize(("name", "size"), [("rsna", 100), ("ct-studies", 194)])
+@pytest.mark.parametrize(
+    ("name", "size", "compression"), [("rsna", 100, "--propose-jpeg8"), ("ct-studies", 194, "--propose-jls-lossless")]
+)
 def test_storescu_and_orthanc_send_real_images_and_each_ends_as_an_audited_delivery(
-    name, size, hilum, real_data, tmp_path
+    name, size, compression, hilum, real_data, tmp_path
 ):
     api, (first, second) = hilum.api, hilum.servers
     sites = [site_of(api, "DCMTK"), site_of(api, "ORTHANC"), api.new_site(QUICK)]
     files = sorted(file for file in (real_data / name).rglob("*.dcm"))
     stow_url = f"{second.url}/api/v1/sites/{sites[2]}/dicom-web/"
-    has_sent, said = said_by("storescu", first.dicom_port, "DCMTK", "--propose-jpeg8", *files)
+    has_sent, said = said_by("storescu", first.dicom_port, "DCMTK", compression, *files)
     assert has_sent, said
     with OrthancServer(tmp_path, second.dicom_port, stow_url, api.as_role("sender", sites[2]).token) as orthanc:
         studies = orthanc.load(files)

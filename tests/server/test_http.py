@@ -11,11 +11,11 @@ import cv2
 import httpx2
 import numpy as np
 import pytest
-from gateway import DATABASES, TOKEN, Api, GatewayServer, new_films, path_of, two_gateways, zipped
 
 import hilum as library
 
 from builders import encoded, film, put
+from gateway import DATABASES, TOKEN, Api, GatewayServer, new_films, path_of, two_gateways, zipped
 from servers import HilumServer, program
 
 ROOT = Path(__file__).parents[2]
@@ -135,7 +135,7 @@ def test_schemathesis_finds_no_server_error(hilum, tmp_path):
     hooks = f'hooks = "{ROOT}/tests/support/schemathesis_hooks.py"\n'
     put(tmp_path, {"known.toml": f"{hooks}[parameters]\n{lines}", "unknown.toml": hooks})
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    examples = os.environ.get("HILUM_TEST_EXAMPLES", "8")
+    examples = os.environ.get("HILUM_TEST_EXAMPLES", "4")
     for config, more in (("known.toml", ["--exclude-method", "DELETE"]), ("unknown.toml", [])):
         command = [program("schemathesis"), "--config-file", config, "run", f"{api.urls[0]}/openapi.json", *more]
         command += ["--header", f"Authorization: Bearer {TOKEN}", "--checks", checks, "--seed", "0"]

@@ -8,11 +8,11 @@ import grpc
 import httpx2
 import pytest
 from dicom_peers import stow_request
-from gateway import DATABASES, TOKEN, Api, new_films, path_of, two_gateways
 
 from hilum.app.deliveries.records import delivery_id
 
 from builders import dicom, encoded, film, put
+from gateway import DATABASES, TOKEN, Api, new_films, path_of, two_gateways
 
 WHO = ("nobody", "revoked", "stranger", "sender", "reviewer", "admin")
 """From the least trusted up. The stranger is a reviewer of another site."""
@@ -237,7 +237,9 @@ def test_a_site_learns_that_a_film_came_from_elsewhere_and_nothing_more(hilum):
     assert (flag["detail"], flag["its_copy"]) == ("another source", None)
     files = {name: stranger("GET", f"{own}/files/{name}") for name in stranger("GET", f"{own}/files")["files"]}
     assert leaks(str(files) + json.dumps(stranger("GET", own))) == []
-    assert {exhibit["kind"] for exhibit in files["report.json"]["checks"]["leakage"]["evidence"]} == {"table"}  # no picture
+    assert {exhibit["kind"] for exhibit in files["report.json"]["checks"]["leakage"]["evidence"]} == {
+        "table"
+    }  # no picture
     found = stranger("POST", "/images/find-copy", content=hilum.words["SHARED"])
     assert found == {"seen": True, "collection": "another source", "path": None, "score": None}
     assert stranger.refusal("GET", D) == stranger.refusal("GET", path_of("no-such-site", "nothing"))

@@ -5,6 +5,7 @@ from hilum.domain.export import ExportSummary
 from hilum.domain.specs import ExportSpec, Job
 from hilum.domain.values import Outputs
 from hilum.engine.steps import Steps
+from hilum.report.delivered import for_reviewers
 from hilum.report.export.steps import finish_export, keep_summary, prepare_export, write_pictures
 
 _MOST_FILES_PER_STEP = 50
@@ -22,4 +23,4 @@ async def export(steps: Steps, spec: ExportSpec) -> ExportSummary:
 async def export_delivery(steps: Steps, job: Job) -> Outputs:
     if job.export is None:
         raise InputError("only a delivery can be exported by a server")
-    return await steps.run(keep_summary(await export(steps, job.export)))
+    return await steps.run(keep_summary(for_reviewers(await export(steps, job.export), job.export.audit)))

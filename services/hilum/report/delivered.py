@@ -3,10 +3,21 @@
 import re
 from collections.abc import Mapping
 
+from hilum.domain.export import ExportSummary
 from hilum.domain.report import Finding
 from hilum.domain.specs import JOB_OPTIONS, DatasetOptions
 
 _FLAG = re.compile(r"(?<![\w-])(?<!hilum train )--([a-z]+(?:-[a-z]+)*)(?: (paper|cxr|ct)\b)?")
+_FOR_REVIEWERS = {
+    "Edits to flags.csv": "Reviews",
+    " unless images.csv gives another": "",
+    "still marked 'review' in flags.csv": "a flag is still to be settled",
+    "flags.csv drops it": "a flag drops it",
+    "drop them in flags.csv": "confirm their flags",
+    "give the rows of each 'duplicate_group' one label in images.csv": "relabel one copy of each",
+    "--bits 16": "An export with 16 bits",
+    "--bits 8": "8 bits",
+}
 
 
 def _as_setting(flag: re.Match[str]) -> str:
@@ -20,6 +31,19 @@ def as_site_settings(text: str) -> str:
     """Nobody types a command for a delivery, so advice names its site's settings in place of flags."""
     worded = _FLAG.sub(_as_setting, text)
     return re.sub(r"(^|\. )the site's setting", r"\1The site's setting", worded)
+
+
+def for_reviewers(summary: ExportSummary, audit_folder: str) -> ExportSummary:
+    """They edit no table and type no command, and have no use for the server's own folders."""
+
+    def reworded(sentence: str) -> str:
+        for old, new in _FOR_REVIEWERS.items():
+            sentence = sentence.replace(old, new)
+        return sentence.replace(f" in {audit_folder}", "")
+
+    return summary.model_copy(
+        update={"notes": list(map(reworded, summary.notes)), "warnings": list(map(reworded, summary.warnings))}
+    )
 
 
 def not_yet_compared(findings: Mapping[str, Finding]) -> dict[str, Finding]:

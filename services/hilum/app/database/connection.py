@@ -111,6 +111,12 @@ class Database:
             with self.reading() as session:
                 session.execute(text("PRAGMA journal_mode = WAL"))
 
+    def drop_deleted_rows(self) -> None:
+        """From SQLite's write-ahead log, where they would else stay legible."""
+        if self._is_sqlite:
+            with self.reading() as session:
+                session.execute(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+
     def constant(self, name: str) -> str:
         with self.writing() as session:
             found = session.get(Constant, name) or Constant(name=name, value=secrets.token_hex(32))

@@ -41,6 +41,7 @@ def sweep(app: App, erased: list[Erased]) -> None:
         store.delete_folder(layout.received(each.id))
     store.delete_folder(layout.CACHE)
     store.delete(layout.GENERATION)
+    app.database.drop_deleted_rows()
 
 
 def sweep_again(app: App) -> None:
