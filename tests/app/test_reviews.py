@@ -83,7 +83,8 @@ def test_a_wrong_label_stays_out_in_a_new_version_until_the_sender_corrects_it()
 
 
 def test_with_several_findings_a_new_label_changes_their_columns():
-    images = b"""path,frame,dataset,status,reason,label,duplicate_group,keep,weight,image_id,dropped_by,finding:A,finding:B,finding:C
+    images = b"""path,frame,dataset,status,reason,label,duplicate_group,keep,weight,image_id,dropped_by,\
+finding:A,finding:B,finding:C
 a.png,0,d,usable,,A,,true,1.0,a,,1,0,
 b.png,0,d,usable,,B|C,,true,1.0,b,,0,1,1
 c.png,0,d,usable,,No Finding,,true,1.0,c,,0,0,0
