@@ -29,6 +29,7 @@ def _as_setting(flag: re.Match[str]) -> str:
 
 def as_site_settings(text: str) -> str:
     """Nobody types a command for a delivery, so advice names its site's settings in place of flags."""
+    text = text.replace(" 'hilum export' and 'hilum train --cleaned' do that.", "")
     worded = _FLAG.sub(_as_setting, text)
     return re.sub(r"(^|\. )the site's setting", r"\1The site's setting", worded)
 

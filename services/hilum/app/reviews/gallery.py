@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 
 from hilum.app.reviews.rulings import Reviewed
-from hilum.domain.catalogue import ANOTHER_SOURCE, USABLE
+from hilum.domain.catalogue import ANOTHER_SOURCE, RARE, USABLE
 from hilum.domain.flags import Action
 from hilum.domain.images_csv import ATTRIBUTE_PREFIX, FINDING_PREFIX
 
@@ -195,7 +195,9 @@ def _described(page: pl.DataFrame, reviewed: Reviewed, site: str, name: str) -> 
             "action": row["audit_action"],
             "has_picture": row["status"] == "usable",
             "other_flags": [flag for flag in flags_of.get(row["row"], []) if flag != row["flag"]],
-            "attributes": {title: row[column] for title, column in attributes.items() if row[column]},
+            "attributes": {
+                title: row[column] for title, column in attributes.items() if row[column] not in {None, RARE}
+            },
             "its_copy": _copy_of(row, groups, site, name),
         }
         described.append(FlaggedImage.model_validate(row | derived))
