@@ -82,6 +82,14 @@ def test_a_wrong_label_stays_out_in_a_new_version_until_the_sender_corrects_it()
     assert "a" in Reviewing(IMAGES.replace(b"usable,,ill", b"usable,,well"), unflagged, reviews).kept()
 
 
+def test_a_new_label_stays_in_view_in_a_new_version_and_makes_no_class_of_its_own():
+    reviews = Reviewing().rule("relabel", "suspect_label", "well").reviews
+    unflagged = FLAGS.replace(b"'=a.png,0,suspect_label,labels,1.2,,review,d\n", b"")
+    for images, expected in ((IMAGES, ("well", "relabelled")), (IMAGES.replace(b"well", b"normal"), ("ill", None))):
+        (shown,) = Reviewing(images, unflagged, reviews).page(flag="suspect_label").flags
+        assert (shown.label, shown.ruling) == expected
+
+
 def test_with_several_findings_a_new_label_changes_their_columns():
     images = b"""path,frame,dataset,status,reason,label,duplicate_group,keep,weight,image_id,dropped_by,\
 finding:A,finding:B,finding:C

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -152,6 +153,80 @@ def test_a_correction_under_a_new_name_replaces_the_delivery(api):
     assert (api("GET", first)["state"], len(api.kept(second)), api.kept(second)["well/1.png"]) == ("replaced", 6, "ill")
 
 
+def test_a_faulty_delivery_never_replaces_its_own_correction_and_reviews_follow_it(api):
+    site, films = api.new_site(), with_faults(new_films(14))
+    first = api.deliver(site, "june", films)
+    api.review(first, "relabel", api.flags(first, flag="copy"), label="ill")
+    api("POST", f"{first}/send-back")
+    second = api.deliver(site, "june-fixed", {name: films[name] for name in films if name != "well/again.png"})
+    (relabelled,) = api.flags(second, ruling="relabelled")
+    assert (relabelled["path"], api.kept(second)["well/1.png"]) == ("well/1.png", "ill")
+    api("POST", f"{first}/audit")
+    assert (api.ended(first)["replaces"], api.kept(first), api.ended(second)["state"]) == (None, {}, "audited")
+
+
+@pytest.mark.parametrize("named", [2, 6])
+def test_files_that_are_mended_and_sent_alone_cost_no_sound_image(named, api):
+    site, seeds = api.new_site(), list(new_films(10).values())
+    mended = {f"{n}.dcm": dicom(film(seed)) for n, seed in enumerate(seeds[:named])}
+    files = {
+        f"{n}.dcm": dicom(film(seed), PatientName="Examplesen^Wilhelmina" * (n < named)) for n, seed in enumerate(seeds)
+    }
+    first = api.deliver(site, "june", files)
+    assert "send all of it again" in api.rows(first, "for-the-sender.csv")[0]["What to do"]
+    second = api.deliver(site, "mended", mended)
+    assert "confirm their flags there and accept it" in api("GET", second)["remark"]
+    api.review(first, "confirm", api.flags(first, flag="identity_in_header"))
+    api("POST", f"{first}/accept", json={"note": "The named files are left out."})
+    api.ended(second)
+    assert sorted([*api.kept(first), *api.kept(second)]) == sorted(files)
+
+
+def test_whatever_may_be_in_a_training_set_counts_as_delivered(api):
+    site, films = api.new_site(), with_faults(new_films(14))
+    path = api.deliver(site, "monthly", films)
+    api.review(path, "overrule", api.flags(path, flag="turned"))
+    api("POST", f"{path}/accept")
+    api("PUT", path, content=zipped(new_films(2)))
+    api.ended(path, 2)
+    other = api.deliver(api.new_site(), "june", {name: films[name] for name in ("ill/0.png", "ill/2.png")})
+    assert len(api.flags(other, flag="delivered_before")) == 2
+
+
+def test_labels_that_were_sent_outlast_an_older_table_in_the_incoming_folder(hilum, api):
+    site, (seed,) = api.new_site(), new_films(1).values()
+    put(hilum.incoming / site, {"june.csv": "path,label\na.png,wrong", "june/a.png": seed, "june/READY": ""})
+    api.ended(path := path_of(site, "june"))
+    api("PUT", f"{path}/labels", content="path,label\na.png,right")
+    api.ended(path, 2)
+    put(hilum.incoming / site, {"june/README.txt": "Thank you."})
+    assert (api.ended(path, 3)["state"], api.kept(path)) == ("audited", {"a.png": "right"})
+    assert "[name" not in api("GET", f"{path}/files/report.json")["next_step"]
+
+
+def test_erasing_one_delivery_fails_no_audit_of_another(api):
+    site, other = api.new_site(), api.new_site()
+    victims = [api.deliver(other, f"old-{number}", new_films(1)) for number in range(3)]
+    api("PUT", path := path_of(site, "june"), content=zipped(new_films(12)))
+    api.when(path, lambda view: view["progress"] or view["state"] == "audited")
+    for victim in victims:
+        api("DELETE", victim)
+        time.sleep(0.5)
+    assert (view := api.ended(path))["images"] == 12, view["reason"]
+
+
+def test_a_store_can_be_moved(tmp_path, weights):
+    with GatewayServer(tmp_path, {"HILUM_STORE": tmp_path / "before", "HILUM_HEARTBEAT_SECONDS": 2}) as gateway:
+        api = Api([gateway.url])
+        path = api.deliver(api.new_site(), "june", new_films(3))
+    with GatewayServer(tmp_path, {"HILUM_STORE": (tmp_path / "before").rename(tmp_path / "after")}) as gateway:
+        api = Api([gateway.url])
+        api("POST", f"{path}/accept")
+        assert len(exported_labels(api.exported(path))) == 3
+        api("POST", f"{path}/audit")
+        assert api.ended(path)["images"] == 3
+
+
 def test_a_delivery_is_compared_only_with_what_came_before_it(api):
     site, films = api.new_site(), new_films(6)
     shared = {"ill/shared.png": films["ill/0.png"]}
@@ -162,10 +237,12 @@ def test_a_delivery_is_compared_only_with_what_came_before_it(api):
     api.ended(earlier)
     assert (len(api.kept(earlier)), len(api.kept(later))) == (6, 4)
 
+    api("POST", f"{later}/accept")
     api("POST", f"{earlier}/send-back")
-    api("POST", f"{later}/audit")
-    api.ended(later)
-    assert len(api.kept(later)) == 5
+    again = api.deliver(site, "again", new_films(4) | shared)
+    view = api.ended(later)
+    assert (view["state"], "Look at it again" in view["remark"]) == ("audited", True)
+    assert (len(api.kept(later)), len(api.kept(again))) == (5, 4)
 
 
 def test_deliveries_that_arrive_together_still_find_their_shared_film(api):

@@ -105,10 +105,32 @@ def test_after_a_kill_no_acknowledged_file_is_lost_and_none_is_doubled(hilum, tm
 
 def test_a_transfer_that_starts_again_after_its_audit_completes_the_same_delivery(hilum):
     api, files = hilum.api, new_files(4)
-    stow(api, site := api.new_site(QUICK), files[:2])
-    assert audited(api, site)["images"] == 2
+    stow(api, site := api.new_site(QUICK), files[:3])
+    assert audited(api, site)["images"] == 3
     stow(api, site, files)
     assert audited(api, site, 2)["images"] == 4
+
+
+def test_one_repeated_film_pulls_no_new_study_into_an_old_delivery(hilum):
+    api, files = hilum.api, new_files(3)
+    stow(api, site := api.new_site(QUICK), files)
+    audited(api, site)
+    stow(api, site, files[:1] + new_files(2))
+    assert [(each["state"], each["files"]) for each in deliveries(api, site)] == [("arriving", 2), ("audited", 3)]
+
+
+@pytest.mark.parametrize("is_sent_back", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_refused_delivery_can_be_sent_again_with_new_uids_for_the_mended(order, is_sent_back, hilum):
+    api, sound, (seed,) = hilum.api, new_files(4), new_films(1).values()
+    stow(api, site := api.new_site(), [*sound, dicom(film(seed), PatientName="Examplesen^Wilhelmina")])
+    first = path_of(site, audited(api, site)["name"])
+    if is_sent_back:
+        api("POST", f"{first}/send-back")
+    stow(api, site, [*sound, dicom(film(seed))][::order])
+    api("POST", f"{(second := path_of(site, deliveries(api, site)[0]['name']))}/audit")
+    assert (api.ended(second)["decision"], len(api.kept(second))) == ("accept", 5)
+    assert api("GET", first)["state"] == ("sent_back" if is_sent_back else "replaced")
 
 
 def test_a_corrected_file_takes_the_place_of_the_first_and_labels_follow_by_uid(hilum):
@@ -118,7 +140,7 @@ def test_a_corrected_file_takes_the_place_of_the_first_and_labels_follow_by_uid(
     stow(api, site, [as_bytes(dataset)])
     view = audited(api, site)
     path = path_of(site, view["name"])
-    assert (view["decision"], api.rows(path, "for-the-sender.csv")[0]["File"]) == (
+    assert (view["decision"], api.rows(path, "for-the-sender.csv")[1]["File"]) == (
         "send_back",
         f"{dataset.SOPInstanceUID}.dcm",
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from hilum.app.deliveries.ledger import read_records, recorded_jobs
+from hilum.app.deliveries.records import accepted_collection
 from hilum.app.jobs.backlog import Backlog
 from hilum.app.jobs.records import Jobs, Outcome, now
 from hilum.app.uploads import time_of
@@ -59,8 +60,9 @@ def expire(store: Store, days: float | None, *, cache: bool, fingerprints: bool,
                 store.delete_folder(layout.upload(upload))
         records = read_records(store, recorded_jobs(store)) if fingerprints else []
         for title, ended in {record.title: record.ended for record in records}.items():  # each one's latest
-            if ended and ended < limit and forget(store, title, dry_run=dry_run):
-                gone["collection"] += 1
+            for name in (title, accepted_collection(title)) if ended and ended < limit else ():
+                if forget(store, name, dry_run=dry_run):
+                    gone["collection"] += 1
     if cache:
         gone["cache"] += 1
         if not dry_run:

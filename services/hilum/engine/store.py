@@ -14,14 +14,16 @@ from hilum.engine.files import PARTIAL, write_whole
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _DELETION_TRIES = 5
+KEEPS_LOSING = (
+    "the store keeps losing what is written to its cache; check its disk, and that nothing else deletes there"
+)
 
 
 class CacheLossError(MissingObjectError):
     """Something that a job relies on is gone from the cache, or damaged. It can be computed again."""
 
     def __init__(self, key: str) -> None:
-        problem = "keeps losing what is written to its cache; check its disk, and that nothing else deletes there"
-        super().__init__(f"the store {problem} ({key})", anonymous=f"the store {problem}")
+        super().__init__(f"{KEEPS_LOSING} ({key})", anonymous=KEEPS_LOSING)
 
 
 class ClosedObjectError(UnavailableError):
@@ -82,10 +84,12 @@ class FolderStore:
         self._root, self.location = root, str(root)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, key: str = "") -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and layout.is_cached(key):  # someone is emptying the cache
+                raise CacheLossError(key) from error
             if error.errno in _NO_ROOM:
                 raise StoreFullError from error
             raise UnavailableError(
@@ -94,11 +98,11 @@ class FolderStore:
             ) from error
 
     def put(self, key: str, content: bytes) -> None:
-        with self._writing():
+        with self._writing(key):
             write_whole(self._root / key, content, disposable=layout.is_cached(key))
 
     def put_if_absent(self, key: str, content: bytes) -> None:
-        with self._writing():
+        with self._writing(key):
             write_whole(self._root / key, content, replace=False, disposable=layout.is_cached(key))
 
     def put_file(self, key: str, file: IO[bytes]) -> None:

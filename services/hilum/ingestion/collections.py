@@ -21,12 +21,13 @@ from hilum.engine.progress import report_progress
 from hilum.engine.records import log_unreadable, read_record
 from hilum.engine.shards import write_shard
 from hilum.engine.steps import step
-from hilum.engine.store import Store, get_if_there
+from hilum.engine.store import CacheLossError, Store, get_if_there
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.measures import Fingerprint
 
 _COLUMNS = ("path", "frame", "status", "key", "pixel_digest", "is_ct", "series", "slice_place", "label", "group")
 _FILE_FACTS = ("width", "height", "format", "bits")
+_ACCEPTANCE = "accepted.json"
 _UNKNOWN = -1
 _NAMELESS = re.compile(rf"the damaged collection ({layout.COLLECTIONS}/[0-9a-f]{{32}})")
 """Stands in for a name that cannot be read."""
@@ -39,6 +40,16 @@ class Collection(Value):
     name: str
     images: int
     parts: tuple[str, ...]
+
+
+class Acceptance(Value):
+    """`accepted.json`, once a person has accepted the collection's delivery. It lists images by their ids."""
+
+    format_version: Literal[1] = 1
+    restored: tuple[str, ...] = ()
+    """Taken, though the audit dropped them."""
+    released: tuple[str, ...] = ()
+    """Left out, though the audit kept them."""
 
 
 def folder_of(name: str) -> str:
@@ -79,6 +90,14 @@ def forget(store: Store, name: str, *, dry_run: bool = False) -> bool:
     return known
 
 
+def _write_part(store: Store, folder: str, rows: pl.DataFrame) -> str:
+    buffer = io.BytesIO()
+    rows.write_parquet(buffer, compression="uncompressed")
+    name = f"{digest(buffer.getvalue())}.parquet"
+    store.put(f"{folder}/{name}", buffer.getvalue())
+    return name
+
+
 @step("ingestion", "Keeping fingerprints", pure=False)
 def remember(workspace: Workspace, name: str, catalogue: Table) -> None:
     """Replaces what had that name."""
@@ -92,14 +111,11 @@ def remember(workspace: Workspace, name: str, catalogue: Table) -> None:
     for part in rows.sort("picture").iter_slices(IMAGES_PER_SHARD):
         report_progress()
         pngs = [cv2.imencode(".png", picture)[1].tobytes() for picture in workspace.pictures(part["picture"])]
-        buffer = io.BytesIO()
         kept = part.select(*_COLUMNS, *_FILE_FACTS, "image_id", "is_taken")
-        kept.with_columns(png=pl.Series(pngs, dtype=pl.Binary)).write_parquet(buffer, compression="uncompressed")
-        parts.append(f"{digest(buffer.getvalue())}.parquet")
-        store.put(f"{folder}/{parts[-1]}", buffer.getvalue())
+        parts.append(_write_part(store, folder, kept.with_columns(png=pl.Series(pngs, dtype=pl.Binary))))
     collection = Collection(name=name, images=rows.height, parts=tuple(parts))
     store.put(f"{folder}/collection.json", collection.model_dump_json().encode())
-    for stale in set(store.names(folder)) - {"collection.json", *parts}:
+    for stale in set(store.names(folder)) - {"collection.json", _ACCEPTANCE, *parts}:
         store.delete(f"{folder}/{stale}")
 
 
@@ -119,6 +135,43 @@ def _read_part(store: Store, key: str) -> pl.DataFrame:
     if name != f"{digest(content)}.parquet" or not {*_COLUMNS, "png"} <= set(pl.read_parquet_schema(content)):
         raise _cannot_compare(folder)
     return pl.read_parquet(content)
+
+
+def acceptance_of(store: Store, name: str) -> Acceptance | None:
+    return read_record(store, f"{folder_of(name)}/{_ACCEPTANCE}", Acceptance)
+
+
+def note_acceptance(store: Store, name: str, acceptance: Acceptance | None) -> None:
+    key = f"{folder_of(name)}/{_ACCEPTANCE}"
+    if acceptance is None:
+        store.delete(key)
+    elif is_remembered(store, name):
+        store.put(key, acceptance.model_dump_json().encode())
+
+
+def _as_accepted(rows: pl.DataFrame, acceptance: Acceptance | None) -> pl.DataFrame:
+    """With `image_id` and `is_taken`. Release 1 wrote neither: its key was the id, and it took every image."""
+    image_id = pl.col("image_id" if "image_id" in rows.columns else "key")
+    is_taken = pl.col("is_taken") if "is_taken" in rows.columns else pl.lit(value=True)
+    if acceptance:
+        is_taken = (is_taken | image_id.is_in(acceptance.restored)) & ~image_id.is_in(acceptance.released)
+    return rows.with_columns(image_id=image_id, is_taken=is_taken)
+
+
+def keep_accepted_images(store: Store, name: str, lasting_name: str) -> None:
+    """Before a new version takes its name. If it was accepted, its images may be in a training set for good."""
+    folder, lasting_folder = folder_of(name), folder_of(lasting_name)
+    if (acceptance := acceptance_of(store, name)) is None or (found := _collection(store, folder)) is None:
+        return
+    lasting = _collection(store, lasting_folder) or Collection(name=lasting_name, images=0, parts=())
+    sizes = dict[str, int]()
+    for part in found.parts:
+        taken = _as_accepted(_read_part(store, f"{folder}/{part}"), acceptance).filter("is_taken")
+        if taken.height and (written := _write_part(store, lasting_folder, taken)) not in lasting.parts:
+            sizes[written] = taken.height
+    grown = Collection(name=lasting_name, images=lasting.images + sum(sizes.values()), parts=(*lasting.parts, *sizes))
+    store.put(f"{lasting_folder}/collection.json", grown.model_dump_json().encode())
+    note_acceptance(store, name, None)
 
 
 def _recall_part(workspace: Workspace, key: str) -> pl.DataFrame:
@@ -141,25 +194,25 @@ def _recall_collection(workspace: Workspace, name: str) -> list[pl.DataFrame]:
         return []
     if found.images and not found.parts:
         raise _cannot_compare(folder)
-    tables = []
+    tables, acceptance = [], acceptance_of(workspace.store, name)
     for part in found.parts:
         report_progress()
         try:
             rows = _recall_part(workspace, f"{folder}/{part}")
+        except CacheLossError:  # no fault of the collection's
+            raise
         except MissingObjectError:
             if _collection(workspace.store, folder) == found:
                 raise _cannot_compare(folder) from None
             return _recall_collection(workspace, name)  # it has just been replaced, or has expired
-        image_id = pl.col("image_id" if "image_id" in rows.columns else "key")  # in release 1 they were the same
-        tables.append(rows.with_columns(pl.col("group").cast(pl.Int64), image_id=image_id, dataset=pl.lit(name)))
+        tables.append(_as_accepted(rows, acceptance).with_columns(pl.col("group").cast(pl.Int64), dataset=pl.lit(name)))
     # The parts follow the cache's shards, on which no result may depend.
-    return [pl.concat(tables).sort("image_id", "path", "frame")] if tables else []
+    return [pl.concat(tables, how="diagonal_relaxed").sort("image_id", "path", "frame")] if tables else []
 
 
 def _as_seen_from(site: str, rows: pl.DataFrame) -> pl.DataFrame:
-    """Only the images that their own audit took. Else a film could be dropped from every delivery that has it."""
-    if "is_taken" in rows.columns:
-        rows = rows.filter("is_taken")
+    """Only the images that their own delivery took. Else a film could be dropped from every delivery that has it."""
+    rows = rows.filter("is_taken")
     is_own = pl.col("dataset").str.starts_with(f"{site}/")
     return rows.with_columns(dataset=pl.when(is_own).then("dataset").otherwise(pl.lit(ANOTHER_SOURCE)))
 

@@ -85,7 +85,9 @@ def write_report(workspace: Workspace, audit: Audit, by_check: dict[str, CheckRe
     )
     report = compose_report(context, findings, decide(context, findings, flags, requests), stand_ins, occasion, dossier)
     files = {
-        SHEET_FILE: sheet_csv(context.rows, requests, findings),
+        SHEET_FILE: sheet_csv(
+            context.rows, requests, findings, wants_all=occasion.is_watched and report.decision == "send_back"
+        ),
         "images.csv": images_csv(context.rows, context.catalogue, columns, flags),
         "flags.csv": flags_csv(context.rows, flags),
         "report.html": render_page(report),

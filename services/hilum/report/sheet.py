@@ -88,6 +88,12 @@ _ALWAYS_CERTAIN = (
     "rows_disagree", "copies_disagree", "reconstructions_disagree",
 )  # fmt: skip
 """Their action is `review` because a person must settle them, and not because Hilum is unsure."""
+_ALL_AGAIN = (
+    "The whole delivery",
+    "It cannot be taken as it is.",
+    "Mend the files below. Then send all of it again, the sound files too.",
+    "yes",
+)
 _COLUMNS = ("File", "What is wrong", "What to do", "Needed")
 
 
@@ -134,8 +140,9 @@ def _as_sheet(lines: Sequence[tuple[str, ...]]) -> str:
     return pl.DataFrame(lines, dict.fromkeys(_COLUMNS, pl.String), orient="row").write_csv(include_bom=True)
 
 
-def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str, Finding]) -> str:
-    lines = []
+def sheet_csv(rows: pl.DataFrame, requests: pl.DataFrame, findings: Mapping[str, Finding], *, wants_all: bool) -> str:
+    """`wants_all`: the delivery goes back through a gateway, which then holds none of its files."""
+    lines = [_ALL_AGAIN] if wants_all else []
     has_private_columns = "privacy" in findings and findings["privacy"].metrics["columns"]
     if has_private_columns and "identity_in_table" not in requests["flag"]:  # it lies outside the dataset
         request = REQUESTS["identity_in_table"]

@@ -113,13 +113,18 @@ class Delivery(Base):
     remark: Mapped[str] = mapped_column(default="")
 
     location: Mapped[str] = mapped_column(default="")
+    """In the incoming folder; or a key in the store, so that the store can be moved."""
     labels: Mapped[str | None]
     """The location of a table that came apart from the images."""
+    labels_beside: Mapped[str] = mapped_column(default="")
+    """Changes when the table beside it in the incoming folder does."""
     contents: Mapped[str] = mapped_column(default="")
     """Changes when the files do."""
     listing: Mapped[bytes | None] = mapped_column(deferred=True)
     """A short hash of each file's name, size and time, to tell a removal from a correction."""
     files: Mapped[int] = mapped_column(default=0)
+    has_lost_files: Mapped[bool] = mapped_column(default=False)
+    """Some have been removed from its folder since its audit."""
 
     arrived: Mapped[datetime] = mapped_column(index=True)
     """When this version began to arrive."""
@@ -133,14 +138,16 @@ class Delivery(Base):
     """The store has, or had, `running_job`."""
     has_waited: Mapped[bool] = mapped_column(default=False)
     """For an earlier delivery to be read. An audit does that once."""
+    is_outrun: Mapped[bool] = mapped_column(default=False)
+    """What earlier deliveries hold has changed since `running_job` began."""
     last_job: Mapped[str | None]
     """Its latest result, which may be of an earlier version."""
     last_version: Mapped[int] = mapped_column(default=0)
     is_read: Mapped[bool] = mapped_column(default=False)
-    """The store remembers the images of this version."""
+    """The store remembers which images this version holds."""
     is_compared_with: Mapped[bool] = mapped_column(default=False)
     is_provisional: Mapped[bool] = mapped_column(default=False)
-    """Its audit went ahead of an earlier delivery."""
+    """Its audit is to be repeated: it went ahead of an earlier delivery, or what those hold has changed."""
 
     decided_by: Mapped[str | None]
     decided: Mapped[datetime | None]
@@ -187,6 +194,8 @@ class DicomFile(Base):
     pixels: Mapped[str]
     name: Mapped[str]
     version: Mapped[int]
+    sent: Mapped[datetime]
+    """The last time."""
 
 
 class Review(Base):
@@ -228,8 +237,8 @@ class Erased(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     contents: Mapped[str]
-    collection: Mapped[str]
-    """Its folder in the store."""
+    collections: Mapped[list[str]]
+    """Their folders in the store."""
     time: Mapped[datetime] = mapped_column(default=now)
     is_swept: Mapped[bool] = mapped_column(default=False)
 

@@ -34,6 +34,8 @@ class Contents:
 
     listing: bytes
     has_marker: bool
+    labels: str
+    """The same of the table beside it, if there is one."""
 
     @property
     def digest(self) -> str:
@@ -66,10 +68,10 @@ class Arrival:
         elif not (files := files_below(self.place, lasting=True)):
             return None
         counted = [each for each in files.items() if each[0].lower() not in MARKERS and not _is_litter(each[0])]
-        if self.labels:
-            counted.append((f"../{self.labels.name}", file_version(self.labels, lasting=True)))
-        listing = b"".join(sorted(xxh3_64_digest(ascii(each).encode()) for each in counted))
-        return Contents(listing, self.has_marker_beside or any(name.lower() in MARKERS for name in files))
+        beside = [(f"../{self.labels.name}", file_version(self.labels, lasting=True))] if self.labels else []
+        listing = b"".join(sorted(xxh3_64_digest(ascii(each).encode()) for each in counted + beside))
+        has_marker = self.has_marker_beside or any(name.lower() in MARKERS for name in files)
+        return Contents(listing, has_marker, digest(ascii((str(self.labels), beside))) if beside else "")
 
 
 @dataclass

@@ -1,11 +1,9 @@
 """Takes one delivery's audit a step further: starts its job, or deals with that job's end."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from hilum.app.access.activity import HILUM
@@ -13,9 +11,11 @@ from hilum.app.app import App
 from hilum.app.database.tables import Delivery, Site, now
 from hilum.app.deliveries import lifecycle
 from hilum.app.deliveries.comparisons import comparisons_for, unread_before
+from hilum.app.deliveries.corrections import Overlap, overlap_of, reviews_of_the_sent_back
+from hilum.app.deliveries.erasure import was_swept_since
 from hilum.app.deliveries.options import SiteSettingsError, job_for
-from hilum.app.deliveries.records import record_of
-from hilum.app.deliveries.results import Ending, ending_of, last_result, publish, refusal
+from hilum.app.deliveries.records import accepted_collection
+from hilum.app.deliveries.results import Ending, ending_of, publish, refusal
 from hilum.app.jobs.records import Outcome, Record
 from hilum.app.logs import log_error
 from hilum.app.options.locations import ServerLocator
@@ -23,33 +23,16 @@ from hilum.app.reasons import anonymous_reason, full_reason
 from hilum.domain.errors import InputError, OutageError, OverloadedError, UnavailableError, UnreadableRecordError
 from hilum.domain.specs import Job
 from hilum.engine import layout
-from hilum.engine.store import get_if_there
-from hilum.ingestion.collections import collection_names, forget_if_damaged
+from hilum.engine.store import KEEPS_LOSING, get_if_there
+from hilum.ingestion.collections import collection_names, forget_if_damaged, keep_accepted_images
 
 _MOST_CRASHES = 3
 _LONGEST_WAIT = timedelta(seconds=30)
 """For an earlier delivery that is being audited beside it. After that, its result is provisional."""
-_RESENT, _RESENT_IF_REFUSED = 0.8, 0.5
-"""A delivery that has more than this share of an earlier one's images again is that one's correction."""
 
 
 class _SupersededError(Exception):
     """The delivery has changed or gone since its audit began."""
-
-
-def _corrected(session: Session, delivery: Delivery, shared: Counter[str]) -> Delivery | None:
-    """One that was accepted may be in a training set, so only a person can have it replaced."""
-    names = [title.removeprefix(f"{delivery.site}/") for title in shared]
-    undecided = select(Delivery).filter_by(site=delivery.site, state="audited").where(Delivery.name.in_(names))
-    for other in session.scalars(undecided):
-        if result := last_result(session, other):
-            record = record_of(result)
-            figures = record.figures
-            taken = (record.images or 0) - (figures.unfit or 0) - (figures.delivered_before or 0)
-            share = _RESENT_IF_REFUSED if record.decision == "send_back" else _RESENT
-            if shared[other.title] > share * max(taken, figures.kept or 0):
-                return other
-    return None
 
 
 class DeliveryAudit:
@@ -58,6 +41,7 @@ class DeliveryAudit:
         self._store = app.store
         self._delivery = delivery
         self._job_id = job_id
+        self._has_webhook = bool(app.settings.webhook_url)
 
     @contextmanager
     def _changing(self) -> Iterator[tuple[Session, Delivery]]:
@@ -67,10 +51,9 @@ class DeliveryAudit:
                 raise _SupersededError
             yield session, delivery
 
-    def _end(self, ending: Ending, *, is_provisional: bool = False) -> None:
-        has_webhook = bool(self._app.settings.webhook_url)
+    def _end(self, ending: Ending) -> None:
         with self._changing() as (session, delivery):
-            publish(session, delivery, ending, is_provisional=is_provisional, has_webhook=has_webhook)
+            publish(session, delivery, ending, is_provisional=False, has_webhook=self._has_webhook)
 
     def _refuse(self, error: BaseException) -> None:
         if not isinstance(error, InputError | SiteSettingsError):
@@ -80,6 +63,8 @@ class DeliveryAudit:
 
     def _job(self) -> Job:
         forget_if_damaged(self._store, self._delivery.title)
+        if self._delivery.version != self._delivery.last_version:
+            keep_accepted_images(self._store, self._delivery.title, accepted_collection(self._delivery.title))
         remembered = collection_names(self._store)
         with self._app.database.reading() as session:
             site = session.get_one(Site, self._delivery.site)
@@ -117,16 +102,21 @@ class DeliveryAudit:
         with self._changing() as (_, delivery):
             delivery.has_started = True
 
-    def _repeat(self, *, instead_of: Delivery | None = None) -> None:
+    def _repeat(self, correcting: Overlap | None = None) -> None:
         """Nobody has seen this job's result. Its successor finds every image in the cache."""
         with self._changing() as (session, delivery):
-            if instead_of and (old := session.get(Delivery, instead_of.id)) and old.state == "audited":
+            if correcting and (old := session.get(Delivery, correcting.earlier.id)) and old.state == "audited":
                 lifecycle.replace(session, old, delivery, HILUM)
-            lifecycle.start_audit(delivery, has_waited=delivery.has_waited or not instead_of)
+                delivery.remark = correcting.remark
+            lifecycle.start_audit(delivery, has_waited=delivery.has_waited or not correcting)
         self._app.jobs.remove(self._job_id)
 
     def _conclude(self, record: Record, outcome: Outcome) -> None:
         delivery = self._delivery
+        has_lost_its_cache = KEEPS_LOSING in outcome.error
+        if has_lost_its_cache and was_swept_since(self._app, record.created):
+            self._repeat()
+            return
         unread = record.job.delivered.unread if record.job.delivered and outcome.state == "succeeded" else 0
         if unread and delivery.state == "auditing" and not delivery.has_waited:
             with self._app.database.reading() as session:
@@ -137,13 +127,19 @@ class DeliveryAudit:
             if all(other.state == "auditing" for other in still_unread) and now() - outcome.ended < _LONGEST_WAIT:
                 return
         ending = ending_of(self._app.jobs, self._job_id, outcome)
-        if ending.shared and delivery.state == "auditing":
-            with self._app.database.reading() as session:
-                old = _corrected(session, delivery, ending.shared)
-            if old:
-                self._repeat(instead_of=old)
-                return
-        self._end(ending, is_provisional=bool(unread))
+        is_first = delivery.state == "auditing" and outcome.state == "succeeded"
+        overlap = overlap_of(self._app, delivery, self._job_id, ending.shared) if is_first and ending.shared else None
+        if overlap and overlap.is_correction:
+            self._repeat(overlap)
+            return
+        inherited = reviews_of_the_sent_back(self._app, delivery, self._job_id) if is_first else []
+        with self._changing() as (session, delivery):
+            lifecycle.inherit_reviews(session, delivery, inherited)
+            if overlap:
+                delivery.remark = f"{delivery.remark} {overlap.remark}".strip()
+            publish(session, delivery, ending, is_provisional=bool(unread), has_webhook=self._has_webhook)
+            if delivery.is_outrun and delivery.state == "audited":
+                delivery.is_provisional, delivery.is_read = True, False
 
     def _follow(self) -> None:
         try:

@@ -6,6 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from hilum.app.database.tables import Delivery, Erased
+from hilum.app.deliveries.records import accepted_collection
 from hilum.ingestion.collections import folder_of
 
 _HISTORY = 10
@@ -14,7 +15,7 @@ _HISTORY = 10
 
 def unread_before(session: Session, delivery: Delivery) -> list[Delivery]:
     """Those that arrived first, and whose images are not known yet."""
-    is_unread = Delivery.state.in_(("waiting", "auditing")) & ~Delivery.is_read
+    is_unread = (Delivery.state.in_(("waiting", "auditing")) | Delivery.is_provisional) & ~Delivery.is_read
     return list(session.scalars(select(Delivery).where(is_unread, Delivery.completed < delivery.completed)))
 
 
@@ -23,7 +24,7 @@ class Comparisons:
     """As the names of collections."""
 
     collections: list[str]
-    """Earlier deliveries, and whatever callers have had the store remember."""
+    """Earlier deliveries, accepted versions of others, and whatever callers have had the store remember."""
     history: list[str]
     of_other_sites: set[str]
     unread: int
@@ -43,8 +44,9 @@ def comparisons_for(session: Session, delivery: Delivery, remembered: list[str])
         and delivery.completed
         and other.first_completed < delivery.completed
     ]
-    of_deliveries = {folder_of(other.title) for other in deliveries} | set(session.scalars(select(Erased.collection)))
-    of_callers = [name for name in remembered if folder_of(name) not in of_deliveries]
+    left_out = {folder_of(other.title) for other in deliveries} | {folder_of(accepted_collection(delivery.title))}
+    left_out.update(*session.scalars(select(Erased.collections)))
+    of_callers = [name for name in remembered if folder_of(name) not in left_out]
     return Comparisons(
         collections=[*(other.title for other in earlier), *of_callers],
         history=[other.title for other in earlier if other.site == delivery.site][-_HISTORY:],

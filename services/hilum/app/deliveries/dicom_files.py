@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 from xxhash import xxh3_128_hexdigest
 
 from hilum.app.access.activity import note_activity
 from hilum.app.database.tables import Delivery, DicomFile, now
 from hilum.app.deliveries import lifecycle
-from hilum.app.deliveries.records import delivery_id
+from hilum.app.deliveries.records import delivery_id, record_of
+from hilum.app.deliveries.results import last_result
 from hilum.domain.errors import InputError
 from hilum.domain.shard import digest
 from hilum.engine import layout
@@ -20,8 +21,6 @@ from hilum.imaging.limits import Budget
 
 _UID = re.compile(r"[0-9][0-9.]{0,63}")
 _UID_FIELDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID")
-_CLOSED = ("accepted", "replaced")
-"""Nothing that a sender sends later changes these."""
 _META_LENGTH = slice(140, 144)
 
 
@@ -69,7 +68,7 @@ def is_same_dataset(content: bytes, other: bytes) -> bool:
     return dataset(content) == dataset(other)
 
 
-def folder_of(delivery: str) -> str:
+def dicom_folder(delivery: str) -> str:
     return f"{layout.received(delivery)}/dicom"
 
 
@@ -79,39 +78,70 @@ def earlier_files(session: Session, site: str, instance: Instance) -> list[Dicom
     return list(session.scalars(same.order_by(DicomFile.id.desc())))
 
 
-def _new_delivery(session: Session, site: str, who: str, store_location: str) -> Delivery:
+def is_refused(session: Session, delivery: Delivery) -> bool:
+    """Its files are in no training set, or are not meant to be. So one that comes again is no mere repeat."""
+    result = last_result(session, delivery) if delivery.state == "audited" else None
+    return record_of(result).decision == "send_back" if result else delivery.state in {"sent_back", "replaced"}
+
+
+def _new_delivery(session: Session, site: str, who: str) -> Delivery:
     moment = now()
     while session.get(Delivery, delivery_id(site, name := f"dicom-{moment:%Y%m%d-%H%M%S}")):
         moment += timedelta(seconds=1)
     delivery = lifecycle.begin(session, site, name, "dicom")
-    delivery.location = f"{store_location}/{folder_of(delivery.id)}"
+    delivery.location = dicom_folder(delivery.id)
     note_activity(session, who, "sent", delivery, "as DICOM")
     return delivery
 
 
+def _is_sent_again(session: Session, delivery: Delivery) -> bool:
+    """Most of its files have come once more, as when a sender starts an interrupted transfer afresh."""
+    of_it = select(func.count()).select_from(DicomFile).filter_by(delivery=delivery.id)
+    return 2 * (session.scalar(of_it.where(DicomFile.sent > delivery.completed)) or 0) > delivery.files
+
+
 def _delivery_for(session: Session, site: str, instance: Instance, quiet: timedelta) -> Delivery | None:
-    """The one that has its study; else the one that the site is sending, or has just sent part of again."""
-    is_open = select(Delivery).filter_by(site=site, origin="dicom").where(Delivery.state.not_in(_CLOSED))
-    latest_first = is_open.order_by(Delivery.changed.desc()).limit(1)
-    if instance.study_uid:
-        of_study = latest_first.join(DicomFile).where(DicomFile.study == digest(ascii(instance.study_uid)))
-        if delivery := session.scalar(of_study):
+    """None for a file that begins a delivery. One that was accepted is never changed."""
+    is_open = (
+        select(Delivery).filter_by(site=site, origin="dicom").where(Delivery.state.not_in(("accepted", "replaced")))
+    )
+    latest_first = is_open.order_by(Delivery.changed.desc())
+    with_its_study = select(DicomFile.delivery).filter_by(study=digest(ascii(instance.study_uid)))
+    of_its_study = latest_first.where(Delivery.id.in_(with_its_study))
+    for delivery in session.scalars(of_its_study).all() if instance.study_uid else ():
+        if not is_refused(session, delivery):
             return delivery
-    is_resumed = (Delivery.changed > now() - quiet) & (Delivery.changed > Delivery.completed)
-    return session.scalar(latest_first.where((Delivery.state == "arriving") | is_resumed))
+    if first_transfer := session.scalar(latest_first.where(Delivery.completed.is_(None))):
+        return first_transfer
+    for delivery in session.scalars(latest_first.where(Delivery.changed > now() - quiet)).all():
+        if not is_refused(session, delivery) and _is_sent_again(session, delivery):
+            return delivery
+    return None
+
+
+def _mended(session: Session, namesakes: list[DicomFile], instance: Instance) -> Delivery | None:
+    """The delivery that has an earlier form of this file."""
+    for file in namesakes:
+        delivery = session.get_one(Delivery, file.delivery)
+        if file.study == digest(ascii(instance.study_uid)) and delivery.state not in {"accepted", "replaced"}:
+            return delivery
+    return None
 
 
 def place_for(
-    session: Session, site: str, instance: Instance, *, who: str, quiet: timedelta, store_location: str
+    session: Session, site: str, instance: Instance, *, is_unchanged: bool, who: str, quiet: timedelta
 ) -> DicomFile:
-    """A file takes the place of an earlier one with its UID.
+    """A changed file takes the place of an earlier one with its UID.
 
     Not so if both came in one version and their pixels differ: some anonymisers give many images one UID.
     """
-    delivery = _delivery_for(session, site, instance, quiet) or _new_delivery(session, site, who, store_location)
+    namesakes = earlier_files(session, site, instance)
+    delivery = _delivery_for(session, site, instance, quiet)
+    delivery = delivery or (None if is_unchanged else _mended(session, namesakes, instance))
+    delivery = delivery or _new_delivery(session, site, who)
     lifecycle.note_change(delivery)
     study = digest(ascii(instance.study_uid))
-    namesakes = [file for file in earlier_files(session, site, instance) if file.delivery == delivery.id]
+    namesakes = [file for file in namesakes if file.delivery == delivery.id]
     replaced = [file for file in namesakes if file.pixels == instance.pixels]
     if len(namesakes) == 1 and namesakes[0].version < delivery.version and namesakes[0].study == study:
         replaced = namesakes
@@ -122,5 +152,5 @@ def place_for(
         file = DicomFile(delivery=delivery.id, instance=digest(ascii(instance.uid)), name=name)
         session.add(file)
         delivery.files += 1
-    file.study, file.pixels, file.version = study, instance.pixels, delivery.version
+    file.study, file.pixels, file.version, file.sent = study, instance.pixels, delivery.version, now()
     return file

@@ -73,7 +73,7 @@ def _restore(session: Session, delivery: Delivery, record: DeliveryRecord) -> No
         lifecycle.replace(session, old, delivery, HILUM)
 
 
-def _take_in(session: Session, record: DeliveryRecord, restored: set[str]) -> None:
+def _import(session: Session, record: DeliveryRecord, restored: set[str]) -> None:
     key = delivery_id(record.site, record.name)
     if session.get(Result, record.job_id) or session.get(Erased, key):
         return
@@ -126,7 +126,7 @@ class Ledger:
             restored = set[str]()
             with self._database.writing() as session:
                 for record in records:
-                    _take_in(session, record, restored)
+                    _import(session, record, restored)
             for record in records:
                 if record.ended is None:
                     self._store.delete(layout.delivery(record.job_id))

@@ -4,16 +4,17 @@ arriving -> waiting -> auditing -> audited -> accepted or sent_back. An audit ca
 From any state, a change of its files leads back to arriving, and a corrected delivery makes it replaced.
 """
 
-from sqlalchemy import delete, insert, literal, select
+from collections.abc import Iterable
+
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from hilum.app.access.activity import note_activity
-from hilum.app.database.tables import Delivery, Erased, Origin, Review, Site, State, now
-from hilum.app.deliveries.records import delivery_id, new_job_id
+from hilum.app.database.tables import Delivery, Erased, Origin, Result, Review, Site, State, now
+from hilum.app.deliveries.records import delivery_id, new_job_id, record_of
 
 UNFINISHED: tuple[State, ...] = ("arriving", "waiting", "auditing")
 FAILED: tuple[State, ...] = ("unreadable", "error")
-FILES_REMOVED = "Files have been removed from its folder since. If that was a correction, audit it again."
 
 
 def known_site(session: Session, name: str) -> Site:
@@ -49,7 +50,7 @@ def note_change(delivery: Delivery) -> None:
         delivery.version += 1
         delivery.arrived = now()
     delivery.changed = now()
-    delivery.is_read = False
+    delivery.is_read = delivery.has_lost_files = False
     _reopen(delivery, "arriving")
 
 
@@ -63,7 +64,7 @@ def queue(delivery: Delivery) -> None:
 
 def audit_as_it_is(delivery: Delivery) -> None:
     """At someone's request. If files have been removed from its folder, that makes a new version."""
-    if delivery.remark == FILES_REMOVED:
+    if delivery.has_lost_files:
         note_change(delivery)
     queue(delivery)
 
@@ -73,7 +74,7 @@ def start_audit(delivery: Delivery, *, has_waited: bool = False) -> None:
     if delivery.state == "waiting":
         delivery.state = "auditing"
     delivery.running_job = new_job_id(delivery.id)
-    delivery.has_started = False
+    delivery.has_started = delivery.is_outrun = False
     delivery.has_waited = has_waited
 
 
@@ -84,8 +85,24 @@ def retry_failed(session: Session, site: str) -> None:
         queue(delivery)
 
 
-def _withdraw(delivery: Delivery, state: State) -> None:
+def compare_later_ones_again(session: Session, delivery: Delivery, *, has_gained: bool = False) -> None:
+    """The images that it holds have changed. If it has only let some go, few others can be affected."""
+    if delivery.first_completed is None:
+        return
+    is_later = (Delivery.completed > delivery.first_completed) & (Delivery.id != delivery.id)
+    for other in session.scalars(select(Delivery).where(is_later, Delivery.location != "")).all():
+        if other.state == "auditing":
+            other.is_outrun = True
+        elif other.state in {"audited", "accepted"} and not other.has_lost_files:
+            shares_images = record_of(session.get_one(Result, other.last_job)).figures.delivered_before
+            if has_gained or shares_images:
+                other.is_provisional, other.is_read, other.running_job = True, False, None
+
+
+def _withdraw(session: Session, delivery: Delivery, state: State) -> None:
     """Its images are in no training set, so they no longer count as delivered."""
+    if delivery.is_compared_with:
+        compare_later_ones_again(session, delivery)
     _reopen(delivery, state)
     delivery.is_read = delivery.is_compared_with = False
 
@@ -94,21 +111,24 @@ def decide(session: Session, delivery: Delivery, who: str, note: str, *, is_acce
     if is_accepted:
         delivery.state = "accepted"
     else:
-        _withdraw(delivery, "sent_back")
+        _withdraw(session, delivery, "sent_back")
     delivery.decided_by, delivery.decided, delivery.note = who, now(), note
     note_activity(session, who, "accepted" if is_accepted else "sent back", delivery, note)
 
 
+def inherit_reviews(session: Session, delivery: Delivery, reviews: Iterable[Review]) -> None:
+    """Except on images that have been reviewed in this delivery."""
+    reviewed = set(session.scalars(select(Review.image).filter_by(delivery=delivery.id)))
+    fields = ("image", "flag", "ruling", "label", "by", "time")
+    for review in sorted(reviews, key=lambda review: review.id):
+        if review.image not in reviewed:
+            session.add(Review(delivery=delivery.id, **{name: getattr(review, name) for name in fields}))
+
+
 def replace(session: Session, old: Delivery, new: Delivery, who: str) -> None:
     """`new` came under another name, and becomes the next version of `old`. It has to be audited afterwards."""
-    _withdraw(old, "replaced")
+    _withdraw(session, old, "replaced")
     old.replaced_by, new.replaces = new.name, old.name
     new.version = max(new.version, old.version + 1)
-    if old.first_completed and new.first_completed:
-        new.first_completed = min(old.first_completed, new.first_completed)
-    # Reviews carry over, except on images that someone has reviewed in the new one.
-    reviewed = select(Review.image).filter_by(delivery=new.id)
-    kept = (Review.image, Review.flag, Review.ruling, Review.label, Review.by, Review.time)
-    inherited = select(literal(new.id), *kept).where(Review.delivery == old.id, Review.image.not_in(reviewed))
-    session.execute(insert(Review).from_select([Review.delivery, *kept], inherited.order_by(Review.id)))
-    note_activity(session, who, "replaced", old, f"by {new.name}")
+    inherit_reviews(session, new, session.scalars(select(Review).filter_by(delivery=old.id)).all())
+    note_activity(session, who, "replaced", old)

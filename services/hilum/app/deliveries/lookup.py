@@ -8,11 +8,12 @@ from hilum.app.access.caller import Caller
 from hilum.app.app import App
 from hilum.app.database.tables import Delivery, Role
 from hilum.app.deliveries.lifecycle import UNFINISHED
-from hilum.app.deliveries.records import DeliveryRecord, delivery_id, record_of
+from hilum.app.deliveries.records import DeliveryRecord, delivery_id, located, record_of
 from hilum.app.deliveries.results import last_result
 from hilum.app.deliveries.views import OF_RELEASE_1, DeliveryView, views_of
 from hilum.app.jobs.records import Outcome
 from hilum.domain.errors import ForbiddenError, InputError, NotFoundError, NotReadyError
+from hilum.domain.specs import Dataset
 
 LONGEST_NAME = 128
 
@@ -75,3 +76,9 @@ def find_audit(app: App, caller: Caller, named: Named, role: Role) -> Audit:
     if (outcome := app.jobs.outcome(result.job_id)) is None:
         raise NotFoundError("its report has expired, or was deleted; have it audited again")
     return Audit(delivery, result.job_id, outcome, record)
+
+
+def datasets_of(app: App, audit: Audit) -> tuple[Dataset, ...]:
+    """As its audit read them, and where they are now."""
+    (dataset,) = app.jobs.record(audit.job_id).job.datasets
+    return (dataset.model_copy(update={"location": located(app.store, audit.delivery.location) or dataset.location}),)

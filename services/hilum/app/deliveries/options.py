@@ -4,6 +4,7 @@ import os
 
 from hilum.app.database.tables import Delivery, Site
 from hilum.app.deliveries.comparisons import Comparisons
+from hilum.app.deliveries.records import located
 from hilum.app.options.building import assemble_job
 from hilum.app.options.config_file import CONFIG_NAME, ConfigFile, Options, own_config
 from hilum.app.options.locations import ServerLocator
@@ -55,6 +56,8 @@ def site_configs(store: Store, settings: Settings, site: Site, title: str, locat
     try:
         configs = [ConfigFile(name, text, locator, location) for name, text in texts.items() if text]
         assemble_job("audit", [(title, location, configs, {})], locator)
+        for config in configs:  # an anonymous report would hide any other name, wherever those words occur
+            config.name = CONFIG_NAME
     except InputError as error:
         raise SiteSettingsError(
             str(error),
@@ -73,22 +76,23 @@ def _allowed(stated: tuple[str, ...], default: list[str], compared: Comparisons)
 
 def job_for(store: Store, settings: Settings, site: Site, delivery: Delivery, compared: Comparisons) -> Job:
     """This opens the sender's files."""
-    place = locate(delivery.location)
+    location = located(store, delivery.location)
+    place = locate(location)
     if not place.exists():
         raise HilumError.naming_nobody("its files are no longer there; it is audited when they are back")
     if place.is_file() and place.suffix.lower() != ".zip":
         raise InputError.naming_nobody(_NOT_A_ZIP)
-    configs = site_configs(store, settings, site, delivery.title, delivery.location)
+    configs = site_configs(store, settings, site, delivery.title, location)
     stated = {name for config in configs for name in config.options}
     # The sender's own file may only say how to read it, and the site's settings outrank it.
-    if own := own_config(delivery.location, _SiteLocator(store, settings, site, delivery.location, [])):
+    if own := own_config(location, _SiteLocator(store, settings, site, location, [])):
         own.options = {name: value for name, value in own.options.items() if name in DatasetOptions.model_fields}
         configs.insert(0, own)
     flags: Options = {} if "anonymous" in stated else {"anonymous": True}
     if delivery.labels:
-        flags["labels"] = [delivery.labels]
-    locator = _SiteLocator(store, settings, site, delivery.location, _buckets(settings))
-    job = assemble_job("audit", [(delivery.title, delivery.location, configs, flags)], locator)
+        flags["labels"] = [located(store, delivery.labels)]
+    locator = _SiteLocator(store, settings, site, location, _buckets(settings))
+    job = assemble_job("audit", [(delivery.title, location, configs, flags)], locator)
     options = job.spec(AuditSpec)
     history = _allowed(options.history, compared.history, compared)
     comparing = {

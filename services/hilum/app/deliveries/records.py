@@ -10,6 +10,8 @@ from hilum.app.jobs.records import DELIVERY_PREFIX
 from hilum.domain.policy import Decision, Status, Verdict
 from hilum.domain.shard import digest
 from hilum.domain.values import Value
+from hilum.engine import layout
+from hilum.engine.store import Store
 
 WITHHELD = (
     "The reason may name a patient, so it is not shown here. To see it, open the delivery in the console, or run "
@@ -97,3 +99,13 @@ class DeliveryRecord(Value):
 
 def record_of(result: Result) -> DeliveryRecord:
     return DeliveryRecord.model_validate(result.record | {"notified": result.is_notified})
+
+
+def located(store: Store, location: str) -> str:
+    """Of a delivery's files or labels."""
+    return f"{store.location}/{location}" if location.startswith(f"{layout.RECEIVED}/") else location
+
+
+def accepted_collection(title: str) -> str:
+    """Has the images of a delivery's earlier versions that were accepted. No delivery's name has a slash."""
+    return f"{title}/accepted"

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from hilum.app import metrics
 from hilum.app.access.activity import HILUM, note_activity
 from hilum.app.database.tables import Delivery, Result, now
+from hilum.app.deliveries.lifecycle import compare_later_ones_again
 from hilum.app.deliveries.records import WITHHELD, DeliveryRecord, Figures, record_of
 from hilum.app.jobs.records import Jobs, Outcome
 from hilum.app.logs import log
@@ -19,7 +20,7 @@ from hilum.report.delivered import as_site_settings
 
 _ROUTINE = ("beyond_lungs", "other_reconstruction")
 _WITH_INTERVAL = ("", "_low", "_high")
-_FOUND_LATE = "An earlier delivery was read only after this one, and has some of its images. Look at it again."
+_CHANGED = "It was compared with earlier deliveries again, and now shares other images with them. Look at it again."
 
 
 def last_result(session: Session, delivery: Delivery) -> Result | None:
@@ -93,17 +94,21 @@ def _keep(session: Session, delivery: Delivery, record: DeliveryRecord, full_rea
 
 def _finish_comparing(session: Session, delivery: Delivery, record: DeliveryRecord, before: DeliveryRecord) -> None:
     """The audit was repeated behind a provisional result. People hear of it only if it found something."""
+    delivery.is_read = True
     if record.state != "audited":
         delivery.is_provisional = False
-        delivery.remark = f"It could not be compared with an earlier delivery, which was read later: {record.summary}"
+        delivery.remark = f"It could not be compared with earlier deliveries again: {record.summary}"
         return
     is_as_before = (record.figures.delivered_before or 0) == (before.figures.delivered_before or 0)
     is_no_news = is_as_before and (record.verdict, record.decision) == (before.verdict, before.decision)
+    if is_no_news and not before.is_provisional:  # its report, and so its export, still hold
+        delivery.is_provisional = record.is_provisional
+        return
     _keep(session, delivery, record.model_copy(update={"notified": record.notified or is_no_news}), "")
     if not is_as_before:
-        delivery.state, delivery.remark = "audited", _FOUND_LATE
+        delivery.state, delivery.remark = "audited", _CHANGED
         delivery.decided_by = delivery.decided = None
-        note_activity(session, HILUM, "reopened", delivery, _FOUND_LATE)
+        note_activity(session, HILUM, "reopened", delivery, _CHANGED)
 
 
 def publish(session: Session, delivery: Delivery, ending: Ending, *, is_provisional: bool, has_webhook: bool) -> None:
@@ -122,9 +127,12 @@ def publish(session: Session, delivery: Delivery, ending: Ending, *, is_provisio
     if delivery.state != "auditing" and (before := last_result(session, delivery)):
         _finish_comparing(session, delivery, record, record_of(before))
         return
+    is_new_version = delivery.version != delivery.last_version
     _keep(session, delivery, record, ending.full_reason)
     delivery.state = record.state
     if record.state == "audited":
+        if is_new_version and delivery.is_compared_with:
+            compare_later_ones_again(session, delivery)
         delivery.is_read = delivery.is_compared_with = True
     note_activity(session, HILUM, "audited" if record.state == "audited" else "could not audit", delivery)
     metrics.DELIVERIES.labels(record.verdict or record.state).inc()

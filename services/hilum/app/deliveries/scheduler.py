@@ -18,6 +18,8 @@ from hilum.engine.settings import Settings
 
 _DICOM_QUIET_SECONDS = 30
 """Where only markers complete a folder. DICOM has none."""
+_LONGEST_TRANSFER = timedelta(days=1)
+"""An archive that forwards every film as it is taken never falls quiet."""
 
 
 def dicom_quiet(settings: Settings) -> timedelta:
@@ -59,7 +61,8 @@ class Scheduler:
         if self._started > since:
             return []
         arriving = select(Delivery).filter_by(origin="dicom", state="arriving")
-        return list(session.scalars(arriving.where(Delivery.changed <= since).order_by(Delivery.changed)))
+        is_complete = (Delivery.changed <= since) | (Delivery.arrived < now() - _LONGEST_TRANSFER)
+        return list(session.scalars(arriving.where(is_complete).order_by(Delivery.changed)))
 
     def _hand_out_turns(self) -> None:
         most_at_once = self._app.settings.running_deliveries

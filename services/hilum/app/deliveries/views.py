@@ -16,6 +16,7 @@ from hilum.domain.policy import Decision, Status, Verdict
 from hilum.domain.wording import count, duration
 
 OF_RELEASE_1 = "an earlier Hilum audited it, and only an administrator can see that report; have it audited again"
+_FILES_REMOVED = "Files have been removed from its folder since. If that was a correction, audit it again."
 
 
 class DeliveryView(BaseModel):
@@ -39,7 +40,7 @@ class DeliveryView(BaseModel):
     images: int | None = None
     checks: dict[str, Status] = {}
     figures: Figures = Figures()
-    is_provisional: bool = Field(description="It has yet to be compared with an earlier delivery.")
+    is_provisional: bool = Field(description="Hilum is still to compare it with earlier deliveries, or to do so again.")
     is_notified: bool = True
     decided_by: str | None
     decided: datetime | None
@@ -101,6 +102,9 @@ def views_of(app: App, deliveries: list[Delivery], *, sees_all_sites: bool) -> l
         elif delivery.state not in UNFINISHED and delivery.last_job in records:
             fields |= _found(records[delivery.last_job], sees_all_sites=sees_all_sites)
         if delivery.state == "replaced":
-            fields["reason"] = f"Its corrected version is '{delivery.replaced_by}'."
+            correction = f"is '{delivery.replaced_by}'" if delivery.replaced_by else "has been erased"
+            fields["reason"] = f"Its corrected version {correction}."
+        if delivery.has_lost_files:
+            fields["remark"] = f"{delivery.remark} {_FILES_REMOVED}".strip()
         views.append(DeliveryView.model_validate(fields))
     return views

@@ -42,20 +42,21 @@ def _is_clearing_up(session: Session, delivery: Delivery, contents: Contents) ->
 
 
 def _take_in(session: Session, delivery: Delivery, arrival: Arrival, contents: Contents) -> None:
-    delivery.location = str(arrival.place)
-    if not delivery.contents:  # it is new; or release 1 audited it, and noted nothing of its files
-        delivery.remark = ""
-    elif delivery.state != "arriving" and _is_clearing_up(session, delivery, contents):
-        delivery.remark = lifecycle.FILES_REMOVED
-    else:
+    is_known = bool(delivery.contents)  # else it is new; or release 1 audited it, and noted nothing of its files
+    delivery.contents = contents.digest
+    if is_known and delivery.state != "arriving" and _is_clearing_up(session, delivery, contents):
+        delivery.has_lost_files = True
+        return
+    if is_known:
         if delivery.state != "arriving":
             note_activity(session, HILUM, "saw its files change", delivery)
         lifecycle.note_change(delivery)
-    if delivery.remark != lifecycle.FILES_REMOVED:
-        delivery.listing, delivery.files = contents.listing, contents.files
-    delivery.contents = contents.digest
-    if arrival.labels or "/" + layout.received(delivery.id) not in (delivery.labels or ""):
+    delivery.listing, delivery.files = contents.listing, contents.files
+    # Of a table beside it and one that was sent through the API, the later counts.
+    was_sent = (delivery.labels or "").startswith(layout.received(delivery.id))
+    if contents.labels != delivery.labels_beside and (arrival.labels or not was_sent):
         delivery.labels = str(arrival.labels) if arrival.labels else None
+    delivery.labels_beside = contents.labels
 
 
 class Watcher:

@@ -169,7 +169,8 @@ def tally_of(reviewed: Reviewed) -> Tally:
 
 def _copy_of(row: dict[str, Any], groups: pl.DataFrame, site: str, name: str) -> Copy | None:
     if row["flag"] == "delivered_before" and row.get("elsewhere_id") and row["detail"] != ANOTHER_SOURCE:
-        return Copy(delivery=row["detail"].removeprefix(f"{site}/"), image=row["elsewhere_id"])
+        other = row["detail"].removeprefix(f"{site}/")
+        return None if "/" in other else Copy(delivery=other, image=row["elsewhere_id"])  # an earlier version has none
     if row["flag"] not in _OF_COPIES or row["duplicate_group"] is None:
         return None
     others = groups.filter(pl.col("duplicate_group") == row["duplicate_group"], pl.col("row") != row["row"])

@@ -14,6 +14,12 @@ ABOUT_THE_LABEL = ("suspect_label", "copies_disagree", "rows_disagree", "unliste
 """A new label settles these. A review of one holds only while the sender's label is the same."""
 NEW_LABEL = ""
 """In place of a flag, for a review that relabels an image."""
+_CARRIED_OVER = {
+    "flag": "suspect_label",
+    "check": "labels",
+    "action": "review",
+    "detail": "a reviewer doubted its label in an earlier version",
+}
 _REVIEWS = pl.Schema({"id": pl.Int64(), **dict.fromkeys(("image", "flag", "ruling", "label", "by"), pl.String())})
 
 
@@ -34,7 +40,10 @@ def _in_force(reviews: Sequence[Review]) -> pl.DataFrame:
 
 
 def _relabelled(images: pl.DataFrame, reviews: pl.DataFrame) -> pl.DataFrame:
-    labels = reviews.filter(flag=NEW_LABEL).select("image", new_label="label", relabelled_by="by")
+    """A class that this version no longer has is given to no image."""
+    classes = images["label"].drop_nulls().str.split("|").explode().unique().implode()
+    is_known = pl.col("label").str.split("|").list.set_difference(classes).list.len() == 0
+    labels = reviews.filter(is_known, flag=NEW_LABEL).select("image", new_label="label", relabelled_by="by")
     images = images.join(labels, on="image", how="left", maintain_order="left")
     findings = []
     for column in images.columns:
@@ -46,13 +55,27 @@ def _relabelled(images: pl.DataFrame, reviews: pl.DataFrame) -> pl.DataFrame:
     return images.with_columns(*findings, sent_label="label", label=pl.coalesce("new_label", "label"))
 
 
+def _carried_over(
+    flags: pl.DataFrame, images: pl.DataFrame, reviews: pl.DataFrame, rulings: pl.DataFrame
+) -> pl.DataFrame:
+    """Flags for the labels that people have doubted, where this version's audit has none."""
+    # Which labels look wrong depends on the other images, so a new version may not flag this one again.
+    unflagged = rulings.filter(flag="suspect_label", ruling="confirmed").join(flags, on=["row", "flag"], how="anti")
+    # An image with a new label stays in the gallery too, where that can be seen, undone or given again.
+    relabelled = images.filter(~pl.col("label").eq_missing(pl.col("sent_label")) | pl.col("new_label").is_null())
+    relabelled = relabelled.join(reviews.filter(flag=NEW_LABEL), on="image", how="semi")
+    is_shown = pl.col("flag").is_in(ABOUT_THE_LABEL) | pl.col("row").is_in(
+        images.drop_nulls("new_label")["row"].implode()
+    )
+    unshown = relabelled.join(flags.filter(is_shown), on="row", how="anti")
+    carried_over = pl.concat([unflagged.select("row", "image"), unshown.select("row", "image")]).unique("row")
+    return carried_over.with_columns(**{name: pl.lit(text) for name, text in _CARRIED_OVER.items()})
+
+
 def _ruled(flags: pl.DataFrame, images: pl.DataFrame, reviews: pl.DataFrame) -> pl.DataFrame:
     rulings = reviews.filter(pl.col("flag") != NEW_LABEL).join(images.select("image", "row", "sent_label"), on="image")
     rulings = rulings.filter(~pl.col("flag").is_in(ABOUT_THE_LABEL) | pl.col("label").eq_missing(pl.col("sent_label")))
-    # Which labels look wrong depends on the other images, so a new version may not flag this one again.
-    unflagged = rulings.filter(flag="suspect_label", ruling="confirmed").join(flags, on=["row", "flag"], how="anti")
-    carried_over = unflagged.select("row", "image", "flag", check=pl.lit("labels"), action=pl.lit("review"))
-    flags = pl.concat([flags, carried_over], how="diagonal")
+    flags = pl.concat([flags, _carried_over(flags, images, reviews, rulings)], how="diagonal")
     flags = flags.join(
         rulings.select("row", "flag", "ruling", "by"), on=["row", "flag"], how="left", maintain_order="left"
     )

@@ -1,5 +1,7 @@
 """What a person decides about a whole delivery."""
 
+from contextlib import suppress
+
 from sqlalchemy.orm import Session
 
 from hilum.app.access.activity import note_activity
@@ -7,12 +9,15 @@ from hilum.app.access.caller import Caller
 from hilum.app.app import App
 from hilum.app.database.tables import Delivery
 from hilum.app.deliveries import lifecycle
+from hilum.app.deliveries.audited import AuditedTables
 from hilum.app.deliveries.erasure import mark_erased, sweep
-from hilum.app.deliveries.lookup import Named, delivery_in, view_of
+from hilum.app.deliveries.holdings import note_holdings
+from hilum.app.deliveries.lookup import Named, delivery_in, find_audit, view_of
 from hilum.app.deliveries.records import record_of
 from hilum.app.deliveries.results import last_result
 from hilum.app.deliveries.views import DeliveryView
 from hilum.domain.errors import ConflictError, InputError, NotReadyError
+from hilum.ingestion.collections import note_acceptance
 
 _DECIDED = {"accepted": "accepted it", "sent_back": "sent it back"}
 _CHANGED = "the delivery has changed since you saw it; look at it again"
@@ -25,7 +30,7 @@ def _clash(delivery: Delivery, job_id: str | None) -> str | None:
     if delivery.state in _DECIDED:
         return f"{delivery.decided_by} has already {_DECIDED[delivery.state]}; to decide anew, have it audited again"
     if delivery.state == "replaced":
-        return f"the delivery was replaced by '{delivery.replaced_by}'"
+        return "the delivery has been replaced; to bring it back, have it audited again"
     return None
 
 
@@ -41,9 +46,16 @@ def _check_can_be_accepted(session: Session, delivery: Delivery, note: str) -> N
 
 
 class DecisionUses:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, audited: AuditedTables) -> None:
         self._app = app
+        self._audited = audited
         self._database = app.database
+
+    def _note_holdings(self, caller: Caller, named: Named, delivery: Delivery) -> None:
+        reviewed = None
+        with suppress(InputError):  # its tables have expired, or are of release 1
+            reviewed = self._audited.reviewed(find_audit(self._app, caller, named, "reviewer"))
+        note_holdings(self._app, delivery, reviewed)
 
     def decide(self, caller: Caller, named: Named, note: str, job_id: str | None, *, is_accepted: bool) -> DeliveryView:
         """`job_id` is the audit that the caller saw. Of two decisions the first holds, and the other is logged."""
@@ -64,6 +76,10 @@ class DecisionUses:
                 lifecycle.decide(session, delivery, caller.name, note, is_accepted=is_accepted)
         if clash:
             raise ConflictError(clash)
+        if is_accepted:
+            self._note_holdings(caller, named, delivery)
+        else:
+            note_acceptance(self._app.store, delivery.title, None)
         return view_of(self._app, caller, delivery)
 
     def audit_again(self, caller: Caller, named: Named) -> DeliveryView:
@@ -74,8 +90,6 @@ class DecisionUses:
                 caller.require("sender" if delivery.state == "arriving" else "reviewer")
                 if not delivery.location:
                     raise NotReadyError("Hilum does not have the delivery's files; send them again")
-                if delivery.state == "replaced":
-                    raise ConflictError(f"the delivery was replaced by '{delivery.replaced_by}'; audit that one")
                 note_activity(session, caller.name, "asked for an audit of", delivery)
                 lifecycle.audit_as_it_is(delivery)
         return view_of(self._app, caller, delivery)

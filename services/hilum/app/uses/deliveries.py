@@ -9,11 +9,11 @@ from hilum.app.access.activity import note_view
 from hilum.app.access.caller import Caller
 from hilum.app.app import App, page_size
 from hilum.app.database.tables import Delivery, State, Trouble
+from hilum.app.deliveries.audited import AuditedTables, last_review
 from hilum.app.deliveries.lookup import Named, delivery_in, find_audit, find_delivery, view_of
 from hilum.app.deliveries.records import record_of
 from hilum.app.deliveries.results import last_result
 from hilum.app.deliveries.views import DeliveryView, as_sentence, views_of
-from hilum.app.reviews.audited import AuditedTables, last_review
 from hilum.app.reviews.tables import DECIDED_FILES
 from hilum.domain.errors import InputError, NotFoundError
 from hilum.domain.report import Report

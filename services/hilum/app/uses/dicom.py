@@ -10,13 +10,14 @@ from sqlalchemy import select
 from hilum.app import metrics
 from hilum.app.access.caller import Caller
 from hilum.app.app import App
-from hilum.app.database.tables import Delivery, DicomSender, Site, now
+from hilum.app.database.tables import Delivery, DicomFile, DicomSender, Site, now
 from hilum.app.deliveries import lifecycle
 from hilum.app.deliveries.dicom_files import (
     Instance,
     RefusedFileError,
+    dicom_folder,
     earlier_files,
-    folder_of,
+    is_refused,
     is_same_dataset,
     place_for,
 )
@@ -74,19 +75,21 @@ class DicomUses:
         caller.require("sender", site)
         return self._app.uploads_of(site).turn()
 
-    def _is_repeated(self, site: str, instance: Instance, content: bytes) -> bool:
+    def _stored_already(self, site: str, instance: Instance, content: bytes) -> list[DicomFile]:
         """Going by the store, since the database hears of a file before that has it."""
         with self._database.reading() as session:
-            earlier = earlier_files(session, site, instance)
-        for file in earlier:
-            stored = file.pixels == instance.pixels and get_if_there(
-                self._store, f"{folder_of(file.delivery)}/{file.name}"
-            )
-            if stored and is_same_dataset(stored, content):
-                with self._database.writing() as session:
-                    if delivery := session.get(Delivery, file.delivery):
-                        delivery.changed = now()  # so that the rest of a transfer that starts again joins it
-                return delivery is not None
+            alike = [file for file in earlier_files(session, site, instance) if file.pixels == instance.pixels]
+        stored = {file: get_if_there(self._store, f"{dicom_folder(file.delivery)}/{file.name}") for file in alike}
+        return [file for file, its_content in stored.items() if its_content and is_same_dataset(its_content, content)]
+
+    def _note_repeat(self, stored: list[DicomFile]) -> bool:
+        """False if no delivery that still counts has the file."""
+        with self._database.writing() as session:
+            for file in filter(None, (session.get(DicomFile, each.id) for each in stored)):
+                delivery = session.get_one(Delivery, file.delivery)
+                if not is_refused(session, delivery):
+                    file.sent = delivery.changed = now()
+                    return True
         return False
 
     def _confirm(self, delivery_id: str) -> None:
@@ -99,13 +102,13 @@ class DicomUses:
                 raise OutageError.naming_nobody("the delivery has just been erased")
             lifecycle.note_change(delivery)
 
-    def _keep(self, caller: Caller, site: str, instance: Instance, content: bytes) -> None:
+    def _keep(self, caller: Caller, site: str, instance: Instance, content: bytes, *, is_unchanged: bool) -> None:
         quiet = dicom_quiet(self._app.settings)
         with self._database.writing() as session:
             if session.get(Site, site) is None:
                 checked_title(site, "a site")
-            file = place_for(session, site, instance, who=caller.name, quiet=quiet, store_location=self._store.location)
-        key = f"{folder_of(file.delivery)}/{file.name}"
+            file = place_for(session, site, instance, is_unchanged=is_unchanged, who=caller.name, quiet=quiet)
+        key = f"{dicom_folder(file.delivery)}/{file.name}"
         if earlier := get_if_there(self._store, key):  # it was acknowledged, so it is never just overwritten
             self._store.put(f"{layout.received(file.delivery)}/replaced/{uuid.uuid4().hex}.dcm", earlier)
         self._store.put(key, content)
@@ -119,10 +122,11 @@ class DicomUses:
             instance = Instance.of(content)
             if study_uid and study_uid != instance.study_uid:
                 raise RefusedFileError("the file is of another study than the one in the address", instance)
-            if self._is_repeated(site, instance, content):
+            stored = self._stored_already(site, instance, content)
+            if stored and self._note_repeat(stored):
                 outcome = "repeated"
             else:
-                self._keep(caller, site, instance, content)
+                self._keep(caller, site, instance, content, is_unchanged=bool(stored))
                 outcome = "stored"
         except InputError:
             outcome = "refused"

@@ -1,7 +1,7 @@
 """All use cases of one process."""
 
 from hilum.app.app import App
-from hilum.app.reviews.audited import AuditedTables
+from hilum.app.deliveries.audited import AuditedTables
 from hilum.app.uses.accounts import AccountUses
 from hilum.app.uses.collections import CollectionUses
 from hilum.app.uses.decisions import DecisionUses
@@ -27,7 +27,7 @@ class Uses:
         self.sending = SendingUses(app)
         self.dicom = DicomUses(app)
         self.deliveries = DeliveryUses(app, audited)
-        self.decisions = DecisionUses(app)
+        self.decisions = DecisionUses(app, audited)
         self.reviews = ReviewUses(app, audited)
         self.exports = ExportUses(app, audited)
 

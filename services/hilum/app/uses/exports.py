@@ -11,11 +11,12 @@ from hilum.app.access.activity import note_activity, note_view
 from hilum.app.access.caller import Caller
 from hilum.app.app import App
 from hilum.app.database.tables import Delivery
-from hilum.app.deliveries.lookup import Audit, Named, delivery_in, find_audit, find_delivery
+from hilum.app.deliveries.audited import AuditedTables, last_review
+from hilum.app.deliveries.holdings import note_holdings
+from hilum.app.deliveries.lookup import Audit, Named, datasets_of, delivery_in, find_audit, find_delivery
 from hilum.app.deliveries.records import new_job_id
 from hilum.app.deliveries.views import as_sentence
 from hilum.app.jobs.notes import Progress
-from hilum.app.reviews.audited import AuditedTables, last_review
 from hilum.app.reviews.tables import DECIDED_FILES, flags_for_export
 from hilum.domain.errors import ConflictError, NotFoundError, NotReadyError
 from hilum.domain.export import EXPORTED, LEFT_OUT, SUMMARY, ExportSummary
@@ -72,7 +73,7 @@ class ExportUses:
         self._audited = audited
 
     def _job(self, audit: Audit, folder: str, options: ExportOptions) -> Job:
-        datasets = self._app.jobs.record(audit.job_id).job.datasets
+        datasets = datasets_of(self._app, audit)
         root = f"{self._store.location}/{folder}"
         spec = ExportSpec(**options.model_dump(), datasets=datasets, audit=f"{root}/audit", out=f"{root}/set")
         delivered = Delivered(site=audit.delivery.site)
@@ -83,6 +84,7 @@ class ExportUses:
         if audit.delivery.state != "accepted":
             raise NotReadyError("only a delivery that has been accepted can be exported")
         reviewed = self._audited.reviewed(audit)
+        note_holdings(self._app, audit.delivery, reviewed)
         job_id = new_job_id(named.id)
         with self._app.database.writing() as session:  # first, or the job would be cancelled as nobody's
             delivery = delivery_in(session, caller, named, "reviewer")

@@ -12,8 +12,8 @@ from hilum.app.access.caller import Caller
 from hilum.app.admission import Admission
 from hilum.app.app import App, page_size
 from hilum.app.database.tables import Review, now
-from hilum.app.deliveries.lookup import Audit, Named, delivery_in, find_audit
-from hilum.app.reviews.audited import AuditedTables
+from hilum.app.deliveries.audited import AuditedTables
+from hilum.app.deliveries.lookup import Audit, Named, datasets_of, delivery_in, find_audit
 from hilum.app.reviews.gallery import FlagFilter, FlagPage, Tally, flag_page, tally_of
 from hilum.app.reviews.pictures import Drawing, drawn
 from hilum.app.reviews.requests import ReviewRequest, changes_for
@@ -70,7 +70,7 @@ class ReviewUses:
             if {request.job_id or audit.job_id, audit.job_id} != {delivery.last_job}:
                 raise ConflictError("the delivery has been audited again since you saw it; look at it again")
             if delivery.state == "replaced":
-                raise ConflictError(f"the delivery was replaced by '{delivery.replaced_by}'; review that one")
+                raise ConflictError("the delivery has been replaced; review its corrected version")
             taken = set[str]()
             if request.seen is not None:
                 since = select(Review.image).filter_by(delivery=delivery.id).where(Review.id > request.seen)
@@ -104,7 +104,7 @@ class ReviewUses:
         key = f"{layout.PREVIEWS}/{digest(build_digest(), audit.job_id, repr(drawing))}"
         if jpeg := get_if_there(self._app.store, key):
             return jpeg
-        dataset = self._app.jobs.record(audit.job_id).job.datasets[0]
+        (dataset,) = datasets_of(self._app, audit)
         with self._drawing.turn():
             jpeg = self._app.live.repairing(lambda workspace: drawn(workspace, dataset, drawing))
         if not is_uncovered:

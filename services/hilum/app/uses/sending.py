@@ -86,7 +86,7 @@ class SendingUses:
             # Another upload of that name may have failed meanwhile, and taken the row with it.
             delivery = session.get(Delivery, named.id) or lifecycle.begin(session, *named, "upload")
             lifecycle.note_change(delivery)
-            delivery.location, delivery.contents, delivery.files = f"{self._app.store.location}/{key}", contents, 1
+            delivery.location, delivery.contents, delivery.files = key, contents, 1
             lifecycle.queue(delivery)
             delivery.remark = _OLD_LABELS if delivery.labels else ""
             note_activity(session, caller.name, "sent", delivery, f"version {delivery.version}")
@@ -122,7 +122,7 @@ class SendingUses:
             kind = next((kind for start, kind in _TABLE_KINDS.items() if head.startswith(start)), "csv")
             key = f"{layout.received(named.id)}/{contents}/labels.{kind}"
             self._app.store.put_file(key, file)
-        return self._set_labels(caller, named, f"{self._app.store.location}/{key}")
+        return self._set_labels(caller, named, key)
 
     def remove_labels(self, caller: Caller, named: Named) -> DeliveryView:
         return self._set_labels(caller, named, None)
@@ -131,7 +131,7 @@ class SendingUses:
         with self._database.writing() as session:
             delivery = delivery_in(session, caller, named, "sender")
             if delivery.state == "replaced":
-                raise ConflictError(f"the delivery was replaced by '{delivery.replaced_by}'; send labels for that one")
+                raise ConflictError("the delivery has been replaced; send labels for its corrected version")
             if delivery.labels != location:
                 delivery.labels = location
                 _next_version(delivery)
