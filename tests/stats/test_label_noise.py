@@ -61,7 +61,7 @@ def test_the_labels_of_a_fold_do_not_move_its_own_scores():
     folds = np.arange(100) % 5
     positive = np.arange(100) % 2 == 0
     before, after = (
-        WeightedProbe(features, labels, np.ones(100), folds).score(features, folds)
+        WeightedProbe(features, labels, np.ones(100), folds).scorer().score(features, folds)
         for labels in (positive, positive ^ (folds == 0))
     )
     assert after[folds == 0] == pytest.approx(before[folds == 0], abs=1e-4)

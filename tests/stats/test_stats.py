@@ -10,6 +10,7 @@ from hilum.stats.balance import independence_weights, matched, overlap_weights
 from hilum.stats.design import Design
 from hilum.stats.manifold import embed, jensen_shannon_distances
 from hilum.stats.probe import Detector, Probe, probe_auc
+from hilum.stats.scorer import Scorer
 
 
 def design_of(positive, groups=None, per_patient=False):
@@ -67,7 +68,8 @@ def test_one_telling_feature_among_many_detectors_is_found_and_scores_new_rows_a
     design = design_of(positive)
     probe = Probe(detectors, design.targets(permuted=False), design.folds)
     assert design.auc(probe.scores[:, 0])[0] == pytest.approx(roc_auc_score(positive, trace), abs=0.04)
-    assert probe.score(detectors, design.folds) == pytest.approx(probe.scores[:, 0], abs=1e-3)
+    scorer, features = Scorer.from_arrays(probe.scorer().as_arrays()), {n: d.features for n, d in detectors.items()}
+    assert scorer.score(features, design.folds) == pytest.approx(probe.scores[:, 0], abs=1e-3)
 
 
 def test_a_fold_is_scored_without_its_labels():

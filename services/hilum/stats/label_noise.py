@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from hilum.domain.arrays import Array
 from hilum.stats.learners import Standardiser
+from hilum.stats.scorer import Scorer
 
 SUSPECT_ODDS = 20
 """How much likelier than its own class the other must be, for a label to be suspect."""
@@ -59,10 +60,16 @@ class WeightedProbe:
         evened = [part / max(len(parts) * part.shape[1], 1) ** 0.5 for part in parts]
         return np.hstack([*evened, np.ones((len(parts[0]), 1), np.float32)])
 
-    def score(self, features: Mapping[str, Array], folds: Array) -> Array:
-        """Each row by the fit that left out the fold given for it. Cases score higher."""
-        scores: Array = np.einsum("rf,rf->r", self._scaled(features), self._coefficients[folds])
-        return scores
+    def scorer(self) -> Scorer:
+        """Cases score higher."""
+        terms, start = [], 0
+        for kind, scale in self._scales.items():
+            width = len(scale.spread)
+            evened = self._coefficients[:, start : start + width] / max(len(self._scales) * width, 1) ** 0.5
+            terms.append((kind, scale.term(evened)))
+            start += width
+        kind, last = terms.pop()
+        return Scorer([*terms, (kind, last._replace(constants=last.constants + self._coefficients[:, -1]))])
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from hilum.domain.arrays import Array
+from hilum.stats.scorer import CLIP, Term
 
-_CLIP = 4
 _CUTS = (0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9)
 
 
@@ -26,9 +26,14 @@ class Standardiser:
 
     def __call__(self, raw: Array) -> Array:
         scaled: Array = ((raw[:, self._varies].astype(np.float32) - self._mean) / self.spread).clip(
-            -_CLIP, _CLIP
+            -CLIP, CLIP
         ) - self._offset
         return scaled
+
+    def term(self, coefficients: Array) -> Term:
+        """For coefficients of the scaled features, with a row for each fold."""
+        constants = -(coefficients * self._offset).sum(1)
+        return Term(np.flatnonzero(self._varies), self._mean, self.spread, coefficients, constants)
 
     def gradient(self, coefficients: Array) -> Array:
         """Coefficients of the scaled features as coefficients of the raw ones."""
@@ -41,7 +46,9 @@ class Learner(Protocol):
     features: Array
     """The transformed rows that it was built on."""
 
-    def transform(self, raw: Array) -> Array: ...
+    def term(self, coefficients: Array) -> Term:
+        """What scores other rows. `coefficients` has a row for each fold."""
+        ...
 
     def solve(self, left_out: Set[int]) -> Array:
         """Coefficients for each column of targets, from all folds but those."""
@@ -49,7 +56,12 @@ class Learner(Protocol):
 
 
 def _sums_by_fold(left: Array, right: Array, folds: Array) -> list[Array]:
-    return [left[folds == fold].T @ right[folds == fold] for fold in range(folds.max() + 1)]
+    sums = []
+    for fold in range(folds.max() + 1):
+        part = left[folds == fold]
+        # NumPy halves the work if it sees that a matrix is multiplied by itself.
+        sums.append(part.T @ (part if right is left else right[folds == fold]))
+    return sums
 
 
 def _total_without(sums: list[Array], left_out: Set[int]) -> Array:
@@ -67,6 +79,9 @@ class Ridge:
         self._grams = [features @ features.T] if self._by_rows else _sums_by_fold(features, features, folds)
         self._covariances = [] if self._by_rows else _sums_by_fold(features, targets, folds)
 
+    def term(self, coefficients: Array) -> Term:
+        return self.transform.term(coefficients)
+
     def _divide(self, gram: Array, values: Array) -> Array:
         penalised = gram + np.diag(np.full(len(gram), self._penalty, np.float32))
         return cho_solve(cho_factor(penalised.T, overwrite_a=True, check_finite=False), values, check_finite=False)
@@ -82,17 +97,22 @@ class Stumps:
     """For a signal in a few features: a vote of the thresholds that best divide the classes."""
 
     def __init__(self, raw: Array, targets: Array, folds: Array) -> None:
+        raw = raw.astype(np.float32)  # NumPy is slow on half precision
         self._cuts = np.sort(raw, axis=0)[(np.array(_CUTS) * (len(raw) - 1)).astype(int)]
-        shares = (raw[:, None] > self._cuts).mean(0)
+        is_above = raw[:, None] > self._cuts
+        shares = is_above.mean(0)
         # Tied values give the same cut twice.
         self._distinct = (np.diff(shares, axis=0, prepend=1) < 0) & (shares > 0)
         self._shares = shares[self._distinct].astype(np.float32)
-        self._spreads = np.sqrt(np.maximum(self._shares * (1 - self._shares), 1 / _CLIP**2))
-        self.features = self.transform(raw)
+        self._spreads = np.sqrt(np.maximum(self._shares * (1 - self._shares), 1 / CLIP**2))
+        self.features = is_above.reshape(len(raw), -1).compress(self._distinct.ravel(), 1) - self._shares
+        self.features /= self._spreads
         self._covariances = _sums_by_fold(self.features, targets, folds)
 
-    def transform(self, raw: Array) -> Array:
-        return ((raw[:, None] > self._cuts)[:, self._distinct] - self._shares) / self._spreads
+    def term(self, coefficients: Array) -> Term:
+        votes = coefficients / self._spreads
+        columns = np.nonzero(self._distinct)[1]
+        return Term(columns, self._cuts[self._distinct].astype(np.float32), np.empty(0), votes, -votes @ self._shares)
 
     def solve(self, left_out: Set[int]) -> Array:
         covariances = _total_without(self._covariances, left_out)

@@ -10,6 +10,7 @@ from hilum.domain.arrays import Array
 from hilum.stats.auc import Estimate
 from hilum.stats.design import Design
 from hilum.stats.learners import Learner, Ridge, Stumps
+from hilum.stats.scorer import Scorer
 
 _SWEEPS = 12
 
@@ -95,13 +96,13 @@ class Probe:
             own = held_out[:1][:, :, [index for index, (owner, _) in enumerate(self._learners) if owner == name]]
             scores[rows] = own[0, rows] @ _blend_weights(own[:, others], targets[others, :1])[0]
 
-    def score(self, detectors: Mapping[str, Detector], folds: Array) -> Array:
-        """Score other rows, each by the fit that left out the fold given for it."""
-        scores = np.zeros(len(folds), np.float32)
+    def scorer(self) -> Scorer:
+        """For other rows."""
+        terms = []
         for index, (name, learner) in enumerate(self._learners):
             coefficients = np.stack([of_fold[index] for of_fold in self._coefficients])
-            scores += (learner.transform(detectors[name].features) * coefficients[folds]).sum(1)
-        return scores
+            terms.append((name, learner.term(coefficients).used()))
+        return Scorer(terms)
 
     def gradients(self) -> Array:
         """For a probe of one ridge: each fold's coefficients on the raw features."""

@@ -6,13 +6,13 @@ import polars as pl
 
 from hilum.checks.context import CannotAssessError, Context
 from hilum.checks.contract import Answer, Check
-from hilum.checks.labels.judging import CONFLICT, SUSPECT, Judgement, Limits, judge
-from hilum.checks.labels.scoring import Scored, lung_inputs, score_lungs
+from hilum.checks.labels.judging import CONFLICT, SUSPECT, Judgement, Limits
+from hilum.checks.labels.needs import Judged, has_several_classes, judged_labels
 from hilum.checks.shared import pictures
 from hilum.checks.shared.cohort import lungs
 from hilum.checks.shared.copies import copies
 from hilum.checks.shared.figures import partial
-from hilum.checks.shared.outside import ProbeContext, outside_fits
+from hilum.checks.shared.outside import ProbeContext
 from hilum.domain.catalogue import Target
 from hilum.domain.evidence import Gallery, Grid
 from hilum.domain.flags import flag
@@ -25,11 +25,6 @@ _CONFLICTS_SHOWN = 4
 _DOUBTS = pl.Schema({"row": pl.UInt32(), "label_score": pl.Float64(), "detail": pl.String()})
 
 
-def _has_several_classes(context: Context) -> bool:
-    labelling = context.catalogue.labelling
-    return len(labelling.targets) > 1 and not labelling.multi_label
-
-
 def _skipped(context: Context, target: Target) -> Judgement:
     reason = context.require(lungs).skipped[target.positive]
     for name in (target.positive, target.negative):
@@ -38,13 +33,10 @@ def _skipped(context: Context, target: Target) -> Judgement:
     return Judgement(target, reason=reason)
 
 
-def _likeliest_classes(scored: list[Scored]) -> pl.DataFrame:
+def _likeliest_classes(context: Context, judged: list[Judged]) -> pl.DataFrame:
     """`row` and `looks_like`, for images whose lungs are claimed by a class that is not their own."""
     claims = [
-        each.rows.filter(~pl.col("positive"), pl.col("lungs") > 0).select(
-            "row", "lungs", looks_like=pl.lit(each.target.positive)
-        )
-        for each in scored
+        context.workspace.table(each.claims).with_columns(looks_like=pl.lit(each.target.positive)) for each in judged
     ]
     return pl.concat(claims).sort("lungs", "looks_like").unique("row", keep="last").drop("lungs")
 
@@ -52,7 +44,7 @@ def _likeliest_classes(scored: list[Scored]) -> pl.DataFrame:
 def _described(context: Context, target: Target, rows: pl.DataFrame, likeliest: pl.DataFrame) -> pl.DataFrame:
     """The ranked rows, each with what would be said of it as a suspect."""
     case, control = target.positive, target.negative
-    if _has_several_classes(context):
+    if has_several_classes(context):
         rows = rows.join(likeliest, on="row", how="left")
         look = pl.format("looks like '{}'", "looks_like").fill_null("does not look like it")
         detail = pl.lit(f"labelled '{case}', but ") + look
@@ -69,10 +61,9 @@ def _described(context: Context, target: Target, rows: pl.DataFrame, likeliest: 
 
 def _judge_pictures(context: ProbeContext) -> tuple[list[Judgement], pl.DataFrame]:
     """A judgement for each target, and each ranked image's strongest doubt."""
-    scored = list(score_lungs(context)) if context.require(lungs).targets else []
-    limits = context.thresholds(Limits)
-    judged = {each.target: judge(each, limits, only_cases=_has_several_classes(context)) for each in scored}
-    likeliest = _likeliest_classes(scored) if scored else pl.DataFrame()
+    found = context.require(judged_labels) if context.require(lungs).targets else []
+    judged = {each.target: each.opened(context.workspace) for each in found}
+    likeliest = _likeliest_classes(context, found) if found else pl.DataFrame()
     doubts = [
         _described(context, each.target, each.rows, likeliest) for each in judged.values() if each.rows is not None
     ]
@@ -239,6 +230,6 @@ CHECK = Check(
     assess,
     ("suspects", "conflicting_copies", "scored"),
     lists=("by_label",),
-    needs=(copies, outside_fits, lung_inputs),
+    needs=(copies, lungs, judged_labels),
     thresholds=Limits,
 )

@@ -1,21 +1,21 @@
 """Scores every image's lungs for each yes-or-no question, by a probe that saw neither its patient nor its copies."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import polars as pl
 
-from hilum.checks.needs import Plan, need
+from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared.cohort import COUNTED, accepted_columns, lungs
 from hilum.checks.shared.outside import OutsideFit, ProbeContext
-from hilum.checks.shared.samples import backbone, by_field, has_targets
+from hilum.checks.shared.samples import LungContext, backbone, has_targets, probe_inputs
+from hilum.checks.shared.scoring import TITLE, keep_probe, score_part, scored_by_all
 from hilum.classifier.lung_features import LungFeatures
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import Target
-from hilum.domain.values import Table
-from hilum.engine.progress import report_progress
-from hilum.stats.design import FOLDS
+from hilum.domain.values import Blob, Table
+from hilum.engine.steps import step
+from hilum.engine.workspace import Workspace
 from hilum.stats.label_noise import WeightedProbe
 
 SURROUNDINGS = pl.col("^surroundings.*$")
@@ -34,15 +34,31 @@ class Scored:
     """Those that answer the question: `row`, `group`, `counted`, `positive`, `lungs` and `SURROUNDINGS`."""
 
 
-def _fit(context: ProbeContext, target: Target, rows: pl.DataFrame) -> tuple[WeightedProbe, Array]:
-    """The probe of a bounded sample, and the fold of each of `rows`."""
-    report_progress()
+@step("orchestrator", "Fitting probes")
+def fit_lungs(workspace: Workspace, audit: Audit, target: Target) -> Blob:
+    """On a bounded sample."""
+    context = LungContext(workspace, audit)
     sample = context.fitted(target)
     design = sample.design
     features = sample.read(LungFeatures(), context.require(lung_inputs))
-    fold_of = dict(zip(sample.rows["group"], design.folds, strict=True))
-    folds = np.array([fold_of.get(group, group % FOLDS) for group in rows["group"]])
-    return WeightedProbe(features, design.positive, design.weights, design.folds), folds
+    return keep_probe(
+        workspace, WeightedProbe(features, design.positive, design.weights, design.folds).scorer(), sample
+    )
+
+
+@step("orchestrator", TITLE)
+def score_lungs(workspace: Workspace, part: Table, probes: list[Blob]) -> Blob:
+    return score_part(workspace, part, probes, LungFeatures(), dict)
+
+
+@need(probe_inputs, lung_inputs, when=has_targets)
+async def lung_scores(plan: Plan) -> list[Blob]:
+    """For each of the cohort's targets."""
+    audit = plan.audit(probe_inputs, lung_inputs)
+    probes = await plan.steps.map([fit_lungs(audit, target) for target in plan[lungs].targets])
+    if not probes:
+        return []
+    return await scored_by_all(plan, plan[lung_inputs], LungFeatures(), partial(score_lungs, probes=probes))
 
 
 def _answering(context: ProbeContext, fit: OutsideFit, rows: pl.DataFrame, scores: Array) -> pl.DataFrame:
@@ -63,15 +79,7 @@ def _answering(context: ProbeContext, fit: OutsideFit, rows: pl.DataFrame, score
     return rows
 
 
-def score_lungs(context: ProbeContext) -> Iterator[Scored]:
-    """For each of the cohort's targets. The features are read once, and in parts."""
-    rows = context.rows_of(context.require(lung_inputs))
-    fits = sorted(context.fits, key=lambda fit: context.cohort.targets.index(fit.target))
-    probes = [_fit(context, fit.target, rows) for fit in fits]
-    scores = np.empty((len(fits), rows.height), np.float32)
-    for positions, records in LungFeatures().read_in_parts(context.workspace, rows):
-        report_progress()
-        features = by_field(records)
-        scores[:, positions] = [probe.score(features, folds[positions]) for probe, folds in probes]
-    for fit, of_target in zip(fits, scores, strict=True):
-        yield Scored(fit.target, _answering(context, fit, rows, of_target))
+def scored_for(context: ProbeContext, target: Target) -> Scored:
+    (fit,) = [fit for fit in context.fits if fit.target == target]
+    scores = context.workspace.arrays(context.require(lung_scores)[context.cohort.targets.index(target)])["scores"]
+    return Scored(target, _answering(context, fit, context.scored, scores))

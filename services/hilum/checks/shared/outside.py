@@ -1,6 +1,6 @@
 """Fits the probe that sees no lung tissue, scores the cohort with it, and judges what it finds."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,14 +8,16 @@ from hilum.checks.needs import Audit, Plan, need
 from hilum.checks.shared.cohort import lungs
 from hilum.checks.shared.detectors import inside_detectors, outside_detectors
 from hilum.checks.shared.samples import LungContext, Sample, has_targets, probe_inputs
+from hilum.checks.shared.scoring import TITLE, keep_probe, score_part, scored_by_all
+from hilum.classifier.measures import OutsideLungs
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import Target
 from hilum.domain.policy import SEVERITY, Auc, Status, Thresholds
-from hilum.domain.values import Blob, Value
+from hilum.domain.values import Blob, Table, Value
 from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
 from hilum.stats.auc import Chance, Estimate
-from hilum.stats.design import FOLDS, centre_within
+from hilum.stats.design import centre_within
 from hilum.stats.probe import Probe, probe_auc
 
 FALSE_ALARM_SHARE = 0.5
@@ -28,7 +30,7 @@ class ShortcutLimits(Thresholds):
     shortcut_pass: Auc = 0.65
 
 
-class OutsideFit(Value):
+class OutsideProbe(Value):
     """The probe of the background and of artificial marks anywhere, for one target."""
 
     target: Target
@@ -38,6 +40,10 @@ class OutsideFit(Value):
     """Before accepted confounders were balanced out."""
     detectors: dict[str, Estimate]
     images: int
+    probe: Blob
+
+
+class OutsideFit(OutsideProbe):
     scores: Blob
     """`scores`: one for each row of the cohort's `scored`."""
 
@@ -50,19 +56,8 @@ def judge_shortcut(limits: ShortcutLimits, outside: Estimate, significance: floa
     return "pass" if upper_bound < limits.shortcut_pass else "not_assessed"
 
 
-def _score_everyone(context: LungContext, sample: Sample, probe: Probe) -> Array:
-    """An image is scored by the fit that left out its patient and its copies."""
-    fold_of = dict(zip(sample.rows["group"], sample.design.folds, strict=True))
-    folds = np.array([fold_of.get(group, group % FOLDS) for group in context.scored["group"]])
-    order, scores = [], []
-    for positions, measures in context.outside_in_parts():
-        order.append(positions)
-        scores.append(probe.score(outside_detectors(measures, context.outside_cells), folds[positions]))
-    return np.concatenate(scores)[np.argsort(np.concatenate(order))]
-
-
 @step("orchestrator", "Fitting probes")
-def fit_outside(workspace: Workspace, audit: Audit, target: Target) -> OutsideFit:
+def fit_outside(workspace: Workspace, audit: Audit, target: Target) -> OutsideProbe:
     context = LungContext(workspace, audit)
     sample = context.fitted(target)
     design = sample.design
@@ -70,21 +65,36 @@ def fit_outside(workspace: Workspace, audit: Audit, target: Target) -> OutsideFi
     probe = Probe(detectors, design.targets(), design.folds)
     chance = design.chance(probe.scores)
     waived = bool(context.policy.accepted_confounders)
-    return OutsideFit(
+    return OutsideProbe(
         target=target,
         estimate=design.estimate(probe.scores[:, 0], chance),
         chance=chance,
         unadjusted=probe_auc(detectors, sample.unwaived_design) if waived else None,
         detectors={name: design.estimate(scores, chance) for name, scores in probe.detector_scores.items()},
         images=sample.rows.height,
-        scores=context.workspace.put_arrays({"scores": _score_everyone(context, sample, probe)}),
+        probe=keep_probe(workspace, probe.scorer(), sample),
     )
+
+
+@step("orchestrator", TITLE)
+def score_outside(workspace: Workspace, part: Table, probes: list[Blob], region: Blob) -> Blob:
+    cells = workspace.arrays(region)["cells"]
+
+    def features_of(measures: dict[str, Array]) -> dict[str, Array]:
+        return {name: detector.features for name, detector in outside_detectors(measures, cells).items()}
+
+    return score_part(workspace, part, probes, OutsideLungs(region=region), features_of)
 
 
 @need(probe_inputs, when=has_targets, seconds=lambda _, targets: 20 * targets)
 async def outside_fits(plan: Plan) -> list[OutsideFit]:
-    audit = plan.audit(probe_inputs)
-    return await plan.steps.map([fit_outside(audit, target) for target in plan[lungs].targets])
+    audit, region = plan.audit(probe_inputs), plan[lungs].outside
+    fitted = await plan.steps.map([fit_outside(audit, target) for target in plan[lungs].targets])
+    if not fitted:
+        return []
+    task_for = partial(score_outside, probes=[each.probe for each in fitted], region=region)
+    scores = await scored_by_all(plan, plan[probe_inputs].scored, OutsideLungs(region=region), task_for)
+    return [OutsideFit(**dict(each), scores=its) for each, its in zip(fitted, scores, strict=True)]
 
 
 class ProbeContext(LungContext):
