@@ -13,7 +13,7 @@ from servers import Server, answers, free_port, unavailable
 _DICOM_WEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
-def _installed(name):
+def installed(name):
     """Not from the PATH, where pynetdicom has put scripts of the same names."""
     return shutil.which(name, path="/usr/bin:/usr/sbin") or unavailable(
         f"{name} is not installed; see .ci/install-servers"
@@ -22,7 +22,7 @@ def _installed(name):
 
 def dcmtk(tool, port, title, *arguments):
     """The running process. What it says is on its `stdout`."""
-    command = [_installed(tool), "--verbose", "--aetitle", title, "127.0.0.1", port, *arguments]
+    command = [installed(tool), "--verbose", "--aetitle", title, "127.0.0.1", port, *arguments]
     environment = os.environ | {"TCP_NODELAY": "1"}
     return subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
@@ -61,7 +61,7 @@ class OrthancServer(Server):
             "DicomWeb": {"Servers": {"hilum": {"Url": stow_url, "HttpHeaders": {"Authorization": f"Bearer {token}"}}}},
         }
         (folder / "orthanc.json").write_text(json.dumps(configuration))
-        command = [_installed("Orthanc"), folder / "orthanc.json"]
+        command = [installed("Orthanc"), folder / "orthanc.json"]
         super().__init__(command, port, folder / "orthanc.log", {"no_proxy": "127.0.0.1", "TCP_NODELAY": "1"})
         self._client = httpx2.Client(base_url=f"http://{self.address}", timeout=300, trust_env=False)
 

@@ -57,9 +57,11 @@ def _embedding_groups(embeddings: Array) -> tuple[Array, float, Array]:
         return block
 
     blocks = np.array_split(everyone, len(units) // _BLOCK + 1)
-    histogram = np.histogram(np.concatenate([cosines(rows).max(1) for rows in blocks]).clip(max=1), EDGES)[0]
+    highest = np.concatenate([cosines(rows).max(1) for rows in blocks])
+    histogram = np.histogram(highest.clip(max=1), EDGES)[0]
     threshold, groups = valley_threshold(histogram), everyone
-    for rows in blocks:
+    alike = everyone[highest >= threshold]
+    for rows in np.array_split(alike, len(alike) // _BLOCK + 1):
         first, second = np.nonzero((cosines(rows) >= threshold) & (groups[rows, None] != groups))
         groups = components(len(units), np.r_[np.c_[everyone, groups], np.c_[rows[first], second]])
     return histogram, threshold, groups

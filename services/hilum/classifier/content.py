@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from hilum.domain.arrays import Array
+from hilum.domain.shard import digest
 from hilum.engine.measures import Batch, Measure
 from hilum.engine.workspace import Workspace
 from hilum.imaging.filters import shrink
+from hilum.models import winograd
 from hilum.models.network import Network
 from hilum.models.shared import placement
 
@@ -33,7 +35,7 @@ _BLACK, _WHITE = 5, 250
 def read_content(network: Network, pictures: Array) -> Array:
     """A `RECORD` for each 8-bit picture."""
     small = np.stack([shrink(picture, INPUT_SIDE) for picture in pictures])
-    kinds, others = network.run(small / np.float32(255))
+    kinds, others = network.run(small / np.float32(255), at_once=winograd.BATCH)
     middle = small[:, _MIDDLE, _MIDDLE]
     saturated = np.maximum((middle <= _BLACK).mean((1, 2)), (middle >= _WHITE).mean((1, 2)))
     fields = np.column_stack([softmax(kinds, axis=1), expit(others), saturated]).astype(np.float32)
@@ -41,7 +43,13 @@ def read_content(network: Network, pictures: Array) -> Array:
 
 
 def _network(workspace: Workspace) -> Network:
-    return workspace.shared(placement).open(WEIGHTS.read_bytes())
+    from hilum.models.winograd_graph import with_winograd
+
+    return workspace.shared(placement).open(with_winograd(WEIGHTS.read_bytes()))
+
+
+def _weights_digest(_: Workspace) -> str:
+    return digest(WEIGHTS.read_bytes())
 
 
 def content_of(workspace: Workspace, pictures: Array) -> Array:
@@ -50,7 +58,7 @@ def content_of(workspace: Workspace, pictures: Array) -> Array:
 
 class Content(Measure):
     name = "content"
-    version = 1
+    version = 2
     service = "classifier"
     title = "Looking at what each image shows"
     seconds = 0.003
@@ -59,7 +67,7 @@ class Content(Measure):
         return RECORD
 
     def made_with(self, workspace: Workspace) -> str:
-        return workspace.shared(_network).digest
+        return workspace.shared(_weights_digest)
 
     def compute(self, batch: Batch) -> Iterable[Any]:
         return content_of(batch.workspace, batch.pictures())

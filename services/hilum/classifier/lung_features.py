@@ -79,7 +79,7 @@ class LungFeatures(Measure):
     version = 1
     service = "classifier"
     title = "Reading the lungs"
-    batch_size = 2 * backbone.BATCH
+    batch_size = 64
     seconds = 0.004
 
     def reads(self) -> Sequence[str]:

@@ -28,6 +28,7 @@ from hilum.models.memory import within_memory
 
 Item = TypeVar("Item")
 _MIN_CELLS = 6
+_VIEWS_AT_ONCE = 32
 _WHOLE_REGION = [("tone", np.float16, 320), ("texture", np.float16, 126), ("colour", np.float16, 4)]
 _STAMPS = ("stamps", np.bool_, (CELLS, CELLS))
 _MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
@@ -35,7 +36,7 @@ _MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
 
 def _in_batches(items: Iterator[Item]) -> Iterator[list[Item]]:
-    while batch := list(islice(items, backbone.BATCH)):
+    while batch := list(islice(items, _VIEWS_AT_ONCE)):
         report_progress()
         yield batch
 

@@ -11,11 +11,10 @@ from hilum.imaging.filters import shrink
 from hilum.models import pretrained
 from hilum.models.network import Network
 from hilum.models.placement import Placement
+from hilum.models.winograd import BATCH
 
 INPUT_SIDE, THUMBNAIL_SIDE = 96, 64
-NAME = f"{pretrained.BACKBONE}/{INPUT_SIDE}px/float32/2"
-BATCH = 32
-"""Its later stages are matrix products, which need this many pictures to be fast."""
+NAME = f"{pretrained.BACKBONE}/{INPUT_SIDE}px/float32/3"
 FEATURE_LENGTH = 2 * (64 + 128 + 256)
 LAST_STAGE = slice(-2 * 256, None)
 """The third stage's part of a feature vector: its channels' means, then their maxima."""

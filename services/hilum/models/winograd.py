@@ -1,4 +1,4 @@
-"""Winograd's 3 x 3 convolution (Lavin 2016) as plain matrix products, for the backbone. ONNX Runtime lacks it.
+"""Winograd's 3 x 3 convolution (Lavin 2016) as plain matrix products, for Hilum's own networks. ONNX Runtime lacks it.
 
 It takes a quarter to a third of the multiplications, and errs by about 1e-5. The transforms cost as much as they save
 unless a map is small and has many channels.
@@ -11,6 +11,8 @@ import numpy as np
 
 from hilum.domain.arrays import Array
 
+BATCH = 16
+"""With fewer pictures the products are too small to be fast, and with more they leave the cache."""
 _POINTS = np.array([0, 1, -1, 2, -0.5, -2, 0.5])
 """Where polynomials are evaluated, besides infinity. These round least."""
 

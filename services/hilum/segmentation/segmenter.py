@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,13 @@ class Lungs:
     modality: Modality
     view: str
 
+    @cached_property
+    def _whole(self) -> Array:
+        return to_mask(self.logits.max(0), (SIDE, SIDE), self.modality)
+
     def mask(self, size: tuple[int, int] = (SIDE, SIDE), *, behind_heart: bool) -> Array:
+        if behind_heart and size == (SIDE, SIDE):
+            return self._whole
         return to_mask(self.logits.max(0) if behind_heart else self.logits[VISIBLE], size, self.modality)
 
     def problem(self) -> str | None:

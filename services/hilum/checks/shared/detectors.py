@@ -1,7 +1,8 @@
 """Arranges a region's measurements as the detectors of a probe."""
 
+from functools import reduce
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hilum.checks.shared.samples import Sample
 from hilum.domain.arrays import Array
@@ -32,10 +33,10 @@ def shown_cells(outside_cells: Array) -> Array:
 
 def window_maxima(maps: Array, size: int, stride: int = 1) -> Array:
     """Over the last two axes."""
-    for axis in (-2, -1):
-        maps = np.moveaxis(np.moveaxis(sliding_window_view(maps, size, axis), -1, 0).max(0), axis, 0)[::stride]
-        maps = np.moveaxis(maps, 0, axis)
-    return maps
+    places = maps.shape[-1] - size + 1
+    across = reduce(np.maximum, (maps[..., shift : shift + places : stride] for shift in range(size)))
+    places = maps.shape[-2] - size + 1
+    return reduce(np.maximum, (across[..., shift : shift + places : stride, :] for shift in range(size)))
 
 
 def on_local_grid(stamps: Array) -> Array:
