@@ -1,7 +1,7 @@
 """Draws a hospital's archive of distinct films: python benchmarks/archive.py SHARED FOLDER SIZE
 
-Each film is a blend of three real ones, bent at random. The table is like NIH's: 14 findings, the rarest on 0.2% of films, and
-about three films for each patient. AP films are brighter and have more findings, so there is a shortcut to explain.
+Each film is a blend of three real ones, bent at random. The table is like NIH's: 14 findings, the rarest on 0.2% of
+films, and three films a patient. AP films are brighter and have more findings, so there is a shortcut to explain.
 """
 
 import csv

@@ -1,6 +1,7 @@
 """The default audit against one embedding pass, and repeated: python benchmarks/audit_speed.py SHARED"""
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -9,6 +10,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 from common import timed, timed_command, timed_process
+
+RELEASE_1 = (
+    "files", "duplicates", "embeddings", "leakage", "segmentation", "shortcuts", "confounders", "occlusion",
+    "histograms", "attention",
+)  # fmt: skip
 
 
 def embed(files):
@@ -50,15 +56,24 @@ def main(shared):
         print(f"again: {again:.1f} s, {again / first:.3f} of the first")
 
         (dataset / "Normal").chmod(0o755)
-        for path in sorted(Path(shared).glob("data/shenzhen/*_0.jpg"))[: round(len(files) / 100)]:
-            shutil.copyfile(path, dataset / "Normal" / path.name)
-        grown = timed_command("audit", dataset, "--out", out, store=store)[0]
-        print(f"with 1% more: {grown:.1f} s, {grown / first:.3f} of the first", flush=True)
+        others = sorted(Path(shared).glob("data/nih/images/*"))
+        for draw in range(5):
+            chosen = np.random.default_rng(draw).choice(others, round(len(files) / 100), replace=False)
+            added = [Path(shutil.copyfile(path, dataset / "Normal" / path.name)) for path in chosen]
+            # Each draw starts from the first audit's store, and finds nothing of the draw before.
+            copy = shutil.copytree(store, Path(scratch) / "copy", copy_function=os.link)
+            grown = timed_command("audit", dataset, "--out", out, store=copy)[0]
+            print(f"with 1% more: {grown:.1f} s, {grown / first:.3f} of the first", flush=True)
+            shutil.rmtree(copy)
+            for path in added:
+                path.unlink()
 
+        checks = ",".join(RELEASE_1)
+        fewer = timed_command("audit", dataset, "--checks", checks, "--out", out, store=Path(scratch) / "other")[0]
         baseline = embed(files)
         print(
             f"embedding: {baseline:.1f} s, {len(files) / baseline:.1f} images/s; the audit takes "
-            f"{first / baseline:.2f} of that"
+            f"{first / baseline:.2f} of that, and {fewer / baseline:.2f} with release 1's checks"
         )
 
 

@@ -1,7 +1,8 @@
 """The DICOM receiver against DCMTK's storescp: python benchmarks/receiver.py SHARED
 
-storescu sends distinct, uncompressed files to each over one association. Hilum answers only once a file and its row are on the
-disk; storescp does not wait for that. Every process has TCP_NODELAY set, without which DCMTK waits 40 ms for each file.
+storescu sends distinct, uncompressed files to each over one association. Hilum answers only once a file and its row
+are on the disk; storescp does not wait for that. DCMTK has TCP_NODELAY set, without which it waits 40 ms for each
+file. storescp cannot be bound to loopback, so run this on a machine that nobody else can reach.
 """
 
 import sys

@@ -1,6 +1,5 @@
 """C-ECHO and C-STORE."""
 
-import socket
 import ssl
 import threading
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from pynetdicom import AE, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
-from pynetdicom.transport import ThreadedAssociationServer
 
 from hilum.app import metrics
 from hilum.app.logs import log, log_error
@@ -23,11 +21,10 @@ from hilum.engine.addresses import host_and_port, is_loopback
 from hilum.engine.settings import Settings
 from hilum.ingestion.source import MAX_FILE_BYTES
 from hilum.server.dicom import statuses
+from hilum.server.dicom.connections import IDLE_SECONDS, LARGEST_PDU, Server, read_in_large_pieces
 from hilum.server.security import tls_context
 
 _MOST_ASSOCIATIONS, _MOST_OF_A_SITE = 500, 25
-_HANDSHAKE_SECONDS, _IDLE_SECONDS = 30, 300
-_LARGEST_PDU = 2**20
 _LONGEST_COMMENT = 64
 # The result, source and reason of a rejection (PS3.8 table 9-21).
 _UNKNOWN_CALLING_TITLE, _CONGESTED = (1, 1, 3), (2, 3, 1)
@@ -37,28 +34,6 @@ _STATUSES = {
     UnavailableError: statuses.OUT_OF_RESOURCES,
     MemoryError: statuses.OUT_OF_RESOURCES,
 }
-
-
-class _Server(ThreadedAssociationServer):
-    """pynetdicom shakes hands where it accepts connections, so one silent client would keep all others out."""
-
-    daemon_threads = True
-    request_queue_size = 128
-    tls: ssl.SSLContext | None = None
-
-    def process_request_thread(self, request: Any, client_address: Any) -> None:
-        request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        try:
-            request.settimeout(_HANDSHAKE_SECONDS)
-            request = self.tls.wrap_socket(request, server_side=True) if self.tls else request
-            request.settimeout(_IDLE_SECONDS)
-        except OSError as error:
-            if not isinstance(error, ssl.SSLEOFError | ConnectionError):  # a load balancer's probe
-                reason = getattr(error, "reason", "silence")
-                log("a DICOM sender failed to set up TLS", address=client_address[0], reason=reason)
-            request.close()
-            return
-        super().process_request_thread(request, client_address)
 
 
 @dataclass
@@ -110,18 +85,19 @@ class Receiver:
         self._entity = AE("HILUM")
         self._entity.add_supported_context(Verification)
         self._entity.maximum_associations = _MOST_ASSOCIATIONS
-        self._entity.maximum_pdu_size = _LARGEST_PDU
-        self._entity.network_timeout = _IDLE_SECONDS
+        self._entity.maximum_pdu_size = LARGEST_PDU
+        self._entity.network_timeout = IDLE_SECONDS
         handlers: Any = [
+            (evt.EVT_CONN_OPEN, read_in_large_pieces),
             (evt.EVT_REQUESTED, self._on_request),
             (evt.EVT_DATA_RECV, self._on_data),
             (evt.EVT_C_STORE, self._on_store),
         ]
         try:
-            server: Any = self._entity.make_server(host_and_port(address), evt_handlers=handlers, server_class=_Server)
+            server: Any = self._entity.make_server(host_and_port(address), evt_handlers=handlers, server_class=Server)
         except OSError as error:
             raise InputError(f"cannot listen on {address}: {error.strerror}") from error
-        self._server: _Server = server
+        self._server: Server = server
         self._server.tls = None if settings.dicom_plain else tls_context(settings, settings.dicom_client_ca)
         self.address = f"{address.rpartition(':')[0]}:{self._server.server_address[1]}"
         self.has_tls = self._server.tls is not None
