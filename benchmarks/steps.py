@@ -64,7 +64,8 @@ def report(wall):
     speed_up = total.total() / sum(seconds_with(WORKERS, steps) for steps in rounds)
     print(
         f"{wall:.0f} s, {cpu:.0f} CPU seconds, {(own.ru_maxrss + children.ru_maxrss) / 1024:.0f} MB; "
-        f"{unshared.total() / total.total():.1%} cannot be shared, and {WORKERS} workers could be {speed_up:.1f} times as fast"
+        f"{unshared.total() / total.total():.1%} cannot be shared, "
+        f"and {WORKERS} workers could be {speed_up:.1f} times as fast"
     )
 
 
