@@ -15,7 +15,7 @@ from hilum.app.embedded import embedded
 from hilum.app.options.building import build_job
 from hilum.cli.memory import keep_freed_memory
 from hilum.domain.specs import DatasetSpec
-from hilum.ingestion.steps import ingest, survey
+from hilum.ingestion.steps import ingest, surveyed
 
 from builders import dicom
 
@@ -45,7 +45,7 @@ def ingest_folder(folder):
     with tempfile.TemporaryDirectory() as store:
         os.environ["HILUM_STORE"] = store
         with embedded() as hilum:
-            found = survey(datasets).run(hilum.workspace)
+            found = hilum.steps.complete(surveyed(hilum.steps, datasets))
             assert (
                 hilum.steps.complete(ingest(hilum.steps, datasets, found, DatasetSpec(), ("traces",))).usable == FILES
             )

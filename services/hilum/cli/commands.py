@@ -25,7 +25,7 @@ from hilum.engine.settings import load_settings
 from hilum.imaging.phantom import FAINT
 from hilum.ingestion.files import without_suffix
 from hilum.ingestion.reading import root_of
-from hilum.ingestion.steps import survey
+from hilum.ingestion.steps import surveyed
 from hilum.orchestrator.audit import expected_seconds
 
 _DEMO_MARK = ".hilum-demo"
@@ -60,7 +60,7 @@ def inspect(datasets: Sequence[str], flags: Flags) -> None:
     job = job_of("audit", datasets, flags | {"server": None})  # it only lists, so it always runs here
     options = job.spec(AuditSpec)
     with embedded() as hilum:
-        found = survey(job.datasets).run(hilum.workspace)
+        found = hilum.steps.complete(surveyed(hilum.steps, job.datasets))
         files = hilum.workspace.table(found.listing)
         seconds = expected_seconds(options, found) / hilum.settings.workers
     say_understanding(files, found.labelling, anonymous=options.anonymous)

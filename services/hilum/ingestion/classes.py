@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
 from hilum.domain.catalogue import Target
 from hilum.domain.errors import InputError
@@ -14,22 +15,36 @@ from hilum.ingestion.vocabulary import fold, is_control
 
 MAX_CLASSES = 250
 
+Names = tuple[str, ...]
+
 
 def _usable(reading: Reading) -> list[Entry]:
     return [entry for entry in reading.entries if entry.status == "usable"]
 
 
 def names_in(readings: Sequence[Reading]) -> Counter[str]:
-    found = (name for reading in readings for entry in _usable(reading) for name in entry.findings)
-    return Counter(name for name in found if name not in {BLANK, UNCERTAIN})
+    labels = Counter(entry.findings for reading in readings for entry in _usable(reading))
+    names = Counter[str]()
+    for findings, images in labels.items():
+        for name in findings:
+            if name not in {BLANK, UNCERTAIN}:
+                names[name] += images
+    return names
+
+
+def _names_mentioned(reading: Reading) -> set[str]:
+    entries = reading.entries
+    return set[str]().union(*{entry.findings for entry in entries}, *{entry.unknown for entry in entries})
 
 
 def _rename(reading: Reading, names: dict[str, str | None]) -> None:
     """`names` is keyed by folded spelling."""
-    folded = {name: names.get(fold(name), name) for entry in reading.entries for name in entry.findings + entry.unknown}
+    folded = {name: names.get(fold(name), name) for name in _names_mentioned(reading)}
+    renamed = cache(lambda old: tuple(filter(None, map(folded.get, old))))
+    in_order = cache(lambda old: tuple(sorted(set(renamed(old)))))
     for entry in reading.entries:
-        entry.findings = tuple(sorted({new for name in entry.findings if (new := folded[name])}))
-        entry.unknown = tuple(new for name in entry.unknown if (new := folded[name]))
+        entry.findings = in_order(entry.findings)
+        entry.unknown = renamed(entry.unknown)
 
 
 def _unify_spellings(readings: Sequence[Reading]) -> None:
@@ -60,15 +75,15 @@ def _two_classes(reading: Reading, options: DatasetOptions, names: Counter[str])
     )
 
 
-def _side(entry: Entry, options: DatasetOptions, positive: str, negative: str) -> tuple[str, ...]:
+def _side(findings: Names, unknown: Names, options: DatasetOptions, positive: str, negative: str) -> Names:
     wanted = options.positive or (None if options.negative else positive)
-    if not entry.findings or entry.findings[0] in {BLANK, UNCERTAIN}:
-        return entry.findings
-    if any(_means(name, wanted) for name in entry.findings):
+    if not findings or findings[0] in {BLANK, UNCERTAIN}:
+        return findings
+    if any(_means(name, wanted) for name in findings):
         return (positive,)
-    if any(_means(name, wanted) for name in entry.unknown):
+    if any(_means(name, wanted) for name in unknown):
         return ()
-    if options.negative is None or any(_means(name, options.negative) for name in entry.findings):
+    if options.negative is None or any(_means(name, options.negative) for name in findings):
         return (negative,)
     return () if wanted else (positive,)
 
@@ -98,8 +113,9 @@ def _reduce(reading: Reading, options: DatasetOptions, names: Counter[str]) -> s
         _fill_gaps(reading, options, diseases[0] if len(diseases) == 1 else None, control)
         return None
     became: dict[str, Counter[str]] = {name: Counter() for name in (*pair, "")}
+    side_of = cache(lambda findings, unknown: _side(findings, unknown, options, *pair))
     for entry in _usable(reading):
-        side = _side(entry, options, *pair)
+        side = side_of(entry.findings, entry.unknown)
         if entry.findings and entry.findings[0] not in {BLANK, UNCERTAIN}:
             became[side[0] if side else ""][" + ".join(entry.findings)] += 1
         entry.findings, entry.unknown = side, ()
@@ -141,8 +157,7 @@ def _name_coded_classes(reading: Reading, options: DatasetOptions) -> None:
 
 def _warn_of_unused_renamings(readings: Sequence[Reading], options: Sequence[DatasetOptions]) -> None:
     """A mistyped name would leave its class as it was. Datasets share options, so any of them may have the name."""
-    names = {name for reading in readings for entry in reading.entries for name in entry.findings + entry.unknown}
-    known = set(map(fold, names))
+    known = {fold(name) for reading in readings for name in _names_mentioned(reading)}
     for reading, option in zip(readings, options, strict=True):
         unused = [old for old in option.class_map if fold(old) not in known]
         if unused and not reading.is_own_table:

@@ -93,7 +93,7 @@ def _read_export(reading: Reading, rows: Sequence[Row], sheet: Sheet, options: D
         entry.series = row.get("series") or None
         entry.attributes = {name: row[column] for column, name in names.items() if row[column]}
     if selection := Selection(options.where, [*sheet.columns, *names.values()]):
-        described = [entry.attributes | row for entry, row in zip(reading.entries, rows, strict=False)]
+        described = [{**entry.attributes, **row} for entry, row in zip(reading.entries, rows, strict=False)]
         _select(reading, described, selection, {})
     return reading
 

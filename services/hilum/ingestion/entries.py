@@ -1,6 +1,8 @@
 """What is known about each file before it is decoded."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 from hilum.domain.remedy import EarlierRemedy
 
@@ -8,10 +10,13 @@ BLANK, UNCERTAIN = "\0blank", "\0uncertain"
 """Stand in for a label until `--blank` and `--uncertain` are applied."""
 NO_ROW = "no row in the table"
 NO_FILE = "the table lists it, but there is no such file"
+_NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(slots=True)
 class Entry:
+    """There may be a million, so entries that are alike share their values. Replace a value, and never change it."""
+
     path: str
     status: str = "usable"
     reason: str | None = None
@@ -30,8 +35,8 @@ class Entry:
     weight: float = 1.0
     unlisted: bool = False
     conflict: bool = False
-    attributes: dict[str, str] = field(default_factory=dict)
-    masks: list[str] = field(default_factory=list)
+    attributes: Mapping[str, str] = field(default_factory=lambda: _NO_ATTRIBUTES)
+    masks: Sequence[str] = ()
 
 
 @dataclass

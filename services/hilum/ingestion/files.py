@@ -4,9 +4,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 
-from hilum.domain.errors import InputError, UnreadableImageError
-from hilum.imaging.sniff import HEAD_BYTES, image_format
+from hilum.domain.errors import InputError
+from hilum.ingestion.heads import Heads
 from hilum.ingestion.mask_files import find_masks
 from hilum.ingestion.source import Source
 from hilum.ingestion.walking import is_hidden
@@ -36,13 +37,6 @@ def without_suffix(path: str) -> str:
     return IMAGE_SUFFIX.sub("", path)
 
 
-def _holds_image(source: Source, path: str) -> bool:
-    try:
-        return bool(IMAGE_SUFFIX.search(path) or image_format(source.read(path, HEAD_BYTES)))
-    except UnreadableImageError:
-        return False
-
-
 def _set_masks_apart(inventory: Inventory, source: Source) -> None:
     # `hilum segment` tells x.jpg from x.png as x.jpg.png.
     found = find_masks({path: without_suffix(without_suffix(path)) for path in inventory.images}, source.read_image)
@@ -68,21 +62,25 @@ def _count_images(paths: Iterable[str]) -> int:
     return sum(bool(IMAGE_SUFFIX.search(path)) or not re.search(r"\.[^\W\d]\w*$", path) for path in visible)
 
 
-def take_inventory(source: Source) -> Inventory:
+def take_inventory(source: Source, heads: Heads | None = None) -> Inventory:
     inventory = Inventory()
     paths = source.paths()
     unreadable_folders = source.unreadable_folders()
-    present = set(paths) | {path.rpartition("/")[0] for path in paths}
+    present = cache(lambda: set(paths) | {path.rpartition("/")[0] for path in paths})
+    is_hidden_folder = lru_cache(1)(lambda folder: any(map(is_hidden, folder.split("/"))))
+    unnamed = []
     for path in paths:
-        parts = path.split("/")
-        if any(map(is_hidden, parts)) or parts[-1].lower() in _SYSTEM_FILES:
+        folder, _, name = path.rpartition("/")
+        if is_hidden_folder(folder) or is_hidden(name) or name.lower() in _SYSTEM_FILES:
             inventory.others[path] = "ignored", "a system or hidden file"
         elif path in unreadable_folders:
             inventory.others[path] = "unreadable", unreadable_folders[path]
+        elif IMAGE_SUFFIX.search(name):
+            inventory.images.append(path)
         elif path.endswith("/"):
             inventory.others[path] = "ignored", "a link to a folder that is already read"
         elif path.lower().endswith(".zip"):
-            unpacked = path[:-4] in present or (not source.is_zip and (source.root / path[:-4]).is_dir())
+            unpacked = path[:-4] in present() or (not source.is_zip and (source.root / path[:-4]).is_dir())
             if not unpacked:
                 inventory.others[path] = "unreadable", "a damaged zip file"
             elif _is_unpacked_whole(source, path, paths):
@@ -91,9 +89,12 @@ def take_inventory(source: Source) -> Inventory:
                 inventory.others[path] = "unreadable", _PARTLY_UNPACKED
         elif _ARCHIVE_SUFFIX.search(path):
             inventory.others[path] = "unreadable", "an archive other than zip; unpack it first"
-        elif not _holds_image(source, path):
-            inventory.others[path] = "ignored", "not an image"
         else:
-            inventory.images.append(path)
+            inventory.others[path] = "ignored", "not an image"
+            unnamed.append(path)
+    for path in (heads or Heads(source)).images_among(unnamed):
+        del inventory.others[path]
+        inventory.images.append(path)
+    inventory.images.sort()
     _set_masks_apart(inventory, source)
     return inventory

@@ -11,12 +11,13 @@ from hilum.ingestion.earlier_audit import read_with_earlier_audit
 from hilum.ingestion.entries import Reading
 from hilum.ingestion.files import IMAGE_SUFFIX, Inventory
 from hilum.ingestion.folders import read_folders
+from hilum.ingestion.heads import Heads
 from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns, finding
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.joining import Table, link_and_combine, shares_a_key
 from hilum.ingestion.tables.limits import TableLimitError
-from hilum.ingestion.tables.linking import Linker
+from hilum.ingestion.tables.linking import Linker, index_of
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.opening import TableOpener
 from hilum.ingestion.tables.own import is_own_table
@@ -44,13 +45,14 @@ def _names_a_column(options: DatasetOptions) -> bool:
 class _Labels:
     """The labels that a dataset has of its own, which is without an earlier audit's `images.csv`."""
 
-    def __init__(self, source: Source, inventory: Inventory, images: list[str], opener: TableOpener) -> None:
-        self._source, self._inventory, self._images, self._opener = source, inventory, images, opener
+    def __init__(self, heads: Heads, inventory: Inventory, index: FileIndex, opener: TableOpener) -> None:
+        self._heads, self._inventory, self._index, self._opener = heads, inventory, index, opener
+        self._images = index.paths
 
     def read(self, named: list[Sheet], options: DatasetOptions) -> Reading:
         folders = read_folders(self._images, filter(None, (options.positive, options.negative, *options.class_map)))
-        linker = Linker(self._source, self._images, options)
-        possible = finding.possible_tables(self._inventory, self._source, linker.index)
+        linker = Linker(self._heads, self._index, options)
+        possible = finding.possible_tables(self._inventory, self._heads.source, linker.index)
         unused = [path for path in possible if path not in self._opener.opened]
         if sheets := named or self._root_sheets(folders, linker):
             table = link_and_combine(sheets, linker, options.path_column)
@@ -130,24 +132,27 @@ def _select_by_folder(reading: Reading, options: DatasetOptions) -> None:
     attributes = {name for entry in reading.entries for name in entry.attributes}
     selection = Selection(options.where, ["label", "split", *attributes])
     for entry in reading.entries if selection else ():
-        if not selection.accepts(entry.attributes | {"label": "|".join(entry.findings), "split": entry.split or ""}):
+        if not selection.accepts({**entry.attributes, "label": "|".join(entry.findings), "split": entry.split or ""}):
             entry.status, entry.reason = "excluded", LEFT_OUT
     selection.record(reading)
 
 
-def read_labels(dataset: Dataset, source: Source, inventory: Inventory, *, is_table: bool) -> Reading:
+def read_labels(dataset: Dataset, heads: Heads, inventory: Inventory, *, is_table: bool) -> Reading:
     """`is_table` says that the dataset's location is a table, which then decides what is in the dataset."""
-    options, images = dataset.options, inventory.images
-    opener = TableOpener(source, inventory, FileIndex(images))
+    options, source, images = dataset.options, heads.source, inventory.images
+    index = index_of(images, source.root.name)
+    opener = TableOpener(source, inventory, index)
     locations = [dataset.location, *options.labels] if is_table else options.labels
     named = list(map(opener.at, locations))
-    if is_table:
-        images = images + _images_outside(named, source)
+    if is_table and (outside := _images_outside(named, source)):
+        images = images + outside
+        index = index_of(images, source.root.name)
     if not images:
         raise InputError(f"no images were found in {source.root}", anonymous="no images were found")
+    heads.images = images
     earlier = next(filter(is_own_table, named), None)
     others = [sheet for sheet in named if sheet is not earlier]
-    labels = _Labels(source, inventory, images, opener)
+    labels = _Labels(heads, inventory, index, opener)
     if earlier:
         reading = read_with_earlier_audit(
             earlier, images, dataset, lambda changed: labels.read(others, changed), adds_images=not is_table

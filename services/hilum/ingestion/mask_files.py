@@ -5,6 +5,7 @@ are opened. A dataset with ordinary names, none of which repeats, has none opene
 """
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -71,20 +72,32 @@ def _sample(paths: Sequence[str]) -> Sequence[str]:
 class _Finder:
     def __init__(self, bare_paths: Mapping[str, str], read: Reader) -> None:
         self._looks_like_mask = cache(lambda path: _looks_like_mask(read, path))
-        self.folders = {path: mask_names.folders_of(path) for path in bare_paths}
+        # Paths in one folder share their chain, and chains share their names.
+        chain_of = cache(lambda folder: tuple(map(sys.intern, mask_names.folders_of(folder))))
+        self.folders = {path: chain_of(path[: path.rfind("/") + 1]) for path in bare_paths}
         self.names = {path: bare.rpartition("/")[2] for path, bare in bare_paths.items()}
-        self._stems = {path: _stem(name) for path, name in self.names.items()}
+        self._marks: dict[str, str] = {}
+        self._stems: dict[str, str] = {}
+        for path, name in self.names.items():
+            stem, mark = mask_names.split_mark(name)
+            self._stems[path] = mask_names.without_channel(stem).casefold()
+            if mark:
+                self._marks[path] = mark
         self._stem_counts = Counter(self._stems.values())
+
+    @property
+    def has_twins(self) -> bool:
+        return len(self._stem_counts) < len(self._stems)
 
     def by_name(self) -> dict[_Name, list[str]]:
         """The files whose name, or else whose innermost such folder, may mark them."""
         # A folder that holds every image, such as "Lung Segmentation", is the dataset and not its masks.
-        wrappers = set.intersection(*map(set, self.folders.values()))
-        marking = {f for chain in self.folders.values() for f in chain} - wrappers
-        marking = set(filter(mask_names.may_hold_masks, marking))
+        chains = set(self.folders.values())
+        wrappers = set(next(iter(chains))).intersection(*chains)
+        marking = set(filter(mask_names.may_hold_masks, set().union(*chains) - wrappers))
         groups = defaultdict(list)
-        for path, chain in self.folders.items():
-            mark = mask_names.split_mark(self.names[path])[1]
+        for path, chain in self.folders.items() if marking or self._marks else ():
+            mark = self._marks.get(path)
             folder = next((name for name in reversed(chain) if name in marking), None)
             if mark and (folder is None or mask_names.is_sure_name(mark, folder=False)):
                 groups[_Name(mark, is_folder=False)].append(path)
@@ -121,10 +134,6 @@ class _Finder:
         return any(not _NOT_DICOM.search(path) or self._looks_like_mask(path) is False for path in _sample(twins))
 
 
-def _stem(name: str) -> str:
-    return mask_names.without_channel(mask_names.split_mark(name)[0]).casefold()
-
-
 def _last_word(name: str) -> str:
     """`lesion` of `a_lesion_mask`; but `nodule_12_mask` is a mask of the image `nodule_12`."""
     return re.split(r"[ _.-]", mask_names.split_mark(name)[0])[-1]
@@ -144,6 +153,8 @@ def _find_named(finder: _Finder, found: MaskFiles) -> None:
 
 def _find_unnamed(finder: _Finder, found: MaskFiles) -> None:
     """A folder of masks may be named in any language."""
+    if not finder.has_twins:
+        return
     by_folder = defaultdict(list)
     for path, chain in finder.folders.items():
         for folder in dict.fromkeys(chain):
@@ -162,8 +173,10 @@ def find_masks(bare_paths: Mapping[str, str], read: Reader) -> MaskFiles:
     """`bare_paths` gives each picture's path without its extension."""
     found = MaskFiles()
     if bare_paths:
-        _find_named(_Finder(bare_paths, read), found)
-        named = {*found.lungs, *found.others}
-        _find_unnamed(_Finder({path: bare for path, bare in bare_paths.items() if path not in named}, read), found)
+        finder = _Finder(bare_paths, read)
+        _find_named(finder, found)
+        if named := {*found.lungs, *found.others}:
+            finder = _Finder({path: bare for path, bare in bare_paths.items() if path not in named}, read)
+        _find_unnamed(finder, found)
         found.lungs.sort()
     return found

@@ -7,6 +7,7 @@ _SIDE = r"lungs?|left|right"
 _MARK = rf"(?:(?:{_SIDE})[ _-]?)*(?:{_MASK_WORD})|(?:(?:left|right)[ _-]?)?lungs?"
 _DECATHLON_SPLIT = r"tr|ts|va|val"
 
+_ANY_MARK = re.compile(rf"{_MASK_WORD}|lung", re.IGNORECASE)
 _SUFFIX = re.compile(rf"(?P<stem>.+?)[ _.-](?P<mark>(?:{_MARK})(?:[ _-](?:left|right))?)", re.IGNORECASE)
 _PREFIX = re.compile(rf"(?P<mark>{_MASK_WORD})[ _.-](?P<stem>.+)", re.IGNORECASE)
 _BARE = re.compile(rf"(?P<stem>)(?P<mark>{_MARK})", re.IGNORECASE)
@@ -34,6 +35,8 @@ def folders_of(path: str) -> list[str]:
 
 def split_mark(name: str) -> tuple[str, str | None]:
     """`a_seg` is the stem `a` and the mark `seg`. A file that is called `mask` has no stem."""
+    if not _ANY_MARK.search(name):  # which is quicker to tell
+        return name, None
     found = _BARE.fullmatch(name) or _SUFFIX.fullmatch(name) or _PREFIX.fullmatch(name)
     return (found["stem"], found["mark"]) if found else (name, None)
 

@@ -150,7 +150,7 @@ def attach_masks(reading: Reading, inventory: Inventory, dataset: Dataset) -> No
             anonymous="no file in the folder of masks has the name of an image",
         )
     for entry in reading.entries:
-        entry.masks = paired.get(entry.path, [])
+        entry.masks = paired.get(entry.path, ())
     if masks:
         sentence = f"Lung masks were given for {len(paired):,} of {count(len(inventory.images), 'file')}"
         if unpaired := len(masks) - sum(map(len, paired.values())):

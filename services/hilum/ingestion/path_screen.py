@@ -16,7 +16,7 @@ _MOST_CLASSES = 30
 
 def identifying_names(dataset: str, entries: Sequence[Entry], source: Source) -> pl.Series:
     """For each entry, what its path gives away. The first file of a class or dataset shows if that is its patient."""
-    paths = pl.Series([f"{dataset}/{entry.path}" for entry in entries], dtype=pl.String)
+    paths = f"{dataset}/" + pl.Series([entry.path for entry in entries], dtype=pl.String)
     usable = sorted((entry for entry in entries if entry.status == "usable"), key=lambda entry: entry.path)
     examples = {label: entry.path for entry in reversed(usable) for label in entry.findings}
     signs = judge_paths(paths, examples)

@@ -3,10 +3,12 @@
 Without a key, a short record number could be recovered from `cache/` by trying them all. So the key lies outside it.
 """
 
+import hmac
 import re
 import secrets
 
 import polars as pl
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from hilum.domain.shard import digest
 from hilum.engine import layout
@@ -30,6 +32,16 @@ class Pseudonyms:
             exact = _without_zeros(number[1])
         loose = " ".join(map(_without_zeros, re.findall(r"[^\W\d_]+|\d+", exact)))
         return f"{digest(self._key, loose)}:{digest(self._key, exact)}"
+
+    def encrypt(self, content: bytes) -> bytes:
+        """For identifiers that a later step must spell out, to match them with a table's."""
+        return self._cipher().encrypt(content, None)
+
+    def decrypt(self, encrypted: bytes) -> bytes:
+        return self._cipher().decrypt(encrypted, None)
+
+    def _cipher(self) -> AESSIV:
+        return AESSIV(hmac.digest(self._key, b"encryption", "sha512"))
 
 
 def _without_zeros(part: str) -> str:

@@ -6,6 +6,7 @@ from hilum.domain.wording import count
 from hilum.engine.places import Place, locate
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
+from hilum.ingestion.heads import Heads
 from hilum.ingestion.labelling import read_labels
 from hilum.ingestion.masks import attach_masks, set_aside_mask_folder
 from hilum.ingestion.patient_pattern import patients_from_paths
@@ -44,10 +45,11 @@ def _apply_patient_pattern(reading: Reading, pattern: str) -> None:
     )
 
 
-def read_dataset(dataset: Dataset, source: Source) -> Reading:
-    inventory = take_inventory(source)
+def read_dataset(dataset: Dataset, source: Source, heads: Heads | None = None) -> Reading:
+    heads = heads or Heads(source)
+    inventory = take_inventory(source, heads)
     set_aside_mask_folder(inventory, source.root, dataset.options.masks)
-    reading = read_labels(dataset, source, inventory, is_table=is_table(dataset.location))
+    reading = read_labels(dataset, heads, inventory, is_table=is_table(dataset.location))
     if dataset.configured_by:
         reading.understanding.insert(0, f"Options were read from {' and '.join(dataset.configured_by)}.")
         reading.quoted.update(dataset.configured_by)

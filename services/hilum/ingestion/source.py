@@ -73,6 +73,7 @@ class Source:
         """The root is an archive, not a folder."""
         self._archives: dict[str, Archive] = {}
         self._unreadable_folders: dict[str, str] = {}
+        self._listed_sizes: dict[str, int] = {}
         self._load = _Load()
         self._recent = RecentlyUsed()
         self._lock = threading.RLock()
@@ -135,6 +136,20 @@ class Source:
         except UnreadableImageError:
             return 0
 
+    def rough_size(self, path: str) -> int:
+        """For planning. After `paths()` it opens no file, and sends no request to a bucket."""
+        if path in self._listed_sizes:
+            return self._listed_sizes[path]
+        try:
+            if (holder := self._holder(path)) is not None:
+                archive, name = self._member(holder, path)
+                return archive.rough_size(name) if isinstance(archive, Parquet) else archive.sizes(name).unpacked
+            if isinstance(self.root, Path) and "\\x" not in path:
+                return os.stat(os.path.join(self.root, path)).st_size
+        except (UnreadableImageError, OSError):
+            return 0
+        return self.size(path)
+
     def sizes_in_archive(self, path: str) -> Sizes | None:
         """`packed` is its share of the outermost archive. None for a file that is in none."""
         if (holder := self._holder(path)) is None:
@@ -182,7 +197,7 @@ class Source:
     def _walk(self) -> Iterator[str]:
         root = self.root
         if isinstance(root, BucketPath):
-            entries = walk_bucket(root)
+            entries = walk_bucket(root, self._listed_sizes)
         else:
             entries = walk_folder(root, self._escapes, self._unreadable_folders)
         for path, look_inside in entries:

@@ -1,36 +1,44 @@
 """The ingestion service's steps: from files to a catalogue."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
+from itertools import pairwise
 
 import polars as pl
 
 from hilum.domain.catalogue import DECODED, USABLE, Catalogue, Labelling, conforming
 from hilum.domain.reading_notes import SEPARATOR, UNKNOWN_UNITS
-from hilum.domain.shard import IMAGES_PER_SHARD, digest
+from hilum.domain.shard import digest
 from hilum.domain.specs import Dataset, DatasetSpec, Modality
-from hilum.domain.values import Table, Value
+from hilum.domain.values import Blob, Table, Value
 from hilum.engine import layout
 from hilum.engine.measures import Batch
+from hilum.engine.progress import report_progress
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion import assembly
 from hilum.ingestion.attributes import derive_attributes
+from hilum.ingestion.cutting import FEWEST_STEPS, cut_by_size
 from hilum.ingestion.decoding import ShardWriter
 from hilum.ingestion.demographics import age_bands
 from hilum.ingestion.guard import CrashGuard
+from hilum.ingestion.heads import Heads, Question, UnreadHeadsError, answer
 from hilum.ingestion.measures import Fingerprint, OriginalMeasure
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.sources import sources
 from hilum.ingestion.survey import list_images, list_with_labels
 
-_FEWEST_STEPS = 16
+_HEADS_PER_STEP = 2_000
 
 
 class Survey(Value):
     listing: Table
     files: Table
     """The files to decode."""
+    stops: tuple[int, ...]
+    """Where the files of each step of decoding end."""
     typical_bytes: int
     pseudonyms: str
     """The name of the key that hides this job's patient identifiers."""
@@ -38,24 +46,90 @@ class Survey(Value):
     withheld: tuple[str, ...] = ()
 
 
+class Unread(Value):
+    """Files of one dataset whose first bytes a survey needs."""
+
+    dataset: str
+    question: Question
+    paths: Table
+    pseudonyms: str
+
+
+class HeadsRead(Value):
+    asked: Unread
+    answers: tuple[Blob, ...]
+
+
+def _answered(workspace: Workspace, dataset: Dataset, heads: tuple[HeadsRead, ...]) -> dict[Question, dict[str, str]]:
+    answered: defaultdict[Question, dict[str, str]] = defaultdict(dict)
+    for read in heads:
+        if read.asked.dataset == dataset.name:
+            pseudonyms = Pseudonyms(workspace.store, read.asked.pseudonyms)
+            for blob in read.answers:
+                answered[read.asked.question] |= json.loads(pseudonyms.decrypt(workspace.blob(blob)))
+    return dict(answered)
+
+
 @step("ingestion", "Listing files", pure=False)
-def survey(workspace: Workspace, datasets: tuple[Dataset, ...], *, read_labels: bool = True) -> Survey:
+def survey(
+    workspace: Workspace, datasets: tuple[Dataset, ...], *, read_labels: bool = True, heads: tuple[HeadsRead, ...] = ()
+) -> Survey | Unread:
+    """Plans call `surveyed`, which reads what this finds unread."""
     pseudonyms = Pseudonyms(workspace.store)
-    read = list_with_labels if read_labels else list_images
-    listing, labelling, withheld = read(datasets, workspace.shared(sources).open, pseudonyms)
-    opened = {dataset.name: workspace.shared(sources).open(dataset) for dataset in datasets}
-    files = listing.filter(USABLE).unique(["dataset", "path"], keep="first", maintain_order=True)
-    parts = files.select("dataset", "path", "masks").partition_by("dataset", maintain_order=True)
-    files = pl.concat(part[opened[part["dataset"][0]].in_stored_order(part["path"].to_list())] for part in parts)
-    sizes = [opened[name].size(path) for name, path, _ in files.gather_every(files.height // 100 + 1).rows()]
+    opened: dict[str, Heads] = {}
+
+    def heads_of(dataset: Dataset) -> Heads:
+        if dataset.name not in opened:
+            opened[dataset.name] = Heads(workspace.shared(sources).open(dataset), _answered(workspace, dataset, heads))
+        return opened[dataset.name]
+
+    try:
+        listing, labelling, withheld = (list_with_labels if read_labels else list_images)(datasets, heads_of, pseudonyms)
+    except UnreadHeadsError as unread:
+        return Unread(
+            dataset=next(name for name, its in opened.items() if its is unread.heads),
+            question=unread.question,
+            paths=workspace.put_table(pl.DataFrame({"path": unread.paths})),
+            pseudonyms=pseudonyms.name,
+        )
+    usable = listing.select("dataset", "path", "masks", "status").filter(USABLE).drop("status")
+    parts, sizes = [], list[int]()
+    for part in usable.partition_by("dataset", maintain_order=True):
+        source = opened[part["dataset"][0]].source
+        distinct = part.filter(pl.col("path").is_first_distinct())
+        parts.append(distinct[source.in_stored_order(distinct["path"].to_list())])
+        sizes += map(source.rough_size, parts[-1]["path"])
     return Survey(
         listing=workspace.put_table(listing),
-        files=workspace.put_table(files),
+        files=workspace.put_table(pl.concat(parts)),
+        stops=tuple(cut_by_size(sizes)),
         typical_bytes=sum(sizes) // len(sizes),
         pseudonyms=pseudonyms.name,
         labelling=labelling,
         withheld=tuple(withheld),
     )
+
+
+@step("ingestion", "Reading headers", pure=False, hours=1)
+def read_heads(workspace: Workspace, dataset: Dataset, question: Question, paths: Table, pseudonyms: str) -> Blob:
+    """The answers by path, encrypted since they may identify patients."""
+    source = workspace.shared(sources).open(dataset)
+    answers = {}
+    for path in workspace.table(paths)["path"]:
+        report_progress()
+        answers[path] = answer(source, question, path)
+    return workspace.put_blob(Pseudonyms(workspace.store, pseudonyms).encrypt(json.dumps(answers).encode()))
+
+
+async def surveyed(steps: Steps, datasets: tuple[Dataset, ...], *, read_labels: bool = True) -> Survey:
+    """The survey starts again at most twice for each dataset: for files without a suffix, and for DICOM identifiers."""
+    by_name = {dataset.name: dataset for dataset in datasets}
+    heads: tuple[HeadsRead, ...] = ()
+    while isinstance(found := await steps.run(survey(datasets, read_labels=read_labels, heads=heads)), Unread):
+        parts = found.paths.parts(min(_HEADS_PER_STEP, len(found.paths) // FEWEST_STEPS + 1))
+        tasks = [read_heads(by_name[found.dataset], found.question, part, found.pseudonyms) for part in parts]
+        heads += (HeadsRead(asked=found, answers=tuple(await steps.map(tasks))),)
+    return found
 
 
 @contextmanager
@@ -129,11 +203,11 @@ def assemble(
 async def ingest(
     steps: Steps, datasets: tuple[Dataset, ...], found: Survey, options: DatasetSpec, measures: tuple[str, ...] = ()
 ) -> Catalogue:
-    parts = found.files.parts(min(IMAGES_PER_SHARD, len(found.files) // _FEWEST_STEPS + 1))
+    parts = [found.files.model_copy(update={"start": start, "stop": stop}) for start, stop in pairwise((0, *found.stops))]
     frames = await steps.map([decode(datasets, part, found.pseudonyms, measures) for part in parts])
     return await steps.run(assemble([dataset.name for dataset in datasets], found, frames, options))
 
 
 async def ingest_unlabelled(steps: Steps, datasets: tuple[Dataset, ...], modality: Modality | None = None) -> Catalogue:
-    found = await steps.run(survey(datasets, read_labels=False))
+    found = await surveyed(steps, datasets, read_labels=False)
     return await ingest(steps, datasets, found, DatasetSpec(modality=modality))

@@ -1,8 +1,11 @@
 """Reads all datasets of an audit into one listing."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from operator import attrgetter
+from typing import Any
 
 import polars as pl
 
@@ -18,6 +21,7 @@ from hilum.engine.places import locate
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
+from hilum.ingestion.heads import Heads
 from hilum.ingestion.merging import (
     describe_sources,
     name_classes_after_datasets,
@@ -28,11 +32,12 @@ from hilum.ingestion.merging import (
 from hilum.ingestion.path_screen import identifying_names
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.reading import is_table, read_dataset
-from hilum.ingestion.source import Source
 from hilum.ingestion.tables.columns import squash
 from hilum.ingestion.tables.matching import FileIndex
 from hilum.ingestion.tables.opening import open_table
 from hilum.ingestion.tables.remedy import read_remedy
+
+_BETWEEN_PATHS = "\0"
 
 
 def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Reading]) -> None:
@@ -57,10 +62,13 @@ def _check_options_were_used(datasets: Sequence[Dataset], readings: Sequence[Rea
 
 def _rename_splits(readings: Sequence[Reading]) -> None:
     """A table may write 'tr', 'dev' and 'te'."""
-    parts = [(entry, entry.split.split(SPLIT_SEPARATOR)) for r in readings for entry in r.entries if entry.split]
-    usual = usual_names({name for _, names in parts for name in names})
-    for entry, names in parts:
-        entry.split = SPLIT_SEPARATOR.join(sorted({usual[name] for name in names}))
+    entries = [entry for reading in readings for entry in reading.entries]
+    parts = {split: split.split(SPLIT_SEPARATOR) for split in {entry.split for entry in entries} if split}
+    usual = usual_names({name for names in parts.values() for name in names})
+    renamed = {split: SPLIT_SEPARATOR.join(sorted({usual[name] for name in names})) for split, names in parts.items()}
+    for entry in entries:
+        if entry.split:
+            entry.split = renamed[entry.split]
 
 
 def _guessed_labels(readings: Sequence[Reading]) -> set[str]:
@@ -80,31 +88,72 @@ def _stand_ins(datasets: Sequence[Dataset], readings: Sequence[Reading], guessed
     )
 
 
-def _answer(entry: Entry, target: Target) -> int | None:
-    return None if not entry.findings or target.positive in entry.unknown else int(target.positive in entry.findings)
+def _answers(entries: Sequence[Entry], targets: Sequence[Target]) -> list[pl.Series]:
+    """For each target 1, 0 or null. Each different set of findings is looked at once."""
+
+    def mention(labels: list[tuple[str, ...]]) -> list[pl.Series]:
+        numbers: dict[tuple[str, ...], int] = {}
+        places = pl.Series([numbers.setdefault(names, len(numbers)) for names in labels], dtype=pl.UInt32)
+        return [pl.Series([t.positive in names for names in numbers], dtype=pl.Boolean)[places] for t in targets]
+
+    is_labelled = pl.Series([bool(entry.findings) for entry in entries], dtype=pl.Boolean)
+    present = mention([entry.findings for entry in entries])
+    unknown = mention([entry.unknown for entry in entries])
+    return [
+        is_present.cast(pl.Int8).set(is_unknown | ~is_labelled, None).alias(target.column)
+        for target, is_present, is_unknown in zip(targets, present, unknown, strict=True)
+    ]
+
+
+def _table_values(entries: Sequence[Entry]) -> list[str]:
+    """Entries that are alike share one mapping."""
+    distinct = {id(entry.attributes): entry.attributes for entry in entries}
+    texts = {key: json.dumps(dict(attributes)) for key, attributes in distinct.items()}
+    return [texts[id(entry.attributes)] for entry in entries]
+
+
+def _masks(entries: Sequence[Entry]) -> pl.Series:
+    """Polars makes a series of each Python list, which takes kilobytes, so the paths are joined and split again."""
+    joined = pl.Series([_BETWEEN_PATHS.join(entry.masks) or None for entry in entries], dtype=pl.String)
+    return joined.str.split(_BETWEEN_PATHS).fill_null([])
 
 
 def _listing(
     dataset: Dataset, source: str, reading: Reading, targets: Sequence[Target], pseudonyms: Pseudonyms
 ) -> pl.DataFrame:
-    rows = [
-        (
-            dataset.name, source, e.path, e.frame, e.status, e.reason, "|".join(e.findings) or None,
-            pseudonyms.of(e.patient), e.split or None, e.split if dataset.options.cleaned else e.earlier_split,
-            e.weight, e.unlisted, e.conflict, json.dumps(e.attributes), e.masks, None,
-        )
-        for e in reading.entries
-    ]  # fmt: skip
-    answers = [pl.Series(t.column, [_answer(entry, t) for entry in reading.entries], pl.Int8) for t in targets]
-    series = pl.Series("listed_series", [entry.series for entry in reading.entries], pl.String)
-    return pl.DataFrame(rows, LISTED, orient="row").with_columns(*answers, series)
+    entries = reading.entries
+
+    def column(name: str, values: Iterable[object]) -> pl.Series:
+        return pl.Series(name, list(values), LISTED[name])
+
+    def field(name: str) -> Iterator[Any]:
+        return map(attrgetter(name), entries)
+
+    listing = pl.DataFrame(
+        [
+            *(column(name, field(name)) for name in ("path", "frame", "status", "reason", "weight", "unlisted", "conflict")),
+            column("label", map(cache(lambda findings: "|".join(findings) or None), field("findings"))),
+            column("patient", map(cache(pseudonyms.of), field("patient"))),
+            column("split", (split or None for split in field("split"))),
+            column("earlier_split", field("split" if dataset.options.cleaned else "earlier_split")),
+            column("table_values", _table_values(entries)),
+            _masks(entries).alias("masks"),
+        ]
+    )
+    listing = listing.with_columns(dataset=pl.lit(dataset.name), source=pl.lit(source), identifying_name=None)
+    series = pl.Series("listed_series", list(field("series")), pl.String)
+    return listing.select(LISTED.names()).cast(LISTED).with_columns(*_answers(entries, targets), series)
+
+
+def _read(dataset: Dataset, heads: Heads) -> Reading:
+    return read_dataset(dataset, heads.source, heads)
 
 
 def list_with_labels(
-    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source], pseudonyms: Pseudonyms
+    datasets: Sequence[Dataset], heads_of: Callable[[Dataset], Heads], pseudonyms: Pseudonyms
 ) -> tuple[pl.DataFrame, Labelling, list[str]]:
     """The listing, how its labels were read, and the columns that were withheld."""
-    readings = [read_dataset(dataset, source_of(dataset)) for dataset in datasets]
+    readings = [_read(dataset, heads_of(dataset)) for dataset in datasets]
     _check_options_were_used(datasets, readings)
     if not name_splits_after_datasets(datasets, readings):
         name_classes_after_datasets(datasets, readings)
@@ -119,7 +168,7 @@ def list_with_labels(
         prefix = f"{dataset.name}: " if len(datasets) > 1 else ""
         understanding += [prefix + line for line in reading.understanding]
         warnings += [prefix + line for line in reading.warnings]
-        names = identifying_names(dataset.name, reading.entries, source_of(dataset))
+        names = identifying_names(dataset.name, reading.entries, heads_of(dataset).source)
         listings.append(_listing(dataset, source, reading, targets, pseudonyms).with_columns(identifying_name=names))
     labelling = Labelling(
         targets=targets,
@@ -143,17 +192,18 @@ def _done_by_export(dataset: Dataset) -> tuple[PixelRemedy, ...]:
 
 
 def list_images(
-    datasets: Sequence[Dataset], source_of: Callable[[Dataset], Source], pseudonyms: Pseudonyms
+    datasets: Sequence[Dataset], heads_of: Callable[[Dataset], Heads], pseudonyms: Pseudonyms
 ) -> tuple[pl.DataFrame, Labelling, list[str]]:
     """A survey for work that needs no labels, and so must not stumble over them."""
     listings = []
     for dataset in datasets:
+        heads = heads_of(dataset)
         if dataset.files:
             entries = list(map(Entry, dataset.files))
         elif is_table(dataset.location) or dataset.options.labels or dataset.options.where:
-            entries = read_dataset(dataset, source_of(dataset)).entries
+            entries = _read(dataset, heads).entries
         else:
-            inventory = take_inventory(source_of(dataset))
+            inventory = take_inventory(heads.source, heads)
             entries = [Entry(path) for path in inventory.images] + [
                 Entry(p, *why) for p, why in inventory.others.items()
             ]

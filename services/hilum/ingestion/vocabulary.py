@@ -13,6 +13,7 @@ _PLACEHOLDER = re.compile(
     r"to ?do|tb[dc]|unknown|unk|unlabell?ed|unspecified|undefined|pending|missing|not (known|available|labell?ed)"
     r"|not recorded|no label|#?n/?a|n\.a\.?|nan|null|<na>|#(ref|value|name|div/0)[!?]|\W+"
 )
+_SET = re.compile(r" ?(set|data|images|split)$")
 _WHOLE_NUMBER = re.compile(
     r"(?:\+|(?P<minus>[-\u2212\u2013(]))?(?P<digits>\d+)(?:[.,]0+(?:e\+?0+)?|e\+0+)?(?:\)|(?P<trailing>-))?"
 )
@@ -20,6 +21,8 @@ _WHOLE_NUMBER = re.compile(
 
 def fold(text: str) -> str:
     """One spelling for values that differ by case, spacing, a hyphen or underscore, a full stop, or how -1 is set."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     if number := _WHOLE_NUMBER.fullmatch(text):
         return ("-" if number["minus"] or number["trailing"] else "") + number["digits"]
@@ -36,7 +39,7 @@ def is_placeholder(text: str) -> bool:
 
 
 def _without_set(text: str) -> str:
-    return re.sub(r" ?(set|data|images|split)$", "", fold(text))
+    return _SET.sub("", fold(text))
 
 
 def split_name(text: str) -> str | None:
@@ -47,7 +50,7 @@ def split_name(text: str) -> str | None:
 def split_as_called(text: str) -> str | None:
     """As `split_name`, but a word such as 'dev' stays, since the dataset may have a 'val' too."""
     word = _without_set(text)
-    return word if word in SYNONYMS and word in SPLIT_WORDS else split_name(text)
+    return word if word in SYNONYMS and word in SPLIT_WORDS else SPLIT_WORDS.get(word)
 
 
 def split_and_rest(name: str) -> tuple[str | None, str]:

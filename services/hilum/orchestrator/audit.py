@@ -24,7 +24,7 @@ from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import remember
 from hilum.ingestion.measures import OriginalMeasure
-from hilum.ingestion.steps import Survey, ingest, survey
+from hilum.ingestion.steps import Survey, ingest, surveyed
 from hilum.report.compose import Occasion, compose_report
 from hilum.report.decision import decide
 from hilum.report.dossier.compose import compose_dossier, predictions_csv, score_all
@@ -133,7 +133,7 @@ async def _run_checks(plan: Plan, checks: list[Check], found: Survey) -> dict[st
 async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
     plan = Plan(steps, job, options)
     checks = select_checks(options)
-    found = await steps.run(survey(job.datasets))
+    found = await surveyed(steps, job.datasets)
     needs = _needs(checks, options, found)
     for each in needs:
         if isinstance(each, Need) and each.early:

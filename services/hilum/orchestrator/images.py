@@ -17,7 +17,7 @@ from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import remember
 from hilum.ingestion.copies import find_copies
-from hilum.ingestion.steps import ingest, ingest_unlabelled, survey
+from hilum.ingestion.steps import ingest, ingest_unlabelled, surveyed
 from hilum.report.explanation import choose_classes, draw_figure, write_index
 from hilum.segmentation.cropping import has_lungs, with_crop_masks
 from hilum.segmentation.steps import draw_masks, find_lungs
@@ -30,7 +30,7 @@ _MASKS_PER_STEP = 50
 async def deduplicate(steps: Steps, job: Job) -> Catalogue:
     """Single images come without labels."""
     loose = any(dataset.files for dataset in job.datasets)
-    found = await steps.run(survey(job.datasets, read_labels=not loose))
+    found = await surveyed(steps, job.datasets, read_labels=not loose)
     catalogue = await ingest(steps, job.datasets, found, job.spec(DatasetSpec))
     if catalogue.usable:
         catalogue = await find_copies(steps, catalogue, job)

@@ -194,5 +194,13 @@ class Parquet:
         group = self._group_of(cell)
         return Sizes(int(self._value(cell).bin.size().sum()), group.packed_bytes[cell.column] // group.rows)
 
+    def rough_size(self, name: str) -> int:
+        """The mean in its row group, which is known without unpacking that."""
+        if name == TABLE:
+            return len(self._table)
+        cell = self._cells[name]
+        group = self._group_of(cell)
+        return group.packed_bytes[cell.column] // group.rows
+
     def open(self, name: str) -> IO[bytes]:
         return io.BytesIO(self._table if name == TABLE else self._value(self._cells[name]).item() or b"")

@@ -82,8 +82,11 @@ def _check_size(name: str, utf8: bytes, delimiter: str) -> None:
             limits.check_shape(name, 1, line.count(delimiter))
     rows = filter(any, csv.reader(_text(utf8), delimiter=delimiter, skipinitialspace=True))
     top = [len(cells) - cells.count("") for cells in islice(rows, limits.HEADER_SEARCH_ROWS)]
+    width = max(top, default=0)
+    if line_ends <= limits.MAX_ROWS and width <= limits.MAX_COLUMNS and line_ends * width <= limits.MAX_CELLS:
+        return
     below = sum(1 for _ in islice(rows, limits.MAX_ROWS + 1))
-    limits.check_shape(name, len(top) + below - 1, max(top, default=0))
+    limits.check_shape(name, len(top) + below - 1, width)
 
 
 def text_lines(name: str, content: bytes) -> list[Line]:

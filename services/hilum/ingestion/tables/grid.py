@@ -142,7 +142,7 @@ def _below_header(
     body = lines[start:]
     if header:  # tables that were pasted together repeat it
         headings = list(filter(None, header))
-        body = [(line, cells) for line, cells in body if cells[0] != header[0] or list(filter(None, cells)) != headings]
+        body = [line for line in body if line[1][0] != header[0] or list(filter(None, line[1])) != headings]
     if body and _TOTALS.fullmatch(next(filter(None, body[-1][1]))):
         body.pop()
     for line, cells in body:

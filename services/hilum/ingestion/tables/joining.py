@@ -38,6 +38,8 @@ class Table:
 
 
 def _absent(sheet: Sheet, link: Link) -> list[str | None]:
+    if all(link.places):
+        return [None] * sheet.height
     # Any other key may be a name or a record number.
     names_images = link.by == "path" and bool(re.match("image|img|file|path", columns.squash(link.column)))
     cells = sheet.values(link.column)

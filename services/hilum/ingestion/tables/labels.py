@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
 
 from hilum.domain.errors import InputError
 from hilum.domain.specs import DatasetOptions
@@ -30,8 +31,7 @@ _SIGNS = {"+": "positive", "-": "negative"}
 _UNCERTAIN_WORDS = {"uncertain", "indeterminate", "equivocal"}
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     findings: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     conflict: bool = False
@@ -43,6 +43,13 @@ def _lists_findings(values: set[str]) -> bool:
     pieces = Counter(piece for items in lists for piece in items)
     is_plainly_a_list = any("|" in value or value.startswith("['") for value in values)
     return is_plainly_a_list or any(count > 1 for count in pieces.values())
+
+
+def _code(options: DatasetOptions, text: str) -> str | None:
+    code = CODES.get(fold(text))
+    if code == "-1":
+        return {"positive": "1", "negative": "0"}.get(options.uncertain)
+    return "0" if not text and options.blank == "negative" else code
 
 
 class LabelReader:
@@ -73,6 +80,10 @@ class LabelReader:
         if options.negative and columns.named(columns.NORMALS, [options.negative]):
             self._normal_name = options.negative
         self._cells = {value: self._cell(value) for value in values}
+        self._code = cache(partial(_code, options))
+        self._placeholders = set(filter(is_placeholder, roles.labels))
+        self.columns = list(filter(None, [*roles.labels, roles.normal, roles.reader]))
+        """All that `read` looks at."""
 
     def _cell(self, text: str) -> tuple[str, ...]:
         if not text:
@@ -126,15 +137,15 @@ class LabelReader:
         tied = tuple(spelling[name] for name, votes in supporters.items() if 2 * len(votes) == readers)
         return Label(won, tied) if won else Label(conflict=True)
 
-    def _code(self, text: str) -> str | None:
-        code = CODES.get(fold(text))
-        if code == "-1":
-            return {"positive": "1", "negative": "0"}.get(self._options.uncertain)
-        return "0" if not text and self._options.blank == "negative" else code
-
-    def _read_columns(self, rows: Sequence[Row]) -> Label:
+    def _tally(self, rows: Sequence[Row]) -> tuple[list[str], list[str], bool]:
+        """The findings that are present, those that are unknown, and whether the rows dispute any."""
+        labels = self._roles.labels
+        if len(rows) == 1:
+            codes = [self._code(rows[0][column]) for column in labels]
+            present = [column for column, code in zip(labels, codes, strict=True) if code == "1"]
+            return present, [column for column, code in zip(labels, codes, strict=True) if code is None], False
         present, unknown, conflict = [], [], False
-        for column in self._roles.labels:
+        for column in labels:
             votes = Counter(self._code(row.get(column, "")) for row in rows)
             disputed = bool(votes["1"] and votes["0"]) and (not self._roles.reader or votes["1"] == votes["0"])
             conflict |= disputed
@@ -142,7 +153,11 @@ class LabelReader:
                 unknown.append(column)
             elif votes["1"] > votes["0"]:
                 present.append(column)
-        if any(map(is_placeholder, present)):  # Roboflow has a column 'Unlabeled'
+        return present, unknown, conflict
+
+    def _read_columns(self, rows: Sequence[Row]) -> Label:
+        present, unknown, conflict = self._tally(rows)
+        if not self._placeholders.isdisjoint(present):  # Roboflow has a column 'Unlabeled'
             return Label()
         if self._roles.normal and self._is_marked(rows, self._roles.normal):
             return self._normal_label(rows, conflict=conflict)

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hilum.domain.errors import InputError, UnreadableImageError
+from hilum.domain.errors import InputError
 from hilum.domain.identifiers import identifies_no_one
 from hilum.domain.specs import DatasetOptions
-from hilum.imaging.sniff import HEAD_BYTES, image_format
 from hilum.ingestion.files import IMAGE_SUFFIX
+from hilum.ingestion.heads import Heads
 from hilum.ingestion.patient_pattern import patients_from_paths
-from hilum.ingestion.source import Source
 from hilum.ingestion.tables import columns
 from hilum.ingestion.tables.grid import Sheet
 from hilum.ingestion.tables.keys import align, plain
@@ -25,7 +24,6 @@ from hilum.ingestion.vocabulary import is_placeholder, split_name
 
 _SAMPLE = 400
 _HEADER_SAMPLE = 12
-_DICOM_HEADER_BYTES = 2**20
 _PATTERN = "--patient-pattern"
 
 
@@ -57,13 +55,18 @@ def _same_role(name: str, split: str) -> bool:
     return split_name(split_of_table(name) or "") == split_name(split)
 
 
+def index_of(images: Sequence[str], folder: str) -> FileIndex:
+    """`folder` is the name of the folder or zip that the images' paths are relative to."""
+    return FileIndex(images, re.sub(r"\.zip$", "", folder, flags=re.IGNORECASE))
+
+
 class Linker:
-    def __init__(self, source: Source, images: Sequence[str], options: DatasetOptions, folder: str = "") -> None:
-        """`images` are relative to `folder`, which ends in a slash unless it is the dataset's root."""
-        self._source, self._images, self._options, self._folder = source, images, options, folder
-        name = folder.rstrip("/").rpartition("/")[2] or source.root.name
-        self.index = FileIndex(images, re.sub(r"\.zip$", "", name, flags=re.IGNORECASE))
-        self._folders = FolderIndex(images, self.index.root_name)
+    def __init__(self, heads: Heads, index: FileIndex, options: DatasetOptions, folder: str = "") -> None:
+        """The index's paths are relative to `folder`, which ends in a slash unless it is the dataset's root."""
+        self._heads, self._options, self._folder = heads, options, folder
+        self.index = index
+        self._images = index.paths
+        self._folders = FolderIndex(index.paths, index.root_name)
 
     def link(self, sheet: Sheet, *, is_alone: bool = True) -> Link | None:
         """`1.png` in train/labels.csv means train/1.png, even if that is absent and test/ has one."""
@@ -71,7 +74,8 @@ class Linker:
         if not folder:
             return self._link_here(sheet)
         inner = [path.removeprefix(folder) for path in self._below(folder)]
-        link = Linker(self._source, inner, self._options, folder)._link_here(sheet)
+        index = index_of(inner, folder.rstrip("/").rpartition("/")[2])
+        link = Linker(self._heads, index, self._options, folder)._link_here(sheet)
         whole_paths = max(len(self.index.exact.intersection(values)) for values in sheet.cells.values())
         if (link is None and is_alone) or whole_paths > (len(link.files) if link else 0):
             return self._link_here(sheet)
@@ -111,7 +115,9 @@ class Linker:
         samples = {
             c: self._sample(sheet, c) for c in ([chosen] if chosen else sheet.columns) if chosen or c not in taken
         }
-        fits = {c: self._fit(sheet, c, cells, trusted=bool(chosen) or not sheet.headed) for c, cells in samples.items()}
+        # Whole file names outrank all else, and matching the other columns to folders is slow.
+        rivals = {c: cells for c, cells in samples.items() if any(map(self._is_file_name, cells))} or samples
+        fits = {c: self._fit(sheet, c, cells, trusted=bool(chosen) or not sheet.headed) for c, cells in rivals.items()}
         ranked = sorted(
             ((fit, column) for column, fit in fits.items() if fit.hits), key=lambda item: item[0], reverse=True
         )
@@ -128,6 +134,9 @@ class Linker:
                     f"both '{column}' and '{rival}' in {sheet.name} {advice}", anonymous=f"two columns {advice}"
                 )
         return link if link.files else None
+
+    def _is_file_name(self, cell: str) -> bool:
+        return bool(IMAGE_SUFFIX.search(cell)) and self.index.names_a_file(cell)
 
     def _patient_column(self, sheet: Sheet) -> str | None:
         return columns.look_up(self._options.patient_column, sheet.columns) if self._options.patient_column else None
@@ -233,11 +242,11 @@ class Linker:
         found: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         owners: defaultdict[str, set[str]] = defaultdict(set)
         pattern = self._options.patient_pattern
-        patients = patients_from_paths(pattern, [self._folder + path for path in self._images]) if pattern else {}
-        for path in self._images:
-            keys = self._dicom_keys(path)
-            if self._folder + path in patients:
-                keys[_PATTERN] = patients[self._folder + path]
+        paths = [self._folder + path for path in self._images]
+        patients = patients_from_paths(pattern, paths) if pattern else {}
+        for path, whole_path, keys in zip(self._images, paths, self._heads.join_keys(paths), strict=True):
+            if whole_path in patients:
+                keys[_PATTERN] = patients[whole_path]
             for kind, value in keys.items():
                 found[kind][value].append(path)
             if "AccessionNumber" in keys and "PatientID" in keys:
@@ -249,21 +258,10 @@ class Linker:
 
     @cached_property
     def _sampled_headers(self) -> list[dict[str, str]]:
-        return list(map(self._dicom_keys, self._images[:: len(self._images) // _HEADER_SAMPLE + 1]))
+        sample = self._images[:: len(self._images) // _HEADER_SAMPLE + 1]
+        return [self._heads.join_keys_of(self._folder + path) for path in sample]
 
     def headers_name_patients(self) -> bool:
         """Whether a sample of the files holds several DICOM patient identifiers, which are surer than names."""
         identifiers = {keys.get("PatientID") for keys in self._sampled_headers}
         return len(identifiers) > 1 and all(identifiers)
-
-    def _dicom_keys(self, path: str) -> dict[str, str]:
-        from hilum.imaging.dicom_header import join_keys
-
-        if re.search(r"\.(png|jpe?g)$", path, re.IGNORECASE):
-            return {}
-        try:
-            if image_format(self._source.read(self._folder + path, HEAD_BYTES)) == "DICOM":
-                return join_keys(self._source.read(self._folder + path, _DICOM_HEADER_BYTES))
-        except UnreadableImageError:
-            pass  # listed with its reason when it is decoded
-        return {}

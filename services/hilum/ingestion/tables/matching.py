@@ -6,10 +6,11 @@ a file is reported, which a wrong label never is.
 """
 
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ Roots = tuple[Parts, Parts]
 """The folders that all cells begin with, and those that all files lie in. They say where the set was kept."""
 
 _MAX_PARTS = 64
+_NO_NAMES = frozenset({"", ".", ".."})
 _REUSED_SHARE = 0.2
 """When this many names recur in other folders, a name alone identifies nothing."""
 _CONFLATED_SHARE = 0.02
@@ -35,7 +37,9 @@ _ENOUGH_ROWS = 3
 
 def _parts(path: str) -> Parts:
     parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
-    return tuple([part for part in parts if part not in {"", ".", ".."}][-_MAX_PARTS:]) or ("",)
+    if not _NO_NAMES.isdisjoint(parts):
+        parts = [part for part in parts if part not in _NO_NAMES]
+    return tuple(parts[-_MAX_PARTS:]) or ("",)
 
 
 def _any_case(path: str) -> Parts:
@@ -53,7 +57,15 @@ def _any_zeros(path: str) -> Parts:
 
 
 def _stem(path: str) -> str:
-    return _any_suffix(path)[-1]
+    name = without_suffix(without_suffix(path.rpartition("/")[2]))
+    is_simple = name.isascii() and "\\" not in name and name not in _NO_NAMES
+    return name.lower() if is_simple else _any_suffix(path)[-1]
+
+
+def _folders_in(paths: Iterable[str], spell: Spelling) -> set[Parts]:
+    """Their names are interned, since each patient may have a folder with the same folders in it."""
+    folders = {path.rpartition("/")[0] for path in paths}
+    return {tuple(map(sys.intern, spell(f"{folder}/x")[:-1])) for folder in folders}
 
 
 @lru_cache(maxsize=10_000)
@@ -109,47 +121,68 @@ def _below(root: Parts, spell: Spelling) -> Spelling:
     return spell_below if root else spell
 
 
-class _Fit(NamedTuple):
-    files: list[str]
-    shared: Parts
-    """The end that cell and file have in common."""
+class _Shift(NamedTuple):
+    """How a cell and the file that it fits differ."""
+
     dropped: Parts = ()
     """The cell's folders that the file lacks."""
     added: Parts = ()
     """The first file's folders that the cell lacks."""
 
 
+class _Fit(NamedTuple):
+    files: list[str]
+    shared: int
+    """The length of the end that cell and file have in common."""
+    shift: _Shift = _Shift()
+
+
 class _Tails:
-    """Files by the ends of their paths, under one spelling."""
+    """Files by the ends of their paths, under one spelling. The keys are joined, which takes a third of the memory."""
 
     def __init__(self, paths: Sequence[str], spell: Spelling) -> None:
         self._spell = spell
-        self._whole: dict[Parts, list[str]] = {}
+        self._whole: dict[str, list[str]] = {}
         for path in paths:
-            self._whole.setdefault(spell(path), []).append(path)
-        self._by_length: dict[int, dict[Parts, list[str]]] = {}
+            key = "/".join(spell(path))
+            if key in self._whole:
+                self._whole[key].append(path)
+            else:
+                self._whole[path if key == path else key] = [path]
+        self._by_length: dict[int, dict[str, list[str]]] = {}
+        self._shift = lru_cache(maxsize=10_000)(_Shift)
 
     def __len__(self) -> int:
         return len(self._whole)
 
-    def _ending(self, length: int) -> dict[Parts, list[str]]:
+    def _ending(self, length: int) -> dict[str, list[str]]:
         """Built only for the lengths that cells have, which is mostly one."""
         if length not in self._by_length:
             ending = self._by_length[length] = {}
-            for parts, paths in self._whole.items():
-                if len(parts) > length:
-                    ending.setdefault(parts[-length:], []).extend(paths)
+            for key, paths in self._whole.items():
+                if tail := _tail(key, length):
+                    if tail in ending:
+                        ending[tail] += paths
+                    else:
+                        ending[tail] = paths.copy()
         return self._by_length[length]
 
     def fit(self, parts: Parts) -> _Fit | None:
-        if parts in self._whole:
-            return _Fit(self._whole[parts], parts)
-        if files := self._ending(len(parts)).get(parts):
-            return _Fit(files, parts, added=self._spell(files[0])[: -len(parts)])
+        key = "/".join(parts)
+        if key in self._whole:
+            return _Fit(self._whole[key], len(parts))
+        if files := self._ending(len(parts)).get(key):
+            return _Fit(files, len(parts), self._shift((), self._spell(files[0])[: -len(parts)]))
         for start in range(1, len(parts)):
-            if parts[start:] in self._whole:
-                return _Fit(self._whole[parts[start:]], parts[start:], dropped=parts[:start])
+            if files := self._whole.get("/".join(parts[start:])):
+                return _Fit(files, len(parts) - start, self._shift(parts[:start], ()))
         return None
+
+
+def _tail(path: str, length: int) -> str | None:
+    """Its last parts, if it has more than that many."""
+    pieces = path.rsplit("/", length)
+    return path[len(pieces[0]) + 1 :] if len(pieces) > length else None
 
 
 class FileIndex:
@@ -170,7 +203,7 @@ class FileIndex:
     @cached_property
     def folders(self) -> set[Parts]:
         """Those that hold files."""
-        return {_any_case(f"{folder}/x")[:-1] for folder in {path.rpartition("/")[0] for path in self.paths}}
+        return _folders_in(self.paths, _any_case)
 
     @cached_property
     def folder_names(self) -> set[str]:
@@ -202,7 +235,7 @@ class _Search:
         """The first cell that named each file."""
         self._whole_paths = len(self._found)
         self._distinct_files = len(index.paths)
-        self._tails_recur = cache(self._do_tails_recur)
+        self._recurring: dict[int, bool] = {}
 
     def run(self) -> dict[str, list[str]]:
         index = self._index
@@ -234,12 +267,13 @@ class _Search:
         return last != root and _are_siblings(last, root)
 
     @cached_property
-    def _spelt(self) -> set[Parts]:
-        return set(map(_any_suffix, self._cells))
+    def _spelt(self) -> set[str]:
+        return {"/".join(_any_suffix(cell)) for cell in self._cells}
 
     @cached_property
     def _cell_folders(self) -> set[Parts]:
-        return {parts[:-1] for parts in self._spelt} - {()}
+        with_folders = (cell for cell in self._cells if "/" in cell or "\\" in cell)
+        return {tuple(map(sys.intern, _any_suffix(cell)[:-1])) for cell in with_folders} - {()}
 
     @cached_property
     def _names_the_root(self) -> bool:
@@ -247,8 +281,10 @@ class _Search:
         root = self._index.root_name
         return bool(root and _telling((root,))) and any(root in folders for folders in self._cell_folders)
 
-    def _do_tails_recur(self, length: int) -> bool:
-        return _reuses(parts[-length:] for parts in self._spelt if len(parts) > length)
+    def _tails_recur(self, length: int) -> bool:
+        if length not in self._recurring:
+            self._recurring[length] = _reuses(filter(None, (_tail(path, length) for path in self._spelt)))
+        return self._recurring[length]
 
     def _try(self, cells: list[str], spell: Spelling, roots: Roots, *, fewest: int = 0) -> list[str]:
         """Returns the cells that this spelling fits to no file. A fit that is refused is not tried more loosely."""
@@ -257,15 +293,21 @@ class _Search:
         spell_cell = _below(roots[0], spell)
         tails = _Tails(self._index.paths, _below(roots[1], spell))
         fits = {cell: fit for cell in cells if (fit := tails.fit(spell_cell(cell)))}
-        free = {cell: fit for cell, fit in fits.items() if not self._is_taken(cell, fit)}
-        conflated = self._distinct_files - len(tails) + len(fits) - len(free)
-        self._distinct_files = len(tails)
+        distinct_files = len(tails)
+        del tails  # the largest thing here
+        free = {cell: fit for cell, fit in fits.items() if not self._is_taken(cell, fit)} if self._owners else fits
+        conflated = self._distinct_files - distinct_files + len(fits) - len(free)
+        self._distinct_files = distinct_files
         if self._found and spell is not _parts and conflated > _CONFLATED_SHARE * len(self._found):
             # 1.png and 1.jpg are different images here. Only a name without a suffix has no stricter spelling.
             free = {c: fit for c, fit in free.items() if spell is _any_suffix and without_suffix(c) == c}
-        self._whole_paths += sum(not fit.dropped and not fit.added for fit in free.values())
-        shifts = Counter((fit.dropped, fit.added) for fit in free.values())
-        kept = {cell: fit for cell, fit in free.items() if self._is_credible(fit, shifts[fit.dropped, fit.added], free)}
+        shifts = Counter(fit.shift for fit in free.values())
+        self._whole_paths += shifts[_Shift()]
+        kept = {
+            cell: fit
+            for cell, fit in free.items()
+            if self._is_credible(fit, partial(spell_cell, cell), shifts[fit.shift], len(free))
+        }
         if len(kept) >= fewest:
             self._claim(kept)
         return [cell for cell in cells if cell not in fits]
@@ -285,20 +327,21 @@ class _Search:
         owner = self._owners.get(fit.files[0]) if len(fit.files) == 1 else None
         return owner is not None and not _are_one_path(cell, owner)
 
-    def _is_credible(self, fit: _Fit, alike: int, fits: Collection[str]) -> bool:
-        """Whether the folders that only one side has can be ignored. `alike` fits ignore the same ones."""
-        ignored = _telling(tuple(name.casefold() for name in fit.dropped + fit.added))
-        if fit.dropped and fit.dropped[-1].casefold() == self._index.root_name:
+    def _is_credible(self, fit: _Fit, spelt: Callable[[], Parts], alike: int, fits: int) -> bool:
+        """Whether the folders that only one side has can be ignored. `alike` of the `fits` ignore the same ones."""
+        dropped, added = fit.shift
+        if not (dropped or added) or (dropped and dropped[-1].casefold() == self._index.root_name):
             return True
-        if fit.dropped and self._tails_recur(len(fit.shared)):
+        if dropped and self._tails_recur(fit.shared):
             return False
+        ignored = _telling(tuple(map(str.casefold, dropped + added)))
         if not ignored:
             return True
         # Where most cells are whole paths, one that fits only in another folder names an absent file.
-        if self._whole_paths > len(fits) / 2 and (alike < _ENOUGH_ROWS or self._index.reuses_names):
+        if self._whole_paths > fits / 2 and (alike < _ENOUGH_ROWS or self._index.reuses_names):
             return False
-        if fit.added:
-            folders = tuple(name.casefold() for name in fit.shared[:-1])
+        if added:
+            folders = tuple(map(str.casefold, spelt()[:-1])) if fit.shared > 1 else ()
             return not (_telling(folders) and folders in self._index.folders)
         is_a_folder_here = ignored[-1] in self._index.folder_names
         return not (self._names_the_root or is_a_folder_here or self._is_beside_the_dataset(ignored))

@@ -14,6 +14,7 @@ from hilum.ingestion.tables.split_names import without_other_splits
 from hilum.ingestion.vocabulary import is_placeholder, split_name
 
 _MAX_HINT_COLUMNS = 30
+_PART = re.compile(r"[^\\/]+")
 _NOWHERE: list[str] = []
 
 Level = tuple[int, str]
@@ -108,7 +109,7 @@ class _Rows:
     def __init__(self, cells: Sequence[str], candidates: dict[str, list[str]]) -> None:
         self._cells = cells
         self.places = [candidates.get(cell, _NOWHERE) for cell in cells]
-        self._spelt = {cell: len(re.findall(r"[^\\/]+", cell)) - 1 for cell in candidates}
+        self._spelt = {cell: len(_PART.findall(cell)) - 1 for cell in candidates}
         """How many folders each cell spells out. No other column overrules those."""
         self._unsure = [
             row

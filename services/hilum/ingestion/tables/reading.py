@@ -1,7 +1,9 @@
 """From label tables to an entry for every file and row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import TypeVar
 
 from hilum.domain.catalogue import SPLIT_SEPARATOR
 from hilum.domain.errors import InputError
@@ -21,6 +23,10 @@ from hilum.ingestion.tables.split_columns import splits_of
 from hilum.ingestion.tables.values import CODES, is_coded
 from hilum.ingestion.vocabulary import fold, is_placeholder
 
+_REMEMBERED_ROWS = 20_000
+
+Answer = TypeVar("Answer")
+
 
 def has_classes(folders: Reading) -> bool:
     return len({entry.findings for entry in folders.entries} - {()}) > 1
@@ -31,22 +37,62 @@ def _stated(rows: Sequence[Row], column: str | None) -> list[str]:
     return sorted(value for value in values if value and not is_placeholder(value))
 
 
-def _entry(path: str, rows: Sequence[Row], roles: Roles, labels: LabelReader) -> Entry:
-    label = labels.read(rows)
+def _patient(roles: Roles, rows: Sequence[Row]) -> tuple[str | None, bool]:
+    """The patient, and whether the rows name several."""
     names = {" ".join(part for column in roles.patient for part in _stated([row], column)) for row in rows}
     patients = sorted(name for name in names if not identifies_no_one(name))
-    splits = sorted({split for row in rows for split in splits_of(row, roles.split, roles.split_flags)})
-    disputed = "label" if label.conflict else "patient" if len(set(map(fold, patients))) > 1 else None
-    return Entry(
-        path,
-        reason=disputed and f"its rows disagree about the {disputed}",
-        findings=label.findings,
-        unknown=label.unknown,
-        patient=next(iter(patients), None),
-        split=SPLIT_SEPARATOR.join(splits),
-        conflict=bool(disputed),
-        attributes={column: values[0] for column in roles.attributes if len(values := _stated(rows, column)) == 1},
-    )
+    return next(iter(patients), None), len(patients) > 1 and len(set(map(fold, patients))) > 1
+
+
+def _split(roles: Roles, rows: Sequence[Row]) -> str:
+    splits = {split for row in rows for split in splits_of(row, roles.split, roles.split_flags)}
+    return SPLIT_SEPARATOR.join(sorted(splits))
+
+
+def _attributes(roles: Roles, rows: Sequence[Row]) -> dict[str, str]:
+    return {column: values[0] for column in roles.attributes if len(values := _stated(rows, column)) == 1}
+
+
+def _by_position(
+    sheet: Sheet, names: Iterable[str | None], read: Callable[[Sequence[Row]], Answer]
+) -> Callable[[Sequence[int]], Answer]:
+    """`read` for the rows at some positions, with only the named columns. Rows that are alike there are read once."""
+    used = list(filter(None, names))
+    cells = list(map(sheet.values, used))
+
+    @lru_cache(_REMEMBERED_ROWS)
+    def read_values(*values: str) -> Answer:
+        return read([dict(zip(used, values, strict=True))])
+
+    def read_at(positions: Sequence[int]) -> Answer:
+        if len(positions) == 1:
+            return read_values(*[column[positions[0]] for column in cells])
+        return read([{name: column[at] for name, column in zip(used, cells, strict=True)} for at in positions])
+
+    return read_at
+
+
+class _EntryReader:
+    def __init__(self, sheet: Sheet, roles: Roles, labels: LabelReader) -> None:
+        self._label = _by_position(sheet, labels.columns, labels.read)
+        self._patient = _by_position(sheet, roles.patient, partial(_patient, roles))
+        self._split = _by_position(sheet, [roles.split, *roles.split_flags], partial(_split, roles))
+        self._attributes = _by_position(sheet, roles.attributes, partial(_attributes, roles))
+
+    def read(self, path: str, rows: Sequence[int]) -> Entry:
+        label = self._label(rows)
+        patient, are_several = self._patient(rows)
+        disputed = "label" if label.conflict else "patient" if are_several else None
+        return Entry(
+            path,
+            reason=disputed and f"its rows disagree about the {disputed}",
+            findings=label.findings,
+            unknown=label.unknown,
+            patient=patient,
+            split=self._split(rows),
+            conflict=bool(disputed),
+            attributes=self._attributes(rows),
+        )
 
 
 def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
@@ -95,17 +141,15 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
     if any(len(rows) > 1 for rows in rows_of.values()):
         _refuse_answers_by_row(sheet, roles)
 
+    reader = _EntryReader(sheet, roles, labels)
     entries = []
     for by_folder in folders.entries:
-        rows = [sheet.row(row) for row in rows_of.get(by_folder.path, ())]
-        if rows:
-            entry = _entry(by_folder.path, rows, roles, labels)
-        else:
-            entry = Entry(by_folder.path, reason=NO_ROW, unlisted=True)
+        rows = rows_of.get(by_folder.path, ())
+        entry = reader.read(by_folder.path, rows) if rows else Entry(by_folder.path, reason=NO_ROW, unlisted=True)
         entry.split = entry.split or by_folder.split
         if not roles.labels:
             entry.findings = by_folder.findings
-        if selection and not list(filter(selection.accepts, rows)):
+        if selection and not list(filter(selection.accepts, map(sheet.row, rows))):
             entry.status, entry.reason = "excluded", LEFT_OUT
         entries.append(entry)
     reading = Reading(
@@ -134,6 +178,8 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
 
 def _warn_of_other_folders(reading: Reading, folders: Reading) -> None:
     """The row may correct the folder, or be about an absent file of the same name."""
+    if not any(entry.findings for entry in folders.entries):
+        return
     pairs = Counter((own.findings, its.findings) for own, its in zip(reading.entries, folders.entries, strict=False))
     classes = {fold(its[0]) for _, its in pairs if its}
     agreeing = differing = 0

@@ -28,11 +28,13 @@ def split_of_table(name: str) -> str | None:
 
 def without_other_splits(sheet: Sheet, cells: Sequence[str], files: list[str | None]) -> list[str | None]:
     """Each split may number its images anew, so a training row's `6.png` is not test/6.png."""
-    folders = {file.rpartition("/")[0] for file in files if file}
-    role_in = {folder: role_of(split_of_table(folder) or "") for folder in folders}
     column = next(iter(columns.named(columns.SPLIT, sheet.columns)), None)
     stated = sheet.values(column) if column else [split_of_table(sheet.name.rpartition("/")[2]) or ""] * sheet.height
     roles = {value: role_of(fold(value)) for value in set(stated)}
+    if not any(roles.values()):
+        return files
+    folders = {file.rpartition("/")[0] for file in files if file}
+    role_in = {folder: role_of(split_of_table(folder) or "") for folder in folders}
     # Validation images are often set aside from the training ones.
     harmless = {"train", "val"} if "train" in role_in.values() else set()
     misplaced = set()

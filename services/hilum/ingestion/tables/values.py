@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 from hilum.ingestion.files import IMAGE_SUFFIX
 from hilum.ingestion.tables.grid import Sheet, line_error
@@ -29,6 +30,8 @@ def is_coded(sheet: Sheet, column: str) -> bool:
 
 def refuse_stray_value(sheet: Sheet, column: str, *, beside_findings: bool) -> None:
     """A mistyped cell, grades or ticks must not drop a finding's column, since its cases would have no finding."""
+    if is_coded(sheet, column):
+        return
     uses = Counter(filter(None, sheet.values(column)))
     strays = {value for value in uses if not _is_code(value)}
     is_measured = sum(value[0].isdigit() for value in strays) > _MOST_GRADES  # a column 'Mass' may hold kilograms
@@ -47,8 +50,8 @@ def is_one_hot(sheet: Sheet, coded: list[str]) -> bool:
     """A column for each class, and exactly one 1 in every row."""
     if len(coded) < 2:
         return False
-    rows = set(zip(*map(sheet.values, coded), strict=True))
-    marks = ([CODES.get(fold(cell)) for cell in row] for row in rows)
+    code_of = cache(lambda cell: CODES.get(fold(cell)))
+    marks = (list(map(code_of, row)) for row in zip(*map(sheet.values, coded), strict=True))
     return all(row.count("1") == 1 and "-1" not in row for row in marks)
 
 
