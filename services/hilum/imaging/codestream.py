@@ -11,6 +11,7 @@ _MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _MOST_SEGMENTS = 10_000
 _JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 _JPEG_2000_STYLE = b"\xff\x52"
+_REVERSIBLE = 1
 _SCANS_PER_PASS = 16
 _BLOCK_COST = 256
 """A block takes a JPEG 2000 decoder as long to set up as this many bytes of pixels take to decode."""
@@ -59,3 +60,13 @@ def block_cost(stream: bytes) -> int:
         finest = stream[start + 14 + levels]
         power = min(power, (finest & 15) + (finest >> 4))
     return int(_BLOCK_COST * stated_samples(stream) >> power)
+
+
+def is_plain_lossless(stream: bytes, bits_allocated: int) -> bool:
+    """Whether it is whole, bare JPEG 2000 with the reversible wavelet, and one full plane that fills 8 or 16 bits."""
+    if not stream.startswith(_JPEG_2000_SIZE) or _END_OF_IMAGE not in stream[-3:] or len(stream) < 59:
+        return False
+    left, top, components, depth, across, down, marker, wavelet = struct.unpack_from(">16x2I16xH3B2s11xB", stream)
+    is_one_plane = (left, top, components, across, down) == (0, 0, 1, 1, 1)
+    fills_its_bytes = bits_allocated in {8, 16} and 0 < bits_allocated - (depth & 127) <= 8
+    return is_one_plane and fills_its_bytes and marker == _JPEG_2000_STYLE and wavelet == _REVERSIBLE

@@ -11,7 +11,7 @@ from pydicom.pixels import apply_color_lut, iter_pixels
 from hilum.domain.arrays import Array
 from hilum.domain.errors import NotAnImageError, UnreadableImageError
 from hilum.domain.reading_notes import LOCALISER, TURNED
-from hilum.imaging import dicom_jpeg
+from hilum.imaging import dicom_jpeg, dicom_jpeg2000
 from hilum.imaging.codestream import block_cost, extra_passes, stated_samples
 from hilum.imaging.dicom_file import pay_for_sequences, read_dataset
 from hilum.imaging.dicom_geometry import geometry
@@ -36,8 +36,14 @@ def _open(content: bytes, budget: Budget) -> tuple[pydicom.Dataset, Iterator[Arr
     _require_pixels(dataset)
     pay_for_sequences(dataset, _SEQUENCES_READ, budget)
     _pay_for_pixels(dataset, budget)
-    plugin = dicom_jpeg.PLUGIN if dicom_jpeg.is_available(dataset.file_meta.TransferSyntaxUID) else ""
-    return dataset, iter_pixels(dataset, decoding_plugin=plugin)
+    return dataset, iter_pixels(dataset, decoding_plugin=_plugin(dataset))
+
+
+def _plugin(dataset: pydicom.Dataset) -> str:
+    """Empty where pydicom may choose."""
+    if dicom_jpeg.is_available(dataset.file_meta.TransferSyntaxUID):
+        return dicom_jpeg.PLUGIN
+    return dicom_jpeg2000.PLUGIN if dicom_jpeg2000.suits(dataset) else ""
 
 
 def decode_dicom_labels(content: bytes, budget: Budget) -> Iterator[tuple[Array, Turn]]:

@@ -10,6 +10,8 @@ from hilum.domain.arrays import Array
 
 LUNG_WINDOW = (-1350.0, 150.0)
 """Hounsfield units shown as black and white: level -600, width 1500."""
+_CACHED_VALUES = 2**16
+"""So many stay in a core's own cache from one pass to the next."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,17 @@ def as_levels(grey: Array) -> Array:
 
 def stretch(values: Array, low: float, high: float) -> Array:
     """Map low..high to 0..1."""
-    scaled = np.subtract(values, np.float32(low), dtype=np.float32)
-    scaled /= np.float32(high - low or 1)
-    np.fmax(scaled, 0, out=scaled)  # which also turns NaN black
-    return np.fmin(scaled, 1, out=scaled)
+    scaled = np.empty(values.shape, np.float32)
+    rows = max(_CACHED_VALUES * len(values) // max(values.size, 1), 1)
+    black = np.zeros_like(scaled[:rows])  # NumPy is several times as fast with an array as with a number
+    white = black + 1
+    for start in range(0, len(values), rows):
+        part = scaled[start : start + rows]
+        np.subtract(values[start : start + rows], np.float32(low), out=part, dtype=np.float32)
+        part /= np.float32(high - low or 1)
+        np.fmax(part, black[: len(part)], out=part)  # which also turns NaN black
+        np.fmin(part, white[: len(part)], out=part)
+    return scaled
 
 
 def display_range(values: Array, declared_bits: int | None = None) -> tuple[float, float]:

@@ -28,11 +28,15 @@ Source = Literal["origin", "table", "header", "file"]
 
 
 def _unpacked(column: pl.Series) -> dict[str, pl.Series]:
-    values: defaultdict[str, list[str | None]] = defaultdict(lambda: [None] * len(column))
-    for row, text in enumerate(column):
-        for name, value in json.loads(text or "{}").items():
-            values[name][row] = value
-    return {name: pl.Series(values[name], dtype=pl.String) for name in sorted(values)}
+    """A series for each name in a column of JSON objects. Each different object is parsed once."""
+    filled = column.fill_null("{}")
+    texts = filled.unique()
+    values: defaultdict[str, list[str | None]] = defaultdict(lambda: [None] * len(texts))
+    for number, text in enumerate(texts):
+        for name, value in json.loads(text).items():
+            values[name][number] = value
+    numbers = filled.replace_strict(texts, pl.int_range(len(texts), eager=True), return_dtype=pl.UInt32)
+    return {name: pl.Series(values[name], dtype=pl.String).gather(numbers) for name in sorted(values)}
 
 
 def _file_traits(rows: pl.DataFrame) -> dict[str, pl.Series]:

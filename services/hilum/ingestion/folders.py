@@ -130,7 +130,9 @@ def _without_splits(folders: Collection[str]) -> tuple[list[str | None], list[Ch
     # 'normal_train' beside 'normal_test' still names a class.
     named = ((folder, split_and_rest(folder)[1] if folder in twins else folder) for folder in names)
     telling = {
-        folder: name for folder, name in named if not (name in plain or name in qualified or PLAIN_FOLDER.fullmatch(name))
+        folder: name
+        for folder, name in named
+        if not (name in plain or name in qualified or PLAIN_FOLDER.fullmatch(name))
     }
     splits = [next(filter(None, [*map(plain.get, chain), *map(qualified.get, chain)]), None) for chain in whole]
     return splits, [tuple([telling[folder] for folder in chain if folder in telling]) for chain in whole]

@@ -84,7 +84,9 @@ def survey(
         return opened[dataset.name]
 
     try:
-        listing, labelling, withheld = (list_with_labels if read_labels else list_images)(datasets, heads_of, pseudonyms)
+        listing, labelling, withheld = (list_with_labels if read_labels else list_images)(
+            datasets, heads_of, pseudonyms
+        )
     except UnreadHeadsError as unread:
         return Unread(
             dataset=next(name for name, its in opened.items() if its is unread.heads),
@@ -203,7 +205,9 @@ def assemble(
 async def ingest(
     steps: Steps, datasets: tuple[Dataset, ...], found: Survey, options: DatasetSpec, measures: tuple[str, ...] = ()
 ) -> Catalogue:
-    parts = [found.files.model_copy(update={"start": start, "stop": stop}) for start, stop in pairwise((0, *found.stops))]
+    parts = [
+        found.files.model_copy(update={"start": start, "stop": stop}) for start, stop in pairwise((0, *found.stops))
+    ]
     frames = await steps.map([decode(datasets, part, found.pseudonyms, measures) for part in parts])
     return await steps.run(assemble([dataset.name for dataset in datasets], found, frames, options))
 

@@ -131,7 +131,10 @@ def _listing(
 
     listing = pl.DataFrame(
         [
-            *(column(name, field(name)) for name in ("path", "frame", "status", "reason", "weight", "unlisted", "conflict")),
+            *(
+                column(name, field(name))
+                for name in ("path", "frame", "status", "reason", "weight", "unlisted", "conflict")
+            ),
             column("label", map(cache(lambda findings: "|".join(findings) or None), field("findings"))),
             column("patient", map(cache(pseudonyms.of), field("patient"))),
             column("split", (split or None for split in field("split"))),

@@ -24,7 +24,8 @@ _MULTIPLE = 8
 _SMALLEST_SIDE = 48
 _HEIGHTS = (9, 24)
 """Smaller type is left to the picture before halving, and larger type to the next one."""
-_ON_LINE = 0.3
+_ON_LINE = math.log(0.3 / (1 - 0.3))
+"""A logit."""
 _MIN_SCORE = 0.55
 _MIN_CELLS = 4
 _MOST_PIECES = 600
@@ -63,22 +64,45 @@ class Line:
 
 @cache
 def _session() -> Any:
-    """Always on the CPU: a GPU would plan its convolutions again for every size of picture."""
-    return open_session(WEIGHTS.read_bytes(), gpu=False)
+    """Always on the CPU: a GPU would plan its convolutions again for every size of picture.
+
+    The last node is left to `_interleaved`, since it is slow and few tiles need it.
+    """
+    import onnx
+
+    model = onnx.load(WEIGHTS)
+    (folded_maps,) = model.graph.node.pop().input
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(folded_maps, onnx.TensorProto.FLOAT, None))
+    return open_session(model.SerializeToString(), gpu=False)
 
 
-def _answers(levels: Array) -> Array:
-    """The network's two maps. It runs on tiles, so that its memory does not grow with the picture."""
+def _interleaved(planes: Array) -> Array:
+    """Two maps, from four planes for each. A plane has one corner of every square of four cells."""
+    maps = np.empty((2, 2 * planes.shape[1], 2 * planes.shape[2]), np.float32)
+    for corner in range(4):
+        maps[:, corner // 2 :: 2, corner % 2 :: 2] = planes[corner::4]
+    return maps
+
+
+def _answers(levels: Array) -> Array | None:
+    """The network's two maps, or None if no cell is on a line. It runs on tiles, to bound its memory."""
     height, width = levels.shape
-    padded = cv2.copyMakeBorder(levels, 0, -height % _MULTIPLE, 0, -width % _MULTIPLE, cv2.BORDER_REPLICATE)
-    answers = np.empty((2, padded.shape[0] // STRIDE, padded.shape[1] // STRIDE), np.float32)
+    padded = levels
+    if height % _MULTIPLE or width % _MULTIPLE:
+        padded = cv2.copyMakeBorder(levels, 0, -height % _MULTIPLE, 0, -width % _MULTIPLE, cv2.BORDER_REPLICATE)
+    answers = None
     for top in range(0, height, _TILE):
         for left in range(0, width, _TILE):
             above = min(top, _OVERLAP)
             before = min(left, _OVERLAP)
             tile = padded[top - above : top + _TILE + _OVERLAP, left - before : left + _TILE + _OVERLAP]
-            (maps,) = _session().run(None, {"pixels": fine_detail(tile)[None, None]})[0]
+            (planes,) = _session().run(None, {"pixels": fine_detail(tile)[None, None]})[0]
+            if planes[:4].max() <= _ON_LINE:
+                continue
+            if answers is None:
+                answers = np.full((2, padded.shape[0] // STRIDE, padded.shape[1] // STRIDE), -np.inf, np.float32)
             inner = answers[:, top // STRIDE : (top + _TILE) // STRIDE, left // STRIDE : (left + _TILE) // STRIDE]
+            maps = _interleaved(planes)
             inner[:] = maps[:, above // STRIDE :, before // STRIDE :][:, : inner.shape[1], : inner.shape[2]]
     return answers
 
@@ -102,13 +126,15 @@ def _fitted(points: Array, weights: Array, height: float) -> Line:
 
 def _pieces(levels: Array, scale: int) -> Iterator[Line]:
     """Words and runs of words in a picture that has been shrunk by `scale`."""
-    logits, log_heights = _answers(levels)
-    is_on_line = logits > math.log(_ON_LINE / (1 - _ON_LINE))
-    if not is_on_line.any():
+    if (answers := _answers(levels)) is None:
         return
-    _, parts, boxes, _ = cv2.connectedComponentsWithStats(is_on_line.view(np.uint8), connectivity=4)
+    logits, log_heights = answers
+    is_sure = logits > 0
+    if np.count_nonzero(is_sure) < _MIN_CELLS:
+        return
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats((logits > _ON_LINE).view(np.uint8), connectivity=4)
     # Grain makes thousands of faint specks on a large film.
-    sure_cells = np.bincount(parts[logits > 0])
+    sure_cells = np.bincount(parts[is_sure])
     likely = np.flatnonzero(sure_cells >= _MIN_CELLS)
     if len(likely) > _MOST_PIECES:
         raise TooMuchTextError
