@@ -1,7 +1,7 @@
 """The screens of large DICOM films against a pydicom loop: python benchmarks/large_dicom.py SHARED RAW JPEG2000
 
-RAW and JPEG2000 say how many files of each kind to make. Each is another cut of an RSNA film, enlarged to 3,000 px, with
-12 of its 16 bits in use and a detector's noise. JPEG 2000 is lossless. Each side is a process, and its start counts.
+RAW and JPEG2000 say how many files of each kind to make. Each is another cut of an RSNA film, enlarged to 3,000 px,
+with 12 of its 16 bits in use and a detector's noise. JPEG 2000 is lossless. Each side is a process, whose start counts.
 """
 
 import resource

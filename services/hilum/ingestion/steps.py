@@ -26,6 +26,7 @@ from hilum.ingestion.demographics import age_bands
 from hilum.ingestion.guard import CrashGuard
 from hilum.ingestion.heads import Heads, Question, UnreadHeadsError, answer
 from hilum.ingestion.measures import Fingerprint, OriginalMeasure
+from hilum.ingestion.memory import release_memory_of
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.sources import sources
 from hilum.ingestion.survey import list_images, list_with_labels
@@ -94,6 +95,7 @@ def survey(
             paths=workspace.put_table(pl.DataFrame({"path": unread.paths})),
             pseudonyms=pseudonyms.name,
         )
+    release_memory_of(listing.height)
     usable = listing.select("dataset", "path", "masks", "status").filter(USABLE).drop("status")
     parts, sizes = [], list[int]()
     for part in usable.partition_by("dataset", maintain_order=True):

@@ -22,6 +22,7 @@ from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
 from hilum.ingestion.heads import Heads
+from hilum.ingestion.memory import release_memory_of
 from hilum.ingestion.merging import (
     describe_sources,
     name_classes_after_datasets,
@@ -165,6 +166,7 @@ def list_with_labels(
     targets, multi_label = resolve_classes(readings, [dataset.options for dataset in datasets])
     # 'not X' is hidden with X.
     labels_as_used = {label for label in _guessed_labels(readings) if label.removeprefix("not ") not in labels_as_read}
+    release_memory_of(sum(len(reading.entries) for reading in readings))
 
     understanding, warnings, listings = describe_sources(datasets), list[str](), []
     for dataset, source, reading in zip(datasets, sources_of(datasets), readings, strict=True):

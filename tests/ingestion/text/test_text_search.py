@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hilum.imaging.decode import decode
-from hilum.ingestion.text import reading, search
+from hilum.ingestion.text import lines, reading, search
+from hilum.ingestion.text.detail import fine_detail
 from hilum.ingestion.text.measure import BurnedInIdentities, Identity, covered, find_identities
 from hilum.ingestion.text.search import identities_in
+from hilum.models.network import open_session
 
 from builders import dicom, encoded, film
 
@@ -165,3 +167,11 @@ def test_real_films_are_clean_until_a_name_is_burned_in(real_data):
         assert identities_in(picture) == []
         burned, ink = burn(picture.levels, NAME, (200, 420), 10, font=SERIF)
         assert hides(find_identities(burned), ink)
+
+
+def test_the_finders_maps_are_those_of_its_whole_graph():
+    levels, _ = burn(film()[:200, :160], NAME, (10, 50))
+    (whole,) = open_session(lines.WEIGHTS.read_bytes(), gpu=False).run(
+        None, {"pixels": fine_detail(levels)[None, None]}
+    )
+    assert np.array_equal(lines._answers(levels), whole[0])

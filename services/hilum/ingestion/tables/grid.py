@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ TABLE_SUFFIXES = (*_TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in _TEXT_SUFFIXES
 _TOTALS = re.compile(r"(grand )?(totals?|summe?):?", re.IGNORECASE)
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s{0,200}(\[\s{0,200})?\{\s{0,200}"')
+_ROWS_AT_ONCE = 500
 
 Row = dict[str, str]
 
@@ -119,18 +121,28 @@ def _workbook_lines(name: str, content: bytes, allowance: Allowance, is_file: Ca
     return naming[0] if naming else max(sheets, key=len, default=[])
 
 
+def _columns_of(lines: list[Line]) -> list[list[str]]:
+    """A few rows at a time, since zipping a million needs an iterator for each."""
+    columns: list[list[str]] = [[] for _ in range(max(len(cells) for _, cells in lines))]
+    for start in range(0, len(lines), _ROWS_AT_ONCE):
+        rows = [cells for _, cells in lines[start : start + _ROWS_AT_ONCE]]
+        for column, values in zip_longest(columns, zip_longest(*rows, fillvalue="")):
+            column.extend(values or [""] * len(rows))
+    return columns
+
+
 def _as_sheet(name: str, header: Sequence[str] | None, body: list[Line]) -> Sheet:
     if not body:
         raise table_error(name, "has a header but no rows")
-    values = list(zip_longest(*(cells for _, cells in body), fillvalue=""))
+    values = _columns_of(body)
     names = _column_names([*(header or ()), *[""] * (len(values) - len(header or ()))])
-    values += [("",) * len(body)] * (len(names) - len(values))
+    values += [[""] * len(body)] * (len(names) - len(values))
     cells: dict[str, Sequence[str]] = {
         column: held
         for column, held in zip(names, values, strict=True)
         if any(held) or not re.fullmatch(r"column\d+", column)
     }
-    return Sheet(name, cells, [line for line, _ in body], headed=header is not None)
+    return Sheet(name, cells, array("q", (line for line, _ in body)), headed=header is not None)
 
 
 def _below_header(

@@ -1,6 +1,6 @@
 """From label tables to an entry for every file and row."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import TypeVar
@@ -107,12 +107,21 @@ def _describe(sheet: Sheet, link: Link, roles: Roles) -> str:
     return f"{sheet.name} ({count(sheet.height, 'row')}): {', '.join([files, *parts])}."
 
 
-def _rows_of_files(link: Link) -> dict[str, list[int]]:
-    rows: defaultdict[str, list[int]] = defaultdict(list)
-    for row, place in enumerate(link.places):
-        for path in link.files[place] if place else ():
-            rows[path].append(row)
-    return rows
+class _RowsOfFiles:
+    """Most files have one row, and a list for each would take more memory than their paths."""
+
+    def __init__(self, link: Link) -> None:
+        self._first: dict[str, int] = {}
+        self.several: dict[str, list[int]] = {}
+        for row, place in enumerate(link.places):
+            for path in link.files[place] if place else ():
+                if path in self._first:
+                    self.several.setdefault(path, [self._first[path]]).append(row)
+                else:
+                    self._first[path] = row
+
+    def __call__(self, path: str) -> Sequence[int]:
+        return self.several.get(path) or ((self._first[path],) if path in self._first else ())
 
 
 def _missing(table: Table, selection: Selection) -> list[Entry]:
@@ -137,14 +146,14 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
         _ask_for_label(roles)
     labels = LabelReader(sheet, roles, options)
     selection = Selection(options.where, sheet.columns)
-    rows_of = _rows_of_files(link)
-    if any(len(rows) > 1 for rows in rows_of.values()):
+    rows_of = _RowsOfFiles(link)
+    if rows_of.several:
         _refuse_answers_by_row(sheet, roles)
 
     reader = _EntryReader(sheet, roles, labels)
     entries = []
     for by_folder in folders.entries:
-        rows = rows_of.get(by_folder.path, ())
+        rows = rows_of(by_folder.path)
         entry = reader.read(by_folder.path, rows) if rows else Entry(by_folder.path, reason=NO_ROW, unlisted=True)
         entry.split = entry.split or by_folder.split
         if not roles.labels:
@@ -166,7 +175,7 @@ def read_table(table: Table, folders: Reading, linker: Linker, options: DatasetO
         _warn_of_other_folders(reading, folders)
     if labels.several_findings and not roles.normal and not options.label_column:
         _name_other_codes(reading, sheet, roles)
-    if merged := sum(len(rows) > 1 for rows in rows_of.values()):
+    if merged := len(rows_of.several):
         how = f"by the majority of '{roles.reader}'" if roles.reader else "where they agree or add findings"
         reading.understanding.append(f"{count(merged, 'image has', 'images have')} several rows, merged {how}.")
     if not roles.labels and any(entry.findings for entry in folders.entries):

@@ -1,0 +1,15 @@
+"""Hands memory back after a large survey. Polars has its own allocator, and cannot reuse what Python has freed."""
+
+import ctypes
+import gc
+import platform
+
+_MANY_ROWS = 150_000
+"""With fewer, it is not worth the tenth of a second."""
+
+
+def release_memory_of(rows: int) -> None:
+    if rows >= _MANY_ROWS:
+        gc.collect()  # also empties Python's lists of spare objects, of which one can hold a megabyte in place
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
