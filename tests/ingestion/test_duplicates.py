@@ -1,13 +1,20 @@
+import shutil
+
 import cv2
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hilum
+from hilum.engine.local import LocalSteps
+from hilum.engine.shards import write_shard
+from hilum.engine.store import FolderStore
+from hilum.engine.workspace import Workspace
 from hilum.imaging.phantom import cloud
+from hilum.ingestion import copies, pixel_cosines
 from hilum.ingestion.duplicates import shortlist
-from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
 from hilum.stats.grouping import components, partition, seeded_ranks
 from hilum.stats.valley import EDGES, valley_threshold
 
@@ -35,8 +42,8 @@ EDITS = {
 
 def test_each_edit_is_found_and_named_and_strangers_stay_apart(tmp_path):
     originals = {f"{number}.png": number for number in range(40)}
-    copies = {f"copy{number}.png": edit(film(number)) for number, edit in enumerate(EDITS.values())}
-    report, rows = audit(put(tmp_path, originals | copies), checks="duplicates")
+    edited = {f"copy{number}.png": edit(film(number)) for number, edit in enumerate(EDITS.values())}
+    report, rows = audit(put(tmp_path, originals | edited), checks="duplicates")
     groups, finding = column(rows, "duplicate_group"), report.checks["duplicates"]
     assert finding.metrics["removable"] == finding.metrics["groups"] == len(EDITS)
     captions = [strip.caption for strip in finding.evidence[0].strips]
@@ -140,34 +147,55 @@ def test_leakage_says_what_it_could_not_assess(tmp_path):
     assert "--patient-pattern" in leakage.notes[0]
 
 
-def test_the_approximate_index_finds_what_the_exact_one_does(monkeypatch):
-    """The copies are about as unlike as a candidate may be, so that most lie in another cell of the index."""
-    rng = np.random.default_rng(0)
-    vectors = np.tile(rng.normal(size=(4000, 128)), (2, 1)) + rng.normal(0, 0.75, (8000, 128))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    exact = set(map(tuple, shortlist.shortlist(vectors, np.arange(8000))[0]))
-    monkeypatch.setattr(shortlist, "EXACT_SEARCH_UP_TO", 0)
-    approximate = set(map(tuple, shortlist.shortlist(vectors, np.arange(8000))[0]))
-    assert len(exact) > 3500
-    assert approximate < exact  # it misses a few, so it is not the exact search again
-    assert len(approximate) > 0.99 * len(exact)
+def test_the_nearest_are_those_of_all_pairs_however_they_are_searched(monkeypatch):
+    vectors = np.random.default_rng(0).normal(0, 0.1, (500, 128)).astype(np.float16)
+    products = vectors[:50].astype(float) @ vectors.astype(float).T
+    monkeypatch.setattr(shortlist, "_AT_ONCE", 71)
+    found, likeness = shortlist.exactly(shortlist.nearest(vectors, vectors[:50], 11), vectors, vectors[:50])
+    assert found.tolist() == np.argsort(-products)[:, :11].tolist()
+    assert likeness.tolist() == np.take_along_axis(products, found, 1).astype(np.float32).tolist()
 
 
-def test_pruned_pixel_cosines_equal_those_of_all_pairs():
+def test_the_groups_do_not_depend_on_how_the_search_is_cut(tmp_path, store, monkeypatch):
+    """The crowd hides the crop at first, so it takes a second round."""
     rng = np.random.default_rng(0)
-    pictures = np.stack(
-        [film(n) for n in range(50)]
-        + [cv2.convertScaleAbs(film(n % 7) + rng.normal(0, n, (256, 256))) for n in range(1, 16)]
-    )
-    units = pictures.reshape(len(pictures), -1) / np.linalg.norm(
-        pictures.reshape(len(pictures), -1), axis=1, keepdims=True
-    )
-    cosines = units @ units.T - 2 * np.eye(len(units))
-    histogram, threshold, groups = PixelCosine(len(pictures), lambda rows: pictures[list(rows)]).search(
-        np.ones(len(pictures), int)
-    )
-    assert histogram.tolist() == np.histogram(cosines.max(1), EDGES)[0].tolist()
-    assert groups.tolist() == components(len(pictures), np.argwhere(cosines >= threshold)).tolist()
+    crowd = {f"c{n}.png": cv2.convertScaleAbs(film() + rng.normal(0, 1, film().shape)) for n in range(20)}
+    put(tmp_path, crowd | {f"{n}.png": n for n in range(1, 25)} | {"crop.png": film()[20:-9, 6:-22]})
+    _, whole = audit(tmp_path, checks="duplicates")
+    shutil.rmtree(store / "cache/steps")
+    monkeypatch.setattr(copies, "QUERIES_PER_STEP", 7)
+    monkeypatch.setattr(copies, "KEPT_NEIGHBOURS", 11)
+    assert audit(tmp_path, checks="duplicates")[1] == whole
+    assert sum(bool(row["duplicate_group"]) for row in whole.values()) == 21
+
+
+def test_pixel_cosines_equal_those_of_all_pairs_as_images_come_and_go(store, monkeypatch):
+    rng = np.random.default_rng(0)
+    noisy = [cv2.convertScaleAbs(film(n % 7) + rng.normal(0, n, (256, 256))) for n in range(1, 16)]
+    pictures = np.stack([film(n) for n in range(50)] + noisy)
+    monkeypatch.setattr(pixel_cosines, "PICTURES_PER_STEP", 16)
+    summarised, summarise = [], pixel_cosines.summarise
+    monkeypatch.setattr(pixel_cosines, "summarise", lambda part: summarised.append(len(part)) or summarise(part))
+    workspace = Workspace(FolderStore(store))
+    steps = LocalSteps(lambda task: task.run(workspace), 1)
+    addresses = write_shard(workspace.store, [picture.tobytes() for picture in pictures])
+    everything = pl.DataFrame({"pixel_digest": [f"{n:02}" for n in range(65)], "picture": addresses})
+
+    def compare(chosen):
+        summarised.clear()
+        table = workspace.put_table(everything[chosen].with_row_index("row"))
+        found = steps.complete(pixel_cosines.compare_pixels(steps, table))
+        units = pictures[chosen].reshape(len(chosen), -1).astype(float)
+        units /= np.linalg.norm(units, axis=1, keepdims=True)
+        cosines = units @ units.T - 2 * np.eye(len(units))
+        assert list(found.histogram) == np.histogram(cosines.max(1).clip(max=1), EDGES)[0].tolist()
+        groups = components(len(chosen), np.argwhere(cosines >= found.threshold))
+        assert workspace.table(found.groups)["pixel_group"].to_list() == groups.tolist()
+        return sum(summarised)
+
+    assert compare(list(range(53))) == 53
+    assert compare(list(range(65))) == 12
+    assert compare([*range(3, 50), *range(54, 65), 9]) < 30
 
 
 @pytest.mark.parametrize(

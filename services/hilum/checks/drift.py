@@ -26,7 +26,7 @@ from hilum.engine.steps import step
 from hilum.engine.workspace import Workspace
 from hilum.imaging.filters import detail_bands
 from hilum.imaging.regions import WHOLE
-from hilum.ingestion.collections import recall
+from hilum.ingestion.history import History, Wanted, with_history
 from hilum.stats.auc import Estimate
 from hilum.stats.balance import overlap_weights
 from hilum.stats.design import Design
@@ -53,29 +53,37 @@ class Limits(Thresholds):
     drift_share_warn: Share = 0.15
 
 
-@step("orchestrator", "Recalling earlier images")
-def choose_drift_sample(workspace: Workspace, audit: Audit, recalled: Table) -> Table:
-    """Some of the delivery's new images, and some of its site's earlier ones."""
+def _drawn(rows: pl.DataFrame, seed: int, *, recent: bool) -> pl.DataFrame:
+    ranked = rows.with_columns(rank=seeded_ranks(rows["image_id"], seed))
+    # A group's number means one patient only within its own delivery.
+    person = pl.format("{}/{}/{}", pl.lit(recent), "dataset" if not recent else pl.lit(""), "group")
+    return varied_first(ranked.with_columns(group=person, recent=recent)).head(_MOST_OF_EACH)
+
+
+@step("orchestrator", "Recalling earlier images", pure=False)
+def choose_drift_sample(workspace: Workspace, audit: Audit) -> Table | None:
+    """Some of the delivery's new images, and some of its site's earlier ones. None if there are none of those."""
     context = Context(workspace, audit)
-    earlier = workspace.table(recalled).unique("pixel_digest", keep="first", maintain_order=True)
-    sides = []
-    for recent, rows in ((False, earlier), (True, context.usable.filter("keep"))):
-        ranked = rows.with_columns(rank=seeded_ranks(rows["image_id"], context.options.seed))
-        # A group's number means one patient only within its own delivery.
-        person = pl.format("{}/{}/{}", pl.lit(recent), "dataset" if not recent else pl.lit(""), "group")
-        drawn = varied_first(ranked.with_columns(group=person)).head(_MOST_OF_EACH)
-        columns = ("key", "picture", "label", "group", "rank", "format", "bits", "width", "height")
-        sides.append(drawn.select(*columns, recent=pl.lit(recent)))
-    return workspace.put_table(pl.concat(sides).with_columns(pl.col("group").rank("dense").cast(pl.Int64)))
+
+    def sample(history: History) -> pl.DataFrame | None:
+        if not history.sections:
+            return None
+        distinct = history.all_rows().unique("pixel_digest", keep="first", maintain_order=True)
+        return history.with_pictures(_drawn(distinct, context.options.seed, recent=False))
+
+    earlier = with_history(workspace, Wanted(names=context.options.history, may_be_gone=True), sample)
+    if earlier is None:
+        return None
+    recent = _drawn(context.usable.filter("keep"), context.options.seed, recent=True)
+    columns = ("key", "picture", "label", "group", "rank", "format", "bits", "width", "height", "recent")
+    rows = pl.concat([earlier.select(columns), recent.select(columns)])
+    return workspace.put_table(rows.with_columns(pl.col("group").rank("dense").cast(pl.Int64)))
 
 
 @need(backbone, copies)
 async def drift_sample(plan: Plan) -> Table | None:
-    earlier = await plan.steps.run(recall(plan.options.history, may_be_gone=True))
-    if earlier is None:
-        return None
-    sample = await plan.steps.run(choose_drift_sample(plan.audit(), earlier))
-    return await plan.measured(sample, _FEATURES, "Embedding images")
+    sample = await plan.steps.run(choose_drift_sample(plan.audit()))
+    return None if sample is None else await plan.measured(sample, _FEATURES, "Embedding images")
 
 
 def _texture(picture: Array) -> Array:

@@ -6,59 +6,160 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hilum.domain.catalogue import PICTURE, Catalogue
+from hilum.domain.arrays import Array
+from hilum.domain.catalogue import PICTURE, SCHEMA, USABLE, Catalogue
 from hilum.domain.specs import DatasetSpec, Job
-from hilum.domain.values import Table, Value
+from hilum.domain.values import Blob, Table, Value
 from hilum.engine.measures import Batch, Measure, cut_by_shard
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
 from hilum.ingestion import steps as ingestion
-from hilum.ingestion.collections import recall
-from hilum.ingestion.duplicates import groups, verify
-from hilum.ingestion.duplicates.fingerprint import likely_orientations
-from hilum.ingestion.duplicates.pairs import VERIFIED, Pictures
-from hilum.ingestion.duplicates.pixel_cosine import PixelCosine
-from hilum.ingestion.duplicates.shortlist import shortlist
+from hilum.ingestion.collection_index import numbered
+from hilum.ingestion.duplicates import groups, shortlist, verify
+from hilum.ingestion.duplicates.fingerprint import FINGERPRINT, likely_orientations
+from hilum.ingestion.duplicates.pairs import VERIFIED, Pictures, distinct_pictures
+from hilum.ingestion.duplicates.shortlist import NEIGHBOURS, NOBODY, Neighbours
+from hilum.ingestion.history import ORDER, Wanted
 from hilum.ingestion.identity import as_decoded_now
 from hilum.ingestion.measures import Fingerprint
+from hilum.ingestion.recall import Recalled, recall
 from hilum.ingestion.scans import identify_scans
 
 _TITLE = "Searching for copies"
 _MOST_PAIRS, _FEWEST_PAIRS = 200, 50
 """In a step, which by itself costs as much as several pairs do."""
+QUERIES_PER_STEP = 4000
+KEPT_NEIGHBOURS = NEIGHBOURS + 6
+"""With some to spare, so that few pictures must be searched for again when copies have left."""
 _ROUNDS = 5
+_OF_REFERENCES = (
+    "dataset",
+    "path",
+    "status",
+    "key",
+    "image_id",
+    "pixel_digest",
+    PICTURE,
+    "is_ct",
+    "series",
+    "slice_place",
+)
+_REFERENCES = pl.Schema({**{name: SCHEMA[name] for name in _OF_REFERENCES}, Fingerprint().column: pl.String()})
 
 
 class Search(Value):
-    """How far the search has come."""
+    """How far the search has come. Arrays name a picture by its place in `pictures`."""
 
-    images: Table
-    references: Table | None = None
+    pictures: Table
+    vectors: Blob
+    outlines: Blob
+    references: Table | None
+    background: Blob | None
+    """For each own picture, the `likeness` of its nearest remembered ones that were not fetched."""
+    neighbours: tuple[Blob, ...] = ()
+    """`queries`, `found` and `likeness`. A later answer replaces an earlier one."""
     verified: tuple[Table, ...] = ()
 
 
-def _references(workspace: Workspace, search: Search) -> pl.DataFrame | None:
-    if search.references is None:
+class Round(Value):
+    members: Blob
+    """The pictures that are still in the search."""
+    queries: tuple[Blob, ...]
+    """For each step, own pictures whose neighbours among the members are not known."""
+
+
+def _references(workspace: Workspace, against: Table | None, recalled: list[Recalled]) -> pl.DataFrame | None:
+    """None if there was nowhere else to look."""
+    if against is None and not any(part.neighbours for part in recalled):
         return None
-    return as_decoded_now(workspace.table(search.references), workspace.table(search.images))
+    tables = [] if against is None else [workspace.table(against).filter(USABLE)]
+    if fetched := [workspace.table(part.candidates) for part in recalled if part.candidates]:
+        tables.append(pl.concat(fetched, how="diagonal_relaxed").sort(ORDER))
+    columns = [table.select(_REFERENCES.names()).cast(_REFERENCES) for table in tables]
+    return pl.concat([pl.DataFrame(schema=_REFERENCES), *columns])
+
+
+def _background(workspace: Workspace, rows: pl.DataFrame, recalled: list[Recalled]) -> Blob | None:
+    if not (blobs := [part.neighbours for part in recalled if part.neighbours]):
+        return None
+    near, pixels = workspace.stacked(blobs), numbered(rows["pixel_digest"])
+    unfetched = np.where(np.isin(near["found"], pixels), -np.inf, near["likeness"])
+    answer_for = dict(zip(near["asking"].tolist(), range(len(unfetched)), strict=True))
+    # A step that came after the last collection had gone has no answers.
+    none = np.full((1, unfetched.shape[1]), -np.inf, np.float32)
+    places = [answer_for.get(number, -1) for number in pixels[rows["own"].to_numpy()].tolist()]
+    return workspace.put_arrays({"likeness": np.vstack([unfetched, none])[places]})
+
+
+@step("ingestion", _TITLE)
+def begin_search(workspace: Workspace, images: Table, against: Table | None, recalled: list[Recalled]) -> Search:
+    """Gathers what the later steps need, so that none of them reads the catalogue or every fingerprint again."""
+    own, references = workspace.table(images), _references(workspace, against, recalled)
+    if references is not None:
+        references = as_decoded_now(references, own)
+    rows = distinct_pictures(own, references)
+    vectors, outlines = (np.empty(rows.height, FINGERPRINT[field]) for field in ("vector", "outline"))
+    for places, records in Fingerprint().read_in_parts(workspace, rows):
+        vectors[places], outlines[places] = records["vector"], records["outline"]
+    return Search(
+        pictures=workspace.put_table(rows),
+        vectors=workspace.put_arrays({"vectors": vectors}),
+        outlines=workspace.put_arrays({"outlines": outlines[rows["own"].to_numpy()]}),
+        references=None if references is None else workspace.put_table(references),
+        background=_background(workspace, rows, recalled),
+    )
 
 
 def _pictures(workspace: Workspace, search: Search) -> Pictures:
+    rows = workspace.table(search.pictures)
     verified = workspace.tables(search.verified) if search.verified else pl.DataFrame(schema=VERIFIED)
-    return Pictures(workspace.table(search.images), _references(workspace, search), verified.sort("first", "second"))
+    return Pictures(rows, verified.sort("first", "second"))
 
 
-@step("ingestion", _TITLE, spreads=True)
-def shortlist_pairs(workspace: Workspace, search: Search) -> Table:
-    """At first, every picture's neighbours. Later, those of what is left, which the copies may have hidden."""
+def _known_neighbours(workspace: Workspace, search: Search, members: Array, queries: Array) -> Neighbours:
+    """Those of the queries' neighbours that are still members, with gaps where others have left."""
+    known = Neighbours.none(len(search.pictures), KEPT_NEIGHBOURS, np.int32)
+    for answer in map(workspace.arrays, search.neighbours):
+        known.found[answer["queries"]], known.likeness[answer["queries"]] = answer["found"], answer["likeness"]
+    asked = Neighbours(known.found[queries], known.likeness[queries])
+    return asked.without(~np.isin(asked.found, members))
+
+
+@step("ingestion", _TITLE)
+def begin_round(workspace: Workspace, search: Search) -> Round:
+    """At first, every picture is a member. Later, what is left, whose neighbours the copies may have hidden."""
     pictures = _pictures(workspace, search)
     members = pictures.remaining()
-    unchanged = bool(search.verified) and len(members) == pictures.rows.height
-    queries = np.flatnonzero(pictures.own[members] & (not unchanged))
-    pairs, likeness = np.empty((0, 2), np.int64), np.empty(0, np.float32)
-    if len(queries):
-        pairs, likeness = shortlist(Fingerprint().read(workspace, pictures.rows[members], "vector"), queries)
-    return workspace.put_table(pictures.as_table(members[pairs], likeness))
+    own = members[pictures.own[members]]
+    queries = own[_known_neighbours(workspace, search, members, own).sizes < min(NEIGHBOURS + 1, len(members))]
+    parts = (queries[start : start + QUERIES_PER_STEP] for start in range(0, len(queries), QUERIES_PER_STEP))
+    return Round(
+        members=workspace.put_arrays({"members": members}),
+        queries=tuple(workspace.put_arrays({"queries": part}) for part in parts),
+    )
+
+
+@step("ingestion", _TITLE)
+def find_neighbours(workspace: Workspace, vectors: Blob, members: Blob, queries: Blob) -> Blob:
+    everyone = workspace.arrays(vectors)["vectors"]
+    among, asking = workspace.arrays(members)["members"], workspace.arrays(queries)["queries"]
+    found, likeness = shortlist.nearest(everyone[among], everyone[asking], KEPT_NEIGHBOURS)
+    found, likeness = shortlist.exactly(Neighbours(among[found], likeness), everyone, everyone[asking])
+    return workspace.put_arrays({"queries": asking, "found": found.astype(np.int32), "likeness": likeness})
+
+
+@step("ingestion", _TITLE)
+def shortlist_pairs(workspace: Workspace, search: Search, members: Blob) -> Table:
+    """Only pairs that are still undecided."""
+    pictures, among = _pictures(workspace, search), workspace.arrays(members)["members"]
+    queries = among[pictures.own[among]]
+    unfetched = np.empty((len(queries), 0), np.float32)
+    if search.background:
+        unfetched = workspace.arrays(search.background)["likeness"][queries]
+    background = Neighbours(np.full(unfetched.shape, NOBODY), unfetched)
+    neighbours = _known_neighbours(workspace, search, among, queries).merged(background, NEIGHBOURS + 1)
+    pairs, likeness = shortlist.candidate_pairs(queries, neighbours, len(among) + background.sizes)
+    return workspace.put_table(pictures.undecided(pictures.as_table(pairs, likeness), spanning=False))
 
 
 @step("ingestion", _TITLE)
@@ -113,51 +214,49 @@ def verify_pairs(workspace: Workspace, pairs: Table) -> Table:
 
 @step("ingestion", _TITLE)
 def group_copies(workspace: Workspace, catalogue: Catalogue, search: Search, seed: int) -> Catalogue:
-    pictures = _pictures(workspace, search)
-    outlines = Fingerprint().read(workspace, pictures.rows.filter("own"), "outline")
-    images, references = workspace.table(catalogue.table), _references(workspace, search)
+    pictures, outlines = _pictures(workspace, search), workspace.arrays(search.outlines)["outlines"]
+    images = workspace.table(catalogue.table)
+    references = None if search.references is None else workspace.table(search.references)
     rows = groups.group_copies(images, references, pictures, outlines, catalogue.labelling.targets, seed)
     return workspace.put_catalogue(catalogue, rows)
 
 
-async def find_copies(steps: Steps, catalogue: Catalogue, job: Job) -> Catalogue:
-    """The catalogue with its groups of copies, `keep` and `suggested_split`."""
-    options, references = job.spec(DatasetSpec), None
-    if job.references:
-        references = (await ingestion.ingest_unlabelled(steps, job.references)).table
-    if options.collections:
-        site = job.delivered.site if job.delivered else None
-        references = await steps.run(
-            recall(options.collections, may_be_gone=bool(site), but=job.remember_as, beside=references, site=site)
-        )
-    catalogue = await steps.run(identify_scans(catalogue))
-    search = Search(images=catalogue.table, references=references)
+@step("ingestion", _TITLE)
+def gather_verified(workspace: Workspace, tables: list[Table]) -> Table:
+    """In one table, since every later step reads them."""
+    return workspace.put_table(workspace.tables(tables).sort("first", "second"))
+
+
+async def _search(steps: Steps, search: Search) -> Search:
+    members = None
     for _ in range(_ROUNDS):
-        before = search
-        candidates = await steps.run(shortlist_pairs(search))
+        current = await steps.run(begin_round(search))
+        if current.members == members:
+            break
+        members = current.members
+        answers = await steps.map([find_neighbours(search.vectors, members, part) for part in current.queries])
+        search = search.model_copy(update={"neighbours": (*search.neighbours, *answers)})
+        candidates = await steps.run(shortlist_pairs(search, members))
+        if not len(candidates):
+            break
         for spanning in (True, False):
             pairs = await steps.run(select_pairs(search, candidates, spanning=spanning))
             verified = await steps.map([verify_pairs(part) for part in pairs])
+            if len(verified) > 1:
+                verified = [await steps.run(gather_verified(verified))]
             search = search.model_copy(update={"verified": (*search.verified, *verified)})
-        if search == before:
-            break
+    return search
+
+
+async def find_copies(steps: Steps, catalogue: Catalogue, job: Job) -> Catalogue:
+    """The catalogue with its groups of copies, `keep` and `suggested_split`."""
+    options, against, recalled = job.spec(DatasetSpec), None, []
+    if job.references:
+        against = (await ingestion.ingest_unlabelled(steps, job.references)).table
+    if options.collections:
+        site = job.delivered.site if job.delivered else None
+        wanted = Wanted(names=options.collections, may_be_gone=bool(site), but=job.remember_as, site=site)
+        recalled = await recall(steps, wanted, catalogue.usable_rows)
+    catalogue = await steps.run(identify_scans(catalogue))
+    search = await _search(steps, await steps.run(begin_search(catalogue.table, against, recalled)))
     return await steps.run(group_copies(catalogue, search, options.seed))
-
-
-class PixelCosines(Value):
-    histogram: tuple[int, ...]
-    threshold: float
-    groups: Table
-    """`row` and `pixel_group`."""
-
-
-@step("ingestion", "Comparing pixel cosines", spreads=True)
-def pixel_cosine(workspace: Workspace, usable: Table) -> PixelCosines:
-    images = workspace.table(usable)
-    distinct = images.group_by("pixel_digest", maintain_order=True).agg(pl.col(PICTURE).first(), repeats=pl.len())
-    addresses = distinct[PICTURE].to_list()
-    search = PixelCosine(len(addresses), lambda rows: workspace.pictures([addresses[row] for row in rows]))
-    histogram, threshold, found = search.search(distinct["repeats"].to_numpy())
-    grouped = images.join(distinct.with_columns(pixel_group=found), on="pixel_digest", maintain_order="left")
-    table = workspace.put_table(grouped.select("row", "pixel_group"))
-    return PixelCosines(histogram=tuple(map(int, histogram)), threshold=threshold, groups=table)

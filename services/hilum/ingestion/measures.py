@@ -127,7 +127,10 @@ class Fingerprint(Measure):
         return workspace.shared(_fingerprint_network).digest
 
     def compute(self, batch: Batch) -> Array:
-        return fingerprint.fingerprints(batch.workspace.shared(_fingerprint_network), batch.pictures())
+        return self.of_pictures(batch.workspace, batch.pictures())
+
+    def of_pictures(self, workspace: Workspace, pictures: Sequence[Array] | Array) -> Array:
+        return fingerprint.fingerprints(workspace.shared(_fingerprint_network), pictures)
 
 
 def modality_of(workspace: Workspace, picture: Picture) -> Modality:

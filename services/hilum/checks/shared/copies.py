@@ -12,7 +12,8 @@ from hilum.domain.arrays import Array
 from hilum.domain.copies import describe
 from hilum.domain.evidence import Chart, Series, Strip, Tone
 from hilum.domain.wording import count
-from hilum.ingestion.copies import PixelCosines, find_copies, pixel_cosine
+from hilum.ingestion.copies import find_copies
+from hilum.ingestion.pixel_cosines import PixelCosines, compare_pixels
 from hilum.stats.valley import EDGES
 
 MOST_FOR_ALL_PAIRS = 10_000
@@ -30,7 +31,7 @@ async def copies(plan: Plan) -> bool:
 async def pixel_cosines(plan: Plan) -> PixelCosines | None:
     if plan.catalogue.usable > MOST_FOR_ALL_PAIRS:
         return None
-    return await plan.steps.run(pixel_cosine(plan.catalogue.usable_rows))
+    return await compare_pixels(plan.steps, plan.catalogue.usable_rows)
 
 
 def group_strip(context: Context, group: int, remark: str = "") -> Strip:

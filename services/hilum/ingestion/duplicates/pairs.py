@@ -46,22 +46,28 @@ def _known_to_differ(first: pl.DataFrame, second: pl.DataFrame) -> pl.Series:
     return (neighbours | within_scan | acquired_apart(first, second)).fill_null(False)
 
 
-class Pictures:
+def distinct_pictures(images: pl.DataFrame, references: pl.DataFrame | None) -> pl.DataFrame:
     """One row for each distinct set of pixels, those of the audited images first."""
+    columns = ["pixel_digest", "key", "picture", "measure:fingerprint", "is_ct", "series", "slice_place"]
+    sides = [images.filter(USABLE).select(*columns, *_OF_SCAN, own=True)]
+    if references is not None:  # another reconstruction in another dataset must still match, since it is a leak
+        sides.append(references.filter(USABLE).select(*columns, own=False))
+    return pl.concat(sides, how="diagonal").unique("pixel_digest", keep="first", maintain_order=True)
 
-    def __init__(self, images: pl.DataFrame, references: pl.DataFrame | None, verified: pl.DataFrame) -> None:
-        columns = ["pixel_digest", "key", "picture", "measure:fingerprint", "is_ct", "series", "slice_place"]
-        sides = [images.filter(USABLE).select(*columns, *_OF_SCAN, own=True)]
-        if references is not None:  # another reconstruction in another dataset must still match, since it is a leak
-            sides.append(references.filter(USABLE).select(*columns, own=False))
-        everything = pl.concat(sides, how="diagonal")
-        self.rows = everything.unique("pixel_digest", keep="first", maintain_order=True)
-        self.own = self.rows["own"].to_numpy()
+
+class Pictures:
+    """The `distinct_pictures` of a search, and the pairs of them that have been compared."""
+
+    def __init__(self, rows: pl.DataFrame, verified: pl.DataFrame) -> None:
+        self.rows = rows
+        self.own = rows["own"].to_numpy()
         self.verified = verified
+        self._known = rows.select("key").with_row_index("position").unique("key", keep="last")
 
     def positions(self, pairs: pl.DataFrame) -> Array:
-        known = self.rows.select("key").with_row_index("position").unique("key", keep="last")
-        sides = [pairs.join(known, left_on=side, right_on="key", maintain_order="left") for side in ("first", "second")]
+        sides = [
+            pairs.select(key=side).join(self._known, on="key", maintain_order="left") for side in ("first", "second")
+        ]
         return np.column_stack([side["position"] for side in sides]).astype(np.int64)
 
     def groups(self) -> Array:

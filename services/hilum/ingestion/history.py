@@ -1,0 +1,147 @@
+"""The remembered images that a job is compared with, read through their collections' index."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from hilum.domain.arrays import Array
+from hilum.domain.catalogue import ANOTHER_SOURCE, PICTURE
+from hilum.domain.errors import NotFoundError
+from hilum.domain.shard import IMAGES_PER_SHARD
+from hilum.domain.values import Value
+from hilum.engine.progress import report_progress
+from hilum.engine.shards import write_shard
+from hilum.engine.store import Store
+from hilum.engine.workspace import Workspace
+from hilum.ingestion.collection_index import Fingerprints, Index, Section, numbered, read_picture, sections_of
+from hilum.ingestion.collection_parts import MissingPartError, cannot_compare
+from hilum.ingestion.collections import (
+    Collection,
+    acceptance_of,
+    all_collections,
+    collection_in,
+    drop_stale_index,
+    folder_of,
+)
+
+Result = TypeVar("Result")
+ORDER = ("collection", "image_id", "path", "frame")
+"""Of remembered rows. The parts follow the cache's shards, on which no result may depend."""
+
+
+class Wanted(Value):
+    """Which collections. The name `*` stands for all."""
+
+    names: tuple[str, ...]
+    may_be_gone: bool = False
+    but: str | None = None
+    site: str | None = None
+    """Whose delivery they are for. The collections of other sites then have no name."""
+
+
+class _Held(NamedTuple):
+    name: str
+    collection: int
+    """Its place among those that are wanted."""
+    section: Section
+
+
+def _collections(store: Store, wanted: Wanted) -> dict[str, Collection]:
+    if "*" in wanted.names:
+        found = all_collections(store)
+    else:
+        found = {name: each for name in wanted.names if (each := collection_in(store, folder_of(name)))}
+    unknown = set(wanted.names) - {"*", *(each.name for each in found.values())}
+    if unknown and not wanted.may_be_gone:
+        raise NotFoundError(f"there is no collection '{min(unknown)[:128]}'")
+    return {name: each for name, each in found.items() if name != wanted.but}
+
+
+class History:
+    """The wanted collections, as they were when it was made. Use it through `with_history`."""
+
+    def __init__(self, workspace: Workspace, wanted: Wanted) -> None:
+        self._workspace = workspace
+        self._index = Index(workspace)
+        self._site = wanted.site
+        self.collections: dict[str, Collection] = {}
+        """By folder."""
+        self.sections: list[_Held] = []
+        for place, (name, found) in enumerate(_collections(workspace.store, wanted).items()):
+            folder = folder_of(name)
+            if found.images and not found.parts:
+                raise cannot_compare(folder)
+            self.collections[folder] = found
+            self.sections += [_Held(name, place, section) for section in sections_of(folder, found.parts)]
+
+    def build(self, section: Section) -> tuple[Fingerprints, pl.DataFrame]:
+        built = self._index.build(section)
+        drop_stale_index(self._workspace, section.folder)
+        return built
+
+    def unindexed(self) -> list[Section]:
+        return [held.section for held in self.sections if self._index.fingerprints(held.section) is None]
+
+    def fingerprints(self, *, may_build: bool) -> Iterator[Fingerprints | None]:
+        """For each section; None for one that must be built. `is_taken` says which images may be compared with.
+
+        A delivery is compared only with those that their own delivery took. Else a film could be dropped from every
+        delivery that has it.
+        """
+        name, restored, released = None, numbered(()), numbered(())
+        for held in self.sections:
+            report_progress()
+            found = self._index.fingerprints(held.section)
+            if found is None and may_build:
+                found = self.build(held.section)[0]
+            if self._site and held.name != name:
+                name, acceptance = held.name, acceptance_of(self._workspace.store, held.name)
+                restored = numbered(acceptance.restored if acceptance else ())
+                released = numbered(acceptance.released if acceptance else ())
+            if found and not self._site:
+                found = found._replace(is_taken=np.ones(len(found.images), bool))
+            elif found and (len(restored) or len(released)):
+                is_taken = (found.is_taken | np.isin(found.images, restored)) & ~np.isin(found.images, released)
+                found = found._replace(is_taken=is_taken)
+            yield found
+
+    def rows(self, places: Sequence[tuple[int, Array | slice]]) -> pl.DataFrame:
+        """At those places of those sections, in `ORDER`. They have a catalogue's columns, but no picture yet."""
+        tables, owners = [], []
+        for number, within in places:
+            report_progress()
+            name, collection, section = self.sections[number]
+            rows = self._index.rows(section)
+            tables.append((self.build(section)[1] if rows is None else rows)[within])
+            is_nameless = self._site and not name.startswith(f"{self._site}/")
+            owners.append((ANOTHER_SOURCE if is_nameless else name, collection, section.folder))
+        owner = pl.DataFrame(owners, ["dataset", "collection", "folder"], orient="row")
+        of_each = np.repeat(np.arange(len(tables)), [table.height for table in tables])
+        return pl.concat(tables, how="diagonal_relaxed").hstack(owner[of_each]).sort(ORDER)
+
+    def all_rows(self) -> pl.DataFrame:
+        return self.rows([(number, slice(None)) for number in range(len(self.sections))])
+
+    def with_pictures(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Puts their pictures back into the cache."""
+        store, addresses = self._workspace.store, []
+        for part in rows.iter_slices(IMAGES_PER_SHARD):
+            report_progress()
+            addresses += write_shard(store, [read_picture(store, row).tobytes() for row in part.iter_rows(named=True)])
+        return rows.with_columns(pl.Series(PICTURE, addresses, pl.String))
+
+
+def with_history(workspace: Workspace, wanted: Wanted, work: Callable[[History], Result]) -> Result:
+    """Does `work`, and does it again if a collection is replaced or expires meanwhile.
+
+    One whose images cannot be read raises `UnreadableRecordError`, since leaving it out would hide a leak.
+    """
+    while True:
+        history = History(workspace, wanted)
+        try:
+            return work(history)
+        except MissingPartError as error:
+            if collection_in(workspace.store, error.folder) == history.collections[error.folder]:
+                raise cannot_compare(error.folder) from None
