@@ -19,7 +19,7 @@ from common import timed, timed_process
 import hilum
 from hilum.domain.specs import Dataset
 from hilum.engine.local import LocalSteps, one_core_each
-from hilum.engine.store import FolderStore
+from hilum.engine.opening import open_store
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collections import collection_names, remember
 from hilum.ingestion.steps import ingest_unlabelled
@@ -49,7 +49,7 @@ def fill(folder, files, stores):
         return
     with tempfile.TemporaryDirectory(dir=folder) as scratch, one_core_each():
         copy(files, Path(scratch, "images"))
-        workspace = Workspace(FolderStore(Path(scratch, "store")))
+        workspace = Workspace(open_store(f"{scratch}/store"))
         steps = LocalSteps(lambda task: task.run(workspace), workspace.settings.workers)
         dataset = Dataset(name="history", location=f"{scratch}/images")
         rows = steps.complete(ingest_unlabelled(steps, (dataset,))).usable_rows
@@ -76,7 +76,7 @@ def write_delivery(folder, new, remembered):
 def deliver(delivery, store):
     """The default audit, with `drift` against the last ten collections, as a site's delivery gets it."""
     shutil.rmtree(store / "cache", ignore_errors=True)
-    latest = collection_names(FolderStore(store))[-10:]
+    latest = collection_names(open_store(str(store)))[-10:]
     with tempfile.TemporaryDirectory() as out:
         seconds, megabytes = timed_process(sys.executable, "-c", AUDIT, delivery, out, *latest, HILUM_STORE=store)
         report = hilum.Report.model_validate_json(Path(out, "report.json").read_text())

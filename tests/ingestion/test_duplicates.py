@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import hilum
 from hilum.engine.local import LocalSteps
+from hilum.engine.opening import open_store
 from hilum.engine.shards import write_shard
-from hilum.engine.store import FolderStore
 from hilum.engine.workspace import Workspace
 from hilum.imaging.phantom import cloud
 from hilum.ingestion import copies, pixel_cosines
@@ -176,7 +176,7 @@ def test_pixel_cosines_equal_those_of_all_pairs_as_images_come_and_go(store, mon
     monkeypatch.setattr(pixel_cosines, "PICTURES_PER_STEP", 16)
     summarised, summarise = [], pixel_cosines.summarise
     monkeypatch.setattr(pixel_cosines, "summarise", lambda part: summarised.append(len(part)) or summarise(part))
-    workspace = Workspace(FolderStore(store))
+    workspace = Workspace(open_store(str(store)))
     steps = LocalSteps(lambda task: task.run(workspace), 1)
     addresses = write_shard(workspace.store, [picture.tobytes() for picture in pictures])
     everything = pl.DataFrame({"pixel_digest": [f"{n:02}" for n in range(65)], "picture": addresses})

@@ -10,7 +10,7 @@ from hilum.domain.catalogue import ANOTHER_SOURCE
 from hilum.domain.errors import UnreadableRecordError
 from hilum.domain.specs import AuditSpec, Dataset, Delivered, Job
 from hilum.engine.local import LocalSteps
-from hilum.engine.store import FolderStore
+from hilum.engine.opening import open_store
 from hilum.engine.workspace import Workspace
 from hilum.ingestion import collection_index, collections, history, recall
 from hilum.ingestion.collections import Acceptance, folder_of, forget, keep_accepted_images, note_acceptance
@@ -28,7 +28,7 @@ class Site:
 
     def __init__(self, folder):
         self.folder = folder
-        self.store = FolderStore(folder / "store")
+        self.store = open_store(str(folder / "store"))
 
     def ingest(self, files, against=(), **job):
         dataset = put(self.folder / f"set-{len(list(self.folder.iterdir()))}", files)

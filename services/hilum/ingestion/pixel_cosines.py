@@ -50,7 +50,10 @@ def _compared_earlier(workspace: Workspace, pictures: pl.DataFrame) -> pl.DataFr
     for note in _notes(pictures):
         if noted := get_if_there(workspace.store, note):
             with suppress(CacheLossError):
-                return pl.read_parquet(workspace.blob(Blob(digest=noted[:16].hex())))
+                compared = pl.read_parquet(workspace.blob(Blob(digest=noted.decode())))
+                for summary in compared["summary"].unique():  # a later step could not do without one
+                    workspace.blob(Blob(digest=summary))
+                return compared
     return pl.DataFrame(schema=_COMPARED)
 
 
@@ -119,7 +122,7 @@ def group_by_cosine(
     histogram, threshold, groups = _method(workspace, rows).search(rows["best"].to_numpy(), rows["repeats"].to_numpy())
     finished = workspace.put_table(rows.select(*_COMPARED))
     for note in _notes(rows):
-        workspace.store.put(note, bytes.fromhex(finished.digest))
+        workspace.store.put(note, finished.digest.encode())
     images = workspace.table(usable).select("row", "pixel_digest")
     grouped = images.join(rows.select("pixel_digest", group=groups), on="pixel_digest", maintain_order="left")
     table = workspace.put_table(grouped.select("row", pixel_group=pl.col("row").min().over("group")))

@@ -89,7 +89,7 @@ class PixelCosine:
         threshold = valley_threshold(histogram)
         groups = np.arange(len(highest))
         close = np.flatnonzero(highest >= threshold)
-        for row, bounds in zip(close, self._bounds(close, close, self._coarse[close]), strict=True):
+        for row, bounds in zip(close.tolist(), self._bounds(close, close, self._coarse[close]), strict=True):
             hopeful = close[bounds >= threshold]
             while len(hopeful := hopeful[groups[hopeful] != groups[row]]):
                 tried, hopeful = hopeful[:_AT_ONCE], hopeful[_AT_ONCE:]
