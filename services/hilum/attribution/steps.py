@@ -1,12 +1,12 @@
 """The attribution service's steps, and its call for a single picture."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
+from hilum.attribution.drawing import draw_maps
 from hilum.attribution.probe_cam import grad_cam_of_pooled_head
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import PICTURE
@@ -39,11 +39,6 @@ def probe_maps(workspace: Workspace, images: Table) -> Blob:
     activations = workspace.shared(shared.backbone).activations(workspace.pictures(rows[PICTURE]))
     maps = map(grad_cam_of_pooled_head, activations, rows["probe_weights"].to_numpy())
     return workspace.put_arrays({"maps": np.stack(list(maps))})
-
-
-def draw_maps(subject: "Subject", method: str, samples: int) -> Array:
-    maps = import_module(f"hilum.attribution.methods.{METHODS[method].name}").explain(subject, samples)
-    return np.nan_to_num(maps.float().cpu().numpy(), posinf=0, neginf=0)
 
 
 def _within_crop(maps: Array, model: Model, method: str, pixels: Array) -> Array:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
-from hilum.domain.model import Model
 from hilum.domain.wording import listing
+
+if TYPE_CHECKING:  # so that this file runs without pydantic
+    from hilum.domain.model import Model
 
 FAITHFULNESS_SAMPLES = 4
 MIN_MAPS = 10
@@ -33,7 +35,7 @@ class Method:
         """In evaluations; one with gradients counts as two."""
         return (samples if self.samples > 1 else 1) * (2 if self.needs == "gradients" else 1)
 
-    def obstacle(self, model: Model) -> str | None:
+    def obstacle(self, model: "Model") -> str | None:
         if self.needs != "outputs" and not model.has_gradients:
             return "the model gives no gradients"
         if model.has_mixed_remedies:

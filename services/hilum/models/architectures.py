@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import timm
 import torch
@@ -12,9 +12,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from hilum.domain.errors import ForbiddenError, InputError, UnavailableError
-from hilum.domain.recipe import Head
 from hilum.engine.files import write_whole
 from hilum.models import pretrained
+
+if TYPE_CHECKING:  # so that this file runs without pydantic
+    from hilum.domain.recipe import Head
 
 _POOLED_UNITS = 64
 _seeding = threading.Lock()
@@ -91,7 +93,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def build_network(
     architecture: str,
-    head: Head,
+    head: "Head",
     classes: int,
     size: tuple[int, int],
     *,

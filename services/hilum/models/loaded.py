@@ -4,16 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from hilum.domain.errors import InputError
-from hilum.domain.model import Framing, ModelCard
 from hilum.models.memory import BatchMemory
 from hilum.models.runners import OnnxRunner, Runner, TorchRunner
 from hilum.models.torch_runtime import device, device_name
+
+if TYPE_CHECKING:  # so that this file runs without pydantic
+    from hilum.domain.model import Framing, ModelCard
 
 _BYTES_PER_PIXEL = 1000
 """A guess for a network that cannot be measured: about what a ResNet-50 holds at once."""
@@ -30,7 +33,7 @@ def log_odds(probabilities: Tensor, *, multi_label: bool) -> Tensor:
     return (probabilities + _TINY).log() - (rest + _TINY).log()
 
 
-def normalised(pixels: Tensor, card: ModelCard) -> Tensor:
+def normalised(pixels: Tensor, card: "ModelCard") -> Tensor:
     """The model's input, as its card describes it."""
     mean, std = (pixels.new_tensor(values).view(1, -1, 1, 1) for values in (card.mean, card.std))
     return ((pixels.flip(1) if card.bgr else pixels) * card.white - mean) / std
@@ -92,7 +95,7 @@ class Loaded(ABC):
 class Single(Loaded):
     """Predicts with ONNX where that is faster, and opens the torch network only when it is needed."""
 
-    def __init__(self, card: ModelCard, onnx: OnnxRunner | None, open_torch: Callable[[], TorchRunner] | None) -> None:
+    def __init__(self, card: "ModelCard", onnx: OnnxRunner | None, open_torch: Callable[[], TorchRunner] | None) -> None:
         self._card, self._onnx, self._open_torch, self.multi_label = card, onnx, open_torch, card.multi_label
         self.is_remote = bool(onnx and onnx.network.is_remote)
 
@@ -170,7 +173,7 @@ class Single(Loaded):
 class Ensemble(Loaded):
     """The mean of its members' probabilities."""
 
-    def __init__(self, members: Sequence[tuple[Loaded, Framing]]) -> None:
+    def __init__(self, members: Sequence[tuple[Loaded, "Framing"]]) -> None:
         self._members, self.multi_label = members, members[0][0].multi_label
 
     @property
@@ -197,7 +200,7 @@ class Ensemble(Loaded):
         return torch.stack(answers).mean(0)
 
 
-def _fitted(pixels: Tensor, framing: Framing) -> Tensor:
+def _fitted(pixels: Tensor, framing: "Framing") -> Tensor:
     if pixels.shape[1] > framing.channels:
         pixels = (pixels * pixels.new_tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)).sum(1, keepdim=True)
     if tuple(pixels.shape[2:]) == framing.size:

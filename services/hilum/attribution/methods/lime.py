@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from skimage.segmentation import slic
 from torch import Tensor
 
 from hilum.attribution.designs import balanced_design
@@ -15,6 +14,8 @@ _KERNEL_WIDTH = 0.25
 
 def superpixels(image: Tensor) -> Array:
     """Numbered from 0."""
+    from skimage.segmentation import slic  # here, since Squaregrid uses this file and needs no scikit-image
+
     colour = image.expand(3, -1, -1).permute(1, 2, 0).cpu().numpy()
     labels = slic(colour, _SUPERPIXELS, compactness=20, sigma=1, start_label=0)
     return np.unique(labels, return_inverse=True)[1].reshape(labels.shape)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,11 +17,13 @@ from torch.nn import functional
 from hilum.classifier.training.augment import augment
 from hilum.domain.arrays import Array
 from hilum.domain.errors import InputError
-from hilum.domain.recipe import Recipe
 from hilum.engine.progress import report_progress
 from hilum.models.architectures import build_network, published_config, pull_architecture
 from hilum.models.memory import explaining_lack_of_memory
 from hilum.models.torch_runtime import device
+
+if TYPE_CHECKING:  # so that this file runs without pydantic
+    from hilum.domain.recipe import Recipe
 
 _HEAD_RATE = 1e-3
 """While the rest is frozen."""
@@ -45,13 +47,13 @@ def _batches(positions: Array, size: int) -> list[Array]:
     return np.array_split(positions, max(round(len(positions) / size), 1))
 
 
-def _explaining_lack_of_memory(recipe: Recipe) -> AbstractContextManager[None]:
+def _explaining_lack_of_memory(recipe: "Recipe") -> AbstractContextManager[None]:
     task = f"train {recipe.arch} at {recipe.size} px in batches of {recipe.batch_size}"
     return explaining_lack_of_memory(task, "lower --batch-size or --size")
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, examples: Examples, models: Path, seed: int) -> None:
+    def __init__(self, recipe: "Recipe", examples: Examples, models: Path, seed: int) -> None:
         self._recipe, self._examples, self._seed, self._device = recipe, examples, seed, device()
         config = published_config(recipe.arch)
         self.mean, self.std = tuple(config.mean), tuple(config.std)
@@ -209,7 +211,7 @@ class Trainer:
         return (time.perf_counter() - start) / len(batch)
 
 
-def images_of_work(recipe: Recipe, learnt: int, scored: int) -> float:
+def images_of_work(recipe: "Recipe", learnt: int, scored: int) -> float:
     """The cost of one training run, in images learnt from."""
     per_epoch = min(learnt, recipe.most_images_per_epoch or learnt) + _EVALUATION_COST * scored
     return per_epoch * (recipe.epochs + _EVALUATION_COST * recipe.frozen_epochs)
