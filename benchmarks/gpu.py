@@ -47,6 +47,8 @@ TRAINING = 0.25
 """Half precision is compared with full, and each step builds on the last."""
 
 EPOCHS = 4
+FINGERPRINTS_AT_ONCE = 16
+"""As an audit asks for them on a CPU."""
 PACKAGES = {"cv2": "OpenCV", "onnx": "onnx", "skimage": "scikit-image"}
 """Some of the work needs one of these too, and is left out without it."""
 
@@ -79,7 +81,7 @@ def recipe_of(options):
         frozen_epochs=0,
         trainable="all",
         batch_size=16,
-        learning_rate=3e-4,
+        learning_rate=3e-3,
         weight_decay=0.05,
         cosine_decay=True,
         augment=True,
@@ -169,10 +171,11 @@ class Side:
         network.to(memory_format=torch.contiguous_format)  # as weights are when they are read from a file
         return Single(card, None, partial(TorchRunner, network, example, None))
 
-    def _predict(self, model, *, on_gpu):
+    def _predict(self, model, *, on_gpu, threads=1):
         def compute():
             batches = on_device(self._unseen).split(model.batch_size(self._memory, differentiable=False))
-            return [torch.cat([model.probabilities(batch) for batch in batches]).cpu().numpy()]
+            with ThreadPoolExecutor(threads) as pool:
+                return [torch.cat(list(pool.map(model.probabilities, batches))).cpu().numpy()]
 
         return timed(compute, len(self._unseen), on_gpu=on_gpu, limit=FULL_PRECISION)
 
@@ -180,7 +183,7 @@ class Side:
         return self._predict(self._torch_model(), on_gpu=self._on_gpu)
 
     def predict_with_onnx(self):
-        """As a vendor's file is run."""
+        """As a vendor's file is run. On a CPU each call uses one core, so each core gets a thread."""
         network, card = self._trained()
         example, file = torch.from_numpy(self._unseen[:2]), io.BytesIO()
         names = {"input_names": ["images"], "output_names": ["logits"]}
@@ -188,7 +191,8 @@ class Side:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(network.cpu(), (example,), file, **names, dynamic_axes=axes, dynamo=False)
         exported = Network(file.getvalue())
-        return self._predict(Single(card, OnnxRunner(exported, "logits"), None), on_gpu=exported.on_gpu)
+        model = Single(card, OnnxRunner(exported, "logits"), None)
+        return self._predict(model, on_gpu=exported.on_gpu, threads=torch.get_num_threads())
 
     def explain(self, method):
         maps = self._options.maps
@@ -232,7 +236,8 @@ class Side:
         yield Work("The probe's backbone", self.run_backbone, ("onnx", "cv2"))
         for path, side in shipped_networks().items():
             if side:
-                yield Work(path.name, partial(self.run_network, path.read_bytes(), side))
+                at_once = FINGERPRINTS_AT_ONCE if path.stem == "fingerprint" else 0
+                yield Work(path.name, partial(self.run_network, path.read_bytes(), side, at_once))
 
 
 def shipped_networks():
@@ -307,7 +312,7 @@ def parse(arguments=None):
     parser.add_argument("--images", type=int, default=256, help="to train on, and as many to predict")
     parser.add_argument("--maps", type=int, default=2, help="for each heatmap method")
     parser.add_argument("--most-samples", type=int, default=256, help="for one heatmap")
-    parser.add_argument("--step", type=int, default=64, help="pictures that each thread gives to an ONNX network")
+    parser.add_argument("--step", type=int, default=120, help="pictures that each thread gives to an ONNX network")
     return parser.parse_args(arguments)
 
 

@@ -214,7 +214,7 @@ def runtime_on_cuda(monkeypatch):
     """ONNX Runtime's CPU under the name of its CUDA provider. It notes the size of each batch."""
     real, seen = onnx_network._runtime(), SimpleNamespace(sizes=[], largest_batch=10**6)
 
-    def session(model, options, providers):
+    def session(model, options, providers, enable_fallback):
         seen.options = dict(providers[:1])["CUDAExecutionProvider"]
         on_cpu = real.InferenceSession(model, options)
 
@@ -246,6 +246,22 @@ def test_onnx_runtime_on_cuda_gets_one_batch_size_for_a_users_model(largest_batc
         assert_close(runner(pixels).flatten().numpy(), module(pixels).detach().numpy())
     assert set(runtime_on_cuda.sizes) == {size}
     assert runtime_on_cuda.options["cudnn_conv_algo_search"] == "HEURISTIC"
+
+
+def test_onnx_runtimes_gpu_build_runs_on_the_cpu_in_silence_where_there_is_no_gpu(monkeypatch, capsys):
+    runtime = onnx_network._runtime()
+    create = runtime.InferenceSession._create_inference_session
+
+    def create_without_gpu(session, providers, *more):
+        if providers != ["CPUExecutionProvider"]:
+            session._fallback_providers = ["CPUExecutionProvider"]
+            raise RuntimeError("CUDA failure 100: no CUDA-capable device is detected")
+        create(session, providers, *more)
+
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    monkeypatch.setattr(runtime.InferenceSession, "_create_inference_session", create_without_gpu)
+    assert onnx_network.Network(fingerprint.WEIGHTS.read_bytes()).device == "ONNX Runtime on the CPU"
+    assert not capsys.readouterr().out
 
 
 def test_onnx_runtime_on_cuda_gets_one_batch_size_for_hilums_own_networks(runtime_on_cuda):

@@ -4,7 +4,7 @@ import hashlib
 import math
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -38,8 +38,12 @@ def open_session(model: bytes, *, gpu: bool) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if gpu and _CUDA in runtime.get_available_providers() else [_CPU]
-    return runtime.InferenceSession(model, options, providers=providers)
+    if gpu and _CUDA in runtime.get_available_providers():
+        # The GPU build lists CUDA on any machine. Its own way back to the CPU prints six lines for every network.
+        with suppress(RuntimeError):
+            providers = [(_CUDA, _CUDA_OPTIONS), _CPU]
+            return runtime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+    return runtime.InferenceSession(model, options, providers=[_CPU])
 
 
 def filled(batch: Array, size: int) -> Array:
