@@ -4,10 +4,12 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from image_builders import nifti_of_frames
 
+from hilum.imaging.decode import extent_of
 from hilum.imaging.phantom import draw_film, draw_slice
 
-from builders import ct_slice, dicom, film, put, run
+from builders import ct_slice, dicom, encoded, film, put, run
 
 
 def assert_one_line(result, status, words):
@@ -69,6 +71,12 @@ def test_inspect_decodes_nothing_and_prints_no_control_codes(dataset, store):
     assert "should take about" in result.stdout
     assert r"\x1b[31m[red]" in result.stdout
     assert not list(store.glob("cache/shards"))
+
+
+def test_the_estimate_goes_by_each_headers_frames_and_pixels():
+    assert extent_of(encoded(np.zeros((30, 50), np.uint8))) == (1, 1500, False)
+    assert extent_of(dicom(np.zeros((3, 30, 50)))) == (3, 1500, False)
+    assert extent_of(nifti_of_frames(40, 7)) == (7, 1600, False)
 
 
 @pytest.mark.parametrize("draw", [draw_film, draw_slice])

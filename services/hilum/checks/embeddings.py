@@ -38,7 +38,7 @@ class Limits(Thresholds):
     accuracy_drop_warn: Share = 0.03
 
 
-@need(backbone, seconds=lambda images, _: 0.004 * images if images <= MOST_FOR_ALL_PAIRS else 0)
+@need(backbone, seconds=lambda images, _: 0.0012 * images if images <= MOST_FOR_ALL_PAIRS else 0)
 async def embeddings(plan: Plan) -> Table | None:
     if plan.catalogue.usable > MOST_FOR_ALL_PAIRS:
         return None

@@ -59,7 +59,7 @@ def _with_networks(options: AuditSpec, labelling: Labelling) -> bool:
 @need(
     probe_inputs,
     when=_with_probes,
-    seconds=lambda n, targets: in_sample(0.016)(n, targets) + in_sample(0.09, CURVE_SAMPLE)(n, targets),
+    seconds=lambda n, targets: in_sample(0.004)(n, targets) + in_sample(0.02, CURVE_SAMPLE)(n, targets),
 )
 async def occluded_views(plan: Plan) -> tuple[Table, Table]:
     cohort = plan[lungs]

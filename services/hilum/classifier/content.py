@@ -61,7 +61,7 @@ class Content(Measure):
     version = 2
     service = "classifier"
     title = "Looking at what each image shows"
-    seconds = 0.003
+    seconds = 0.0017
 
     def record(self) -> np.dtype[Any]:
         return RECORD

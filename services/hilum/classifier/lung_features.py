@@ -80,7 +80,7 @@ class LungFeatures(Measure):
     service = "classifier"
     title = "Reading the lungs"
     batch_size = 64
-    seconds = 0.004
+    seconds = 0.0025
 
     def reads(self) -> Sequence[str]:
         return PICTURE, MASK

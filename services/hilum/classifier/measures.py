@@ -49,7 +49,7 @@ class ViewFeatures(Measure):
     service = "classifier"
     title = "Probing views"
     batch_size = 50
-    seconds = 0.008
+    seconds = 0.002
 
     views: tuple[str, ...]
 

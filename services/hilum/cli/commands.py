@@ -26,7 +26,7 @@ from hilum.imaging.phantom import FAINT
 from hilum.ingestion.files import without_suffix
 from hilum.ingestion.reading import root_of
 from hilum.ingestion.steps import surveyed
-from hilum.orchestrator.audit import expected_seconds
+from hilum.orchestrator.estimate import expected_seconds
 
 _DEMO_MARK = ".hilum-demo"
 
@@ -62,7 +62,7 @@ def inspect(datasets: Sequence[str], flags: Flags) -> None:
     with embedded() as hilum:
         found = hilum.steps.complete(surveyed(hilum.steps, job.datasets))
         files = hilum.workspace.table(found.listing)
-        seconds = expected_seconds(options, found) / hilum.settings.workers
+        seconds = expected_seconds(hilum.workspace, job, found)
     say_understanding(files, found.labelling, anonymous=options.anonymous)
     if columns := sorted({name for values in files["table_values"].unique() for name in json.loads(values)}):
         say(f"Other columns, tried as attributes: {quoted(columns, most=40)}.")

@@ -1,10 +1,12 @@
 """Bytes to pictures, whatever the format."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -117,3 +119,30 @@ def read_image(path: str | PathLike[str], *, frame: int = 0) -> Picture:
     if is_constant(picture):
         raise UnreadableImageError(f"cannot read {path}: {CONSTANT}")
     return picture
+
+
+class Extent(NamedTuple):
+    """What a file's header claims."""
+
+    frames: int
+    pixels: int
+    """Of each frame."""
+    is_slow: bool = False
+    """Its compression takes far longer to undo than JPEG's or PNG's."""
+
+
+def extent_of(content: bytes) -> Extent:
+    """No pixel is decoded. Raises `UnreadableImageError`."""
+    with _decoding(content) as format:
+        if format == "DICOM":
+            from hilum.imaging.dicom_file import read_dataset
+
+            header = read_dataset(content, Budget(len(content)), pixels=False)
+            is_slow = "JPEG 2000" in header.file_meta.TransferSyntaxUID.name
+            return Extent(int(header.get("NumberOfFrames") or 1), header.Rows * header.Columns, is_slow)
+        if format == "NIfTI":
+            from hilum.imaging.nifti import read_header
+
+            width, height, *others = read_header(content)[0].get_data_shape()
+            return Extent(math.prod(others), width * height)
+        return Extent(1, math.prod(open_raster(content, format).size))

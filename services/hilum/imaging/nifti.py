@@ -38,7 +38,7 @@ def _read_array(stream: io.BufferedIOBase, shape: tuple[int, ...], dtype: np.dty
     return values.reshape(shape, order="F")
 
 
-def _read_header(content: bytes) -> tuple[Any, io.BufferedIOBase]:
+def read_header(content: bytes) -> tuple[Any, io.BufferedIOBase]:
     """The header, and the file from its end on."""
     stream = gzip.GzipFile(fileobj=io.BytesIO(content)) if content.startswith(b"\x1f\x8b") else io.BytesIO(content)
     kind: Any = nibabel.Nifti2Header if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Header
@@ -48,7 +48,7 @@ def _read_header(content: bytes) -> tuple[Any, io.BufferedIOBase]:
 
 def screen_nifti(content: bytes, budget: Budget) -> tuple[str, ...]:
     """Its identifying fields. An extension may hold a whole DICOM header, in any form, and is not read."""
-    header, stream = _read_header(content)
+    header, stream = read_header(content)
     names = [name for name in _TEXT_FIELDS if name in header]
     texts = [(f"NIfTI {name}", "", header[name].item().decode(errors="replace")) for name in names]
     has_extension = stream.read(1) not in {b"", b"\0"}
@@ -57,7 +57,7 @@ def screen_nifti(content: bytes, budget: Budget) -> tuple[str, ...]:
 
 def _read_slices(content: bytes, budget: Budget) -> tuple[Array, float, float, Any]:
     """The stored values as slice, row, column; then their slope, intercept and header. Extensions are passed over."""
-    header, stream = _read_header(content)
+    header, stream = read_header(content)
     if any(size > 1 for size in header.get_data_shape()[3:]):
         raise UnreadableImageError("a NIfTI file with more than three dimensions; split it into volumes")
     shape, dtype = (*header.get_data_shape(), 1)[:3], header.get_data_dtype()

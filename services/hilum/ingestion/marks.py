@@ -85,7 +85,7 @@ class Marks(OriginalMeasure):
     name = "marks"
     version = 1
     title = "Reading images"
-    seconds = 0.001
+    seconds = 0.0006
 
     def record(self) -> np.dtype[Any]:
         return np.dtype((np.bool_, (CELLS, CELLS)))

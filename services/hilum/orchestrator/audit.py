@@ -32,8 +32,6 @@ from hilum.report.page import render_page
 from hilum.report.sheet import SHEET_FILE, requests_for, sheet_csv
 from hilum.report.tables import flags_csv, images_csv
 
-_SECONDS_PER_BYTE = 1e-7
-
 
 def _rounded(value: Any) -> Any:
     """Digits past these are noise, and differ between machines."""
@@ -108,22 +106,13 @@ def set_aside(workspace: Workspace, catalogue: Catalogue, flags: list[Table]) ->
     return workspace.put_catalogue(catalogue, rows.with_columns(reason=pl.coalesce("screened_out", "reason")))
 
 
-def _needs(checks: Iterable[Check], options: AuditSpec, found: Survey) -> list[Need[Any] | Measure]:
+def needs_of(checks: Iterable[Check], options: AuditSpec, found: Survey) -> list[Need[Any] | Measure]:
     declared = [each for check in checks for each in check.needs]
     return in_order(declared, lambda when: when(options, found.labelling))
 
 
-def expected_seconds(options: AuditSpec, found: Survey) -> float:
-    """On one core of an AMD EPYC, with an empty store. The older Xeon in docs/performance.md takes twice as long."""
-    images, targets = len(found.files), len(found.labelling.targets)
-    seconds = images * found.typical_bytes * _SECONDS_PER_BYTE
-    for each in _needs(select_checks(options), options, found):
-        seconds += each.seconds(images, targets) if isinstance(each, Need) else each.seconds * images
-    return seconds
-
-
 async def _run_checks(plan: Plan, checks: list[Check], found: Survey) -> dict[str, CheckResult]:
-    for wanted in _needs(checks, plan.options, found):
+    for wanted in needs_of(checks, plan.options, found):
         if plan.catalogue.usable or (isinstance(wanted, Need) and wanted.without_images):
             await plan.prepare(wanted)
     results = await plan.steps.map([run_check(plan.audit(*check.needs), check.name) for check in checks])
@@ -134,7 +123,7 @@ async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
     plan = Plan(steps, job, options)
     checks = select_checks(options)
     found = await surveyed(steps, job.datasets)
-    needs = _needs(checks, options, found)
+    needs = needs_of(checks, options, found)
     for each in needs:
         if isinstance(each, Need) and each.early:
             await plan.prepare(each)

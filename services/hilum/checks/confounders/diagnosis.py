@@ -3,7 +3,7 @@
 from hilum.checks.confounders.causes import Cause, balanced_within, rank_causes
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.needs import Audit, Plan, need
-from hilum.checks.shared.cohort import MIN_GROUPS, accepted_columns, levels_of
+from hilum.checks.shared.cohort import FIT_SAMPLE, MIN_GROUPS, accepted_columns, levels_of
 from hilum.checks.shared.detectors import outside_detectors
 from hilum.checks.shared.inferred import inferred_attributes
 from hilum.checks.shared.outside import outside_fits
@@ -116,7 +116,12 @@ def diagnose(workspace: Workspace, audit: Audit, target: Target, questions: int)
     )
 
 
-@need(inferred_attributes, outside_fits, when=has_targets, seconds=lambda _, targets: 2 * targets)
+@need(
+    inferred_attributes,
+    outside_fits,
+    when=has_targets,
+    seconds=lambda images, targets: 0.0003 * min(images, FIT_SAMPLE) * targets,
+)
 async def diagnoses(plan: Plan) -> list[Diagnosis]:
     if not plan[outside_fits]:
         return []

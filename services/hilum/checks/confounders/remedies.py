@@ -10,10 +10,10 @@ from hilum.checks.confounders.balancing import balancing_factors
 from hilum.checks.confounders.diagnosis import deciding, diagnoses, worst_of
 from hilum.checks.confounders.questions import CauseContext
 from hilum.checks.needs import Audit, Plan, need
-from hilum.checks.shared.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, lungs
+from hilum.checks.shared.cohort import COUNTED, HAS_LUNGS, MIN_GROUPS, VIEW_SAMPLE, lungs
 from hilum.checks.shared.detectors import all_detectors, inside_detectors, outside_detectors
 from hilum.checks.shared.outside import TRACE_SHOWS, OutsideFit, trace_in_lungs
-from hilum.checks.shared.samples import Sample, has_targets, in_sample
+from hilum.checks.shared.samples import Sample, has_targets
 from hilum.classifier.measures import OutsideLungs, ViewFeatures
 from hilum.domain.arrays import Array
 from hilum.domain.catalogue import MEASURABLE, Target
@@ -151,7 +151,7 @@ def screen_pixel_remedies(workspace: Workspace, audit: Audit, equalised: Table) 
     return PixelRemedies(cropping=cropping, normalising=normalising)
 
 
-@need(diagnoses, when=has_targets, seconds=in_sample(0.016))
+@need(diagnoses, when=has_targets, seconds=lambda images, _: 0.005 * min(images, VIEW_SAMPLE))
 async def pixel_remedies(plan: Plan) -> PixelRemedies | None:
     """Only if there is something to remedy."""
     if not any(each.likeliest or each.has_shortcut for each in plan[diagnoses]):

@@ -21,7 +21,7 @@ from hilum.stats.label_noise import WeightedProbe
 SURROUNDINGS = pl.col("^surroundings.*$")
 
 
-@need(backbone, lungs, when=has_targets, seconds=lambda images, targets: LungFeatures.seconds * images + targets)
+@need(backbone, lungs, when=has_targets, seconds=lambda images, _: LungFeatures.seconds * images)
 async def lung_inputs(plan: Plan) -> Table | None:
     cohort = plan[lungs]
     return await plan.measured(cohort.scored, LungFeatures()) if cohort.targets else None

@@ -196,7 +196,7 @@ def choose_cohort(workspace: Workspace, audit: Audit) -> Cohort:
     )
 
 
-@need(copies, acceptable_attributes, seconds=lambda images, _: 0.008 * images)
+@need(copies, acceptable_attributes, seconds=lambda images, _: 0.0026 * images)
 async def lungs(plan: Plan) -> Cohort:
     plan.catalogue = await find_lungs(plan.steps, plan.catalogue)
     cohort = await plan.steps.run(choose_cohort(plan.audit()))

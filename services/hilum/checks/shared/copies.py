@@ -21,7 +21,7 @@ MOST_FOR_ALL_PAIRS = 10_000
 _SIDE_BY_SIDE = 4
 
 
-@need(seconds=lambda images, _: 0.012 * images)
+@need(seconds=lambda images, _: 0.001 * images)
 async def copies(plan: Plan) -> bool:
     plan.catalogue = await find_copies(plan.steps, plan.catalogue, plan.job)
     return True

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from hilum.checks.needs import Audit, Plan, need
-from hilum.checks.shared.cohort import lungs
+from hilum.checks.shared.cohort import FIT_SAMPLE, lungs
 from hilum.checks.shared.detectors import inside_detectors, outside_detectors
 from hilum.checks.shared.samples import LungContext, Sample, has_targets, probe_inputs
 from hilum.checks.shared.scoring import TITLE, keep_probe, score_part, scored_by_all
@@ -86,7 +86,7 @@ def score_outside(workspace: Workspace, part: Table, probes: list[Blob], region:
     return score_part(workspace, part, probes, OutsideLungs(region=region), features_of)
 
 
-@need(probe_inputs, when=has_targets, seconds=lambda _, targets: 20 * targets)
+@need(probe_inputs, when=has_targets, seconds=lambda images, targets: 1.5 + 0.0005 * min(images, FIT_SAMPLE) * targets)
 async def outside_fits(plan: Plan) -> list[OutsideFit]:
     audit, region = plan.audit(probe_inputs), plan[lungs].outside
     fitted = await plan.steps.map([fit_outside(audit, target) for target in plan[lungs].targets])

@@ -29,7 +29,8 @@ def has_targets(_: AuditSpec, labelling: Labelling) -> bool:
 
 
 def in_sample(seconds_each: float, size: int = VIEW_SAMPLE) -> Seconds:
-    return lambda images, targets: seconds_each * min(images, targets * size)
+    """The samples of several findings overlap."""
+    return lambda images, targets: seconds_each * min(images, size * targets**0.75)
 
 
 def by_field(records: Array) -> dict[str, Array]:
@@ -54,7 +55,7 @@ class Measured(Value):
     Marks(),
     lungs,
     when=has_targets,
-    seconds=lambda n, targets: 0.012 * n + in_sample(0.032)(n, targets),
+    seconds=lambda n, targets: 0.0026 * n + in_sample(0.009)(n, targets),
 )
 async def probe_inputs(plan: Plan) -> Measured | None:
     cohort = plan[lungs]

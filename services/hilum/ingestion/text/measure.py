@@ -35,7 +35,7 @@ class BurnedInIdentities(OriginalMeasure):
     name = "burned_in_identities"
     version = 2
     title = "Reading text in the images"
-    seconds = 0.006
+    seconds = 0.002
 
     def record(self) -> np.dtype[Any]:
         return _RECORD
