@@ -32,6 +32,7 @@ from hilum.attribution.drawing import draw_maps
 from hilum.attribution.subject import Subject
 from hilum.classifier.training.trainer import Examples, Trainer
 from hilum.domain.heatmaps import METHODS
+from hilum.models import winograd
 from hilum.models.architectures import build_network, weights_of
 from hilum.models.loaded import Single, normalised
 from hilum.models.memory import BatchMemory
@@ -44,7 +45,7 @@ FULL_PRECISION = 0.001
 HEATMAPS = 0.02
 """Rounding can move a ReLU across zero, and a gradient then jumps."""
 TRAINING = 0.25
-"""Half precision is compared with full, and each step builds on the last."""
+"""Half precision is compared with full, and each step builds on the last. ResNet-18 differs by up to 0.08."""
 
 EPOCHS = 4
 FINGERPRINTS_AT_ONCE = 16
@@ -115,7 +116,7 @@ def draw_pictures(number, side, seed=0):
         fields = rng.normal((0.3, 0.7), 0.02)
         picture[:] = rng.normal(0.7, 0.03, picture.shape) - 0.5 * sum(blob(0.5, at, 0.3, 0.13) for at in fields)
         if index % 2:
-            picture += 0.6 * blob(rng.uniform(0.35, 0.65), rng.choice(fields), 0.08, 0.08)
+            pictures[index] += 0.6 * blob(rng.uniform(0.35, 0.65), rng.choice(fields), 0.08, 0.08)
     return pictures.clip(0, 1)
 
 
@@ -224,7 +225,13 @@ class Side:
                 torch.nn.init.ones_(layer.weight)  # timm starts some at 0, which would hide the layers before them
         self._backbone.write_bytes(weights_of(network))
         graph = build_backbone(self._backbone, backbone.INPUT_SIDE, backbone.FEATURE_LENGTH)
-        return self.run_network(graph, backbone.INPUT_SIDE, backbone.BATCH)
+        return self.run_network(graph, backbone.INPUT_SIDE, winograd.BATCH)
+
+    def run_content(self, model, side):
+        """Rewritten, as an audit runs it."""
+        from hilum.models.winograd_graph import with_winograd
+
+        return self.run_network(with_winograd(model), side, winograd.BATCH)
 
     def works(self):
         yield Work("Training", self.train)
@@ -235,7 +242,9 @@ class Side:
         yield Work("Predictions, ONNX", self.predict_with_onnx, ("onnx",))
         yield Work("The probe's backbone", self.run_backbone, ("onnx", "cv2"))
         for path, side in shipped_networks().items():
-            if side:
+            if path.stem == "content":
+                yield Work(path.name, partial(self.run_content, path.read_bytes(), side), ("onnx",))
+            elif side:
                 at_once = FINGERPRINTS_AT_ONCE if path.stem == "fingerprint" else 0
                 yield Work(path.name, partial(self.run_network, path.read_bytes(), side, at_once))
 
@@ -270,11 +279,16 @@ def measure_with_gpu_hidden(options, folder):
 def difference(expected, found):
     """The root mean square of the differences, as a share of the expected values' spread; of the worst array.
 
-    It is not a number, and so within no limit, if a value is none or the expected values are all alike.
+    It is not a number if one of the values is none, and None if all are blank on both sides, as a Grad-CAM can be.
     """
-    errors = np.array([np.sqrt(np.mean(np.square(a - b))) for a, b in zip(expected, found, strict=True)])
-    spreads = np.array([values.std() for values in expected])
-    return float(np.max(errors / np.where(spreads > 0, spreads, np.nan)))
+    shares = []
+    for a, b in zip(expected, found, strict=True):
+        error, spread = np.sqrt(np.mean(np.square(a - b))), a.std()
+        if spread != 0:
+            shares.append(error / spread)
+        elif error != 0:
+            shares.append(np.inf)
+    return float(np.max(shares)) if shares else None
 
 
 def report(on_cpu, on_cuda):
@@ -288,9 +302,13 @@ def report(on_cpu, on_cuda):
         line, cuda = f"{name:<24}{cpu.per_second:>10.1f}", on_cuda.get(name)
         if cuda and cuda.on_gpu:
             apart = difference(cpu.values, cuda.values)
-            line += f"{cuda.per_second:>10.1f}{cuda.per_second / cpu.per_second:>8.1f}{apart:>12.1e}{cpu.limit:>8}"
-            if not apart <= cpu.limit:
-                disagreeing.append(name)
+            line += f"{cuda.per_second:>10.1f}{cuda.per_second / cpu.per_second:>8.1f}"
+            if apart is None:
+                left_out.append(f"Not compared: {name}; it is blank on both devices.")
+            else:
+                line += f"{apart:>12.1e}{cpu.limit:>8}"
+                if not apart <= cpu.limit:
+                    disagreeing.append(name)
         elif cuda:
             left_out.append(f"Not run on CUDA: {name}; ONNX Runtime has no working CUDA provider (onnxruntime-gpu).")
         print(line)
@@ -305,7 +323,7 @@ def report(on_cpu, on_cuda):
     return 0
 
 
-def parse(arguments=None):
+def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--arch", default="resnet18", help="a timm architecture")
     parser.add_argument("--size", type=int, default=224, help="the side of its input")
@@ -313,7 +331,7 @@ def parse(arguments=None):
     parser.add_argument("--maps", type=int, default=2, help="for each heatmap method")
     parser.add_argument("--most-samples", type=int, default=256, help="for one heatmap")
     parser.add_argument("--step", type=int, default=120, help="pictures that each thread gives to an ONNX network")
-    return parser.parse_args(arguments)
+    return parser.parse_args()
 
 
 def main():

@@ -95,7 +95,9 @@ class Loaded(ABC):
 class Single(Loaded):
     """Predicts with ONNX where that is faster, and opens the torch network only when it is needed."""
 
-    def __init__(self, card: "ModelCard", onnx: OnnxRunner | None, open_torch: Callable[[], TorchRunner] | None) -> None:
+    def __init__(
+        self, card: "ModelCard", onnx: OnnxRunner | None, open_torch: Callable[[], TorchRunner] | None
+    ) -> None:
         self._card, self._onnx, self._open_torch, self.multi_label = card, onnx, open_torch, card.multi_label
         self.is_remote = bool(onnx and onnx.network.is_remote)
 
