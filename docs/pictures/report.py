@@ -1,6 +1,7 @@
 """Takes the README's picture of the demo's report. It needs Playwright and Chromium.
 
-hilum demo && python docs/pictures/report.py hilum-demo/report.html
+hilum demo
+python docs/pictures/report.py hilum-demo/report.html
 """
 
 import io
