@@ -199,3 +199,9 @@ def test_the_paper_profile_says_how_long_its_occlusion_curves_take(hospitals, tm
     finding = json.loads((tmp_path / "report.json").read_text())["checks"]["occlusion"]
     assert (len(finding["expansion"]), len(finding["exclusion"])) == (7, 6)
     assert "test_resnet" in finding["notes"][0]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_from_scratch_leaves_no_layer_with_its_random_weights(preset):
+    recipe = RecipeOptions(preset=preset, from_scratch=True).recipe()
+    assert (recipe.pretrained, recipe.trainable, recipe.frozen_epochs) == (False, "all", 0)

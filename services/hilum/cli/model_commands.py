@@ -112,7 +112,7 @@ def list_models() -> None:
         say(f"{pretrained.BACKBONE}: not downloaded; run 'hilum models pull'")
     for path in sorted(folder.glob("*.safetensors")):
         say(f"timm/{path.stem}: {path}")
-    say("In the package: the X-ray and CT lung segmenters, and the duplicate fingerprint.")
+    say("In the package: the networks for lungs (X-ray and CT), copies, content, marks and lines of text.")
 
 
 def pull_models(architectures: Sequence[str]) -> None:
