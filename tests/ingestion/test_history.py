@@ -86,7 +86,8 @@ def test_it_finds_what_a_search_among_the_files_does(site, filled, monkeypatch):
     rng = np.random.default_rng(0)
     files = NEW | {f"n{n}.png": cv2.convertScaleAbs(film(n % 3 * 20) + rng.normal(0, 2, (256, 256))) for n in range(7)}
     columns = ("path", "elsewhere_path", "elsewhere_id", "elsewhere_score", "duplicate_group", "keep")
-    among_files = site.ingest(files, references=(Dataset(name="old", location=str(filled / "set-0")),))
+    (remembered,) = filled.glob("set-*")
+    among_files = site.ingest(files, references=(Dataset(name="old", location=str(remembered)),))
     assert site.ingest(files, ("north/june",)).select(columns).rows() == among_files.select(columns).rows()
 
 
