@@ -12,7 +12,7 @@ import hilum
 from hilum.app.embedded import embedded
 from hilum.app.options.building import build_job
 from hilum.cli import commands, model_commands
-from hilum.domain.recipe import PRESETS
+from hilum.domain.recipe import PRESETS, RecipeOptions
 from hilum.models.architectures import build_network
 
 from builders import audit, put, read_rows, run, write_rows
