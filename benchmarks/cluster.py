@@ -1,7 +1,8 @@
-"""A delivery through five processes against the embedded audit: python benchmarks/cluster.py SHARED [MODE]...
+"""A delivery through five processes against the embedded audit: python benchmarks/cluster.py DATASET [MODE]...
 
-It needs HILUM_TEST_SERVERS. The mode `triton` adds Triton; `chaos` kills each process once in mid-audit, so its time
-means nothing; and `twenty` then submits twenty audits at once.
+It needs HILUM_TEST_SERVERS. The mode `triton` adds Triton. `kill` kills the segmentation service in the middle of a
+step, and `chaos` each process once, so their times mean little. `twenty` then submits twenty audits of the shortcuts
+of `montgomery`, which must lie beside DATASET. With `alone`, there is no embedded audit to compare with.
 """
 
 import json
@@ -19,6 +20,8 @@ from hilum.server.serve import SERVICES
 
 from servers import HilumServer, MinioServer, TemporalServer, TritonServer, WebhookReceiver, kill_each_in_turn, until
 
+PATIENCE = 3 * 3600
+
 
 def deliver(dataset, folder, modes):
     with ExitStack() as stack:
@@ -33,7 +36,7 @@ def deliver(dataset, folder, modes):
         settings |= {
             "HILUM_STORE": "s3://hilum/store",
             "HILUM_SCAN_SECONDS": 5,  # the wait for the next scan counts
-            "HILUM_HEARTBEAT_SECONDS": 5 if "chaos" in modes else 30,
+            "HILUM_HEARTBEAT_SECONDS": 5 if {"chaos", "kill"} & set(modes) else 30,
         }
         servers["minio"].client.make_bucket("hilum")
         servers |= {name: stack.enter_context(HilumServer(folder, ["serve", name], settings)) for name in SERVICES}
@@ -42,7 +45,11 @@ def deliver(dataset, folder, modes):
         start = time.perf_counter()
         if "chaos" in modes:
             kill_each_in_turn(servers)
-        (message,) = until(lambda: hook.accepted("delivery"), "the webhook", 3600)
+        if "kill" in modes:
+            until(lambda: servers["segmentation"].metric("hilum_steps_running"), "the segmentation", PATIENCE)
+            servers["segmentation"].kill()
+            servers["segmentation"].start()
+        (message,) = until(lambda: hook.accepted("delivery"), "the webhook", PATIENCE)
         seconds = time.perf_counter() - start
         client = hilum.Client(servers["orchestrator"].address)
         if "twenty" in modes:
@@ -55,12 +62,14 @@ def deliver(dataset, folder, modes):
         return seconds, client.report(message["job_id"])
 
 
-def main(shared, *modes):
-    dataset = Path(shared) / "data/shenzhen"
+def main(dataset, *modes):
     with tempfile.TemporaryDirectory() as scratch:
+        seconds, report = deliver(Path(dataset), Path(scratch), modes)
+        print(f"{report.dataset.usable:,} images, {seconds:.1f} s from the marker to the webhook: {report.verdict}")
+        if "alone" in modes:
+            return
         embedded = timed_command("audit", dataset, "--out", scratch, store=f"{scratch}/store")[0]
         expected = hilum.Report.model_validate(json.loads(Path(scratch, "report.json").read_text()))
-        seconds, report = deliver(dataset, Path(scratch), modes)
     differing = {
         n: (f.status, report.checks[n].status)
         for n, f in expected.checks.items()
@@ -72,13 +81,9 @@ def main(shared, *modes):
         for m, v in f.metrics.items()
         if "auc" in m and v
     ]
+    print(f"embedded: {embedded:.1f} s; the services took {seconds / embedded:.2f} times as long")
     print(
-        f"embedded {embedded:.1f} s; from the ready marker to the webhook {seconds:.1f} s: "
-        f"{seconds / embedded:.2f} times"
-    )
-    print(
-        f"{report.dataset.usable} images; statuses that differ: {differing}; {len(aucs)} AUCs differ by at "
-        f"most {max(abs(a - b) for a, b in aucs):.4f}"
+        f"statuses that differ: {differing}; {len(aucs)} AUCs differ by {max(abs(a - b) for a, b in aucs):.4f} at most"
     )
 
 
