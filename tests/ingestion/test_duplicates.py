@@ -198,6 +198,18 @@ def test_pixel_cosines_equal_those_of_all_pairs_as_images_come_and_go(store, mon
     assert compare([*range(3, 50), *range(54, 65), 9]) < 30
 
 
+def test_pixel_cosines_hold_when_a_film_comes_again_at_another_size(tmp_path, store):
+    rng = np.random.default_rng(0)
+    noisy = {f"n{n}.png": cv2.convertScaleAbs(film(n) + rng.normal(0, 1, (256, 256))) for n in range(3)}
+    larger = cv2.resize(film(21), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    for added in ({f"{n}.png": n for n in range(12)} | noisy, {"x.png": 21}, {"y.png": larger}):
+        grown, _ = audit(put(tmp_path, added), checks="duplicates")
+    shutil.rmtree(store / "cache")
+    fresh, _ = audit(tmp_path, checks="duplicates")
+    assert grown.checks["duplicates"].metrics == fresh.checks["duplicates"].metrics
+    assert fresh.checks["duplicates"].metrics["pixel_cosine_removable"] == 4
+
+
 @pytest.mark.parametrize(
     ("right_end", "threshold"),
     [

@@ -87,7 +87,9 @@ def _summarised(workspace: Workspace, comparison: Comparison, summaries: list[Bl
 
 def _method(workspace: Workspace, rows: pl.DataFrame) -> PixelCosine:
     coarse, squares = [], []
-    for name, places in rows.group_by("summary", maintain_order=True).agg("place").iter_rows():
+    # By runs, since new pictures that look like known ones have a summary of the same name.
+    runs = rows.group_by(run=pl.col("summary").rle_id(), maintain_order=True).agg(pl.col("summary").first(), "place")
+    for _, name, places in runs.iter_rows():
         summary = workspace.arrays(Blob(digest=name))
         coarse.append(summary["coarse"][places])
         squares.append(summary["squares"][places])

@@ -49,7 +49,7 @@ class _Rewriter:
         self._add("Transpose", result, output=node.output[0], perm=_ROWS_FIRST)
 
     def _side_if_it_gains(self, node: NodeProto) -> int | None:
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        attributes = {"pads": [0] * 4} | {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if node.op_type != "Conv" or _USUAL | attributes != _USUAL or node.output[0] not in self._sides:
             return None
         _, channels, side, _ = (each.dim_value for each in self._sides[node.output[0]])
