@@ -1,5 +1,6 @@
 """What the commands that work on datasets do."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ from hilum.ingestion.steps import surveyed
 from hilum.orchestrator.audit import expected_seconds
 
 _DEMO_MARK = ".hilum-demo"
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _audited(kind: JobKind, datasets: Sequence[str], out: Path, flags: Flags) -> Report:
@@ -59,6 +61,7 @@ def export(datasets: Sequence[str], audit: str, out: str, flags: Flags) -> None:
 def inspect(datasets: Sequence[str], flags: Flags) -> None:
     job = job_of("audit", datasets, flags | {"server": None})  # it only lists, so it always runs here
     options = job.spec(AuditSpec)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # else a fifth of the time goes to walking rows that are all in use
     with embedded() as hilum:
         found = hilum.steps.complete(surveyed(hilum.steps, job.datasets))
         files = hilum.workspace.table(found.listing)
