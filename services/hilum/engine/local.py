@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import cv2
 from threadpoolctl import threadpool_limits
 
+from hilum.engine.memory import release_freed_memory
 from hilum.engine.progress import listening, stopping_on
 from hilum.engine.steps import Response, Task, steps_at_once
 
@@ -47,6 +48,7 @@ class LocalSteps:
         self._progress(title, 0, 1)
         with listening(lambda done, total: self._progress(title, done, total) if total else None):
             response = self._call(task)
+        release_freed_memory()
         self._progress(title, 1, 1)
         self._watch(response)
         return response
@@ -68,6 +70,7 @@ class LocalSteps:
         finally:
             given_up.set()
             pool.shutdown(cancel_futures=True)
+        release_freed_memory()
         return responses
 
     def complete(self, plan: Coroutine[Any, Any, Result]) -> Result:

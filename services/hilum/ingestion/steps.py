@@ -15,6 +15,7 @@ from hilum.domain.specs import Dataset, DatasetSpec, Modality
 from hilum.domain.values import Blob, Table, Value
 from hilum.engine import layout
 from hilum.engine.measures import Batch
+from hilum.engine.memory import release_memory_of
 from hilum.engine.progress import report_progress
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
@@ -26,7 +27,6 @@ from hilum.ingestion.demographics import age_bands
 from hilum.ingestion.guard import CrashGuard
 from hilum.ingestion.heads import Heads, Question, UnreadHeadsError, answer
 from hilum.ingestion.measures import Fingerprint, OriginalMeasure
-from hilum.ingestion.memory import release_memory_of
 from hilum.ingestion.pseudonyms import Pseudonyms
 from hilum.ingestion.sources import sources
 from hilum.ingestion.survey import list_images, list_with_labels

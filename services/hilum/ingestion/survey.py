@@ -17,12 +17,12 @@ from hilum.domain.remedy import EarlierRemedy, PixelRemedy
 from hilum.domain.safe_words import look_like_people
 from hilum.domain.specs import Dataset
 from hilum.domain.splits import ROLES, usual_names
+from hilum.engine.memory import release_memory_of
 from hilum.engine.places import locate
 from hilum.ingestion.classes import names_in, resolve_classes
 from hilum.ingestion.entries import Entry, Reading
 from hilum.ingestion.files import take_inventory
 from hilum.ingestion.heads import Heads
-from hilum.ingestion.memory import release_memory_of
 from hilum.ingestion.merging import (
     describe_sources,
     name_classes_after_datasets,

@@ -103,7 +103,7 @@ def diagnose(workspace: Workspace, audit: Audit, target: Target, questions: int)
     together, within = [cause.attribute for cause in likely[:1]], None
     if likely and scores is not None:
         together, within = try_together(likely, sample, scores)
-    answers = context.rows.filter("keep")[target.column].drop_nulls()
+    answers = context.rows[target.column].filter(context.rows["keep"]).drop_nulls()
     return Diagnosis(
         target=target,
         causes=tuple(causes),

@@ -84,8 +84,10 @@ def sample_long_series(rows: pl.DataFrame) -> pl.DataFrame:
 
 def draw(rows: pl.DataFrame, target: Target, size: int) -> pl.DataFrame:
     """Up to `size` rows, as balanced as can be, with as many different patients as can be."""
-    known = rows.filter(COUNTED, pl.col(target.column).is_not_null())
-    return varied_first(known, target.column).head(size).sort("row")
+    # Only these columns are sorted: an archive's whole rows take hundreds of megabytes each time.
+    keys = rows.select("rank", "group", target.column, counted=COUNTED).with_row_index("at")
+    known = keys.filter("counted", pl.col(target.column).is_not_null())
+    return rows[varied_first(known, target.column).head(size)["at"]].sort("row")
 
 
 def levels_of(rows: pl.DataFrame, columns: Sequence[str]) -> Array:

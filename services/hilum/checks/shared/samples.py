@@ -89,7 +89,9 @@ class LungContext(Context):
     def nearest_scored(self) -> pl.DataFrame:
         """`row`, and the `position` in `scored` of that image or, for a long series, of its nearest slice there."""
         series = ["dataset", "patient", "series"]
-        passed_over = self.rows.filter(HAS_LUNGS).join(self.scored, on="row", how="anti")
+        passed_over = self.rows.filter(HAS_LUNGS, ~pl.col("row").is_in(self.scored["row"].implode()))
+        if passed_over.is_empty():
+            return self.scored.select("row", "position")
         ours, theirs = (
             along_series(rows).with_columns(pl.col("patient").fill_null("")).sort("place", "row")
             for rows in (passed_over, self.scored)
