@@ -1,4 +1,4 @@
-"""How long a first audit will take. All costs are in seconds on one core of the machine in docs/performance.md."""
+"""How long a first audit will take. All costs are in seconds on one core of an AMD EPYC, as in docs/performance.md."""
 
 import math
 import time
@@ -21,7 +21,7 @@ from hilum.orchestrator.audit import needs_of
 from hilum.segmentation.segmenter import Segmenter
 
 _FILES_LOOKED_AT, _MOST_BYTES_LOOKED_AT = 24, 2**28
-_START, _REPORT = 2.5, 2
+_START, _REPORT = 4.5, 2
 _UNSHARED = 0.04
 """Of the work. More workers do not shorten it."""
 _FRAME, _PIXEL, _SLOW_BYTE = 0.002, 5e-9, 1.5e-7
