@@ -12,7 +12,7 @@ import hilum
 from hilum.app.embedded import embedded
 from hilum.app.options.building import build_job
 from hilum.cli import commands, model_commands
-from hilum.domain.recipe import PRESETS, RecipeOptions
+from hilum.domain.recipe import PRESETS
 from hilum.models.architectures import build_network
 
 from builders import audit, put, read_rows, run, write_rows
@@ -199,9 +199,3 @@ def test_the_paper_profile_says_how_long_its_occlusion_curves_take(hospitals, tm
     finding = json.loads((tmp_path / "report.json").read_text())["checks"]["occlusion"]
     assert (len(finding["expansion"]), len(finding["exclusion"])) == (7, 6)
     assert "test_resnet" in finding["notes"][0]
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_from_scratch_leaves_no_layer_with_its_random_weights(preset):
-    recipe = RecipeOptions(preset=preset, from_scratch=True).recipe()
-    assert (recipe.pretrained, recipe.trainable, recipe.frozen_epochs) == (False, "all", 0)

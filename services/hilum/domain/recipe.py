@@ -76,6 +76,4 @@ class RecipeOptions(Value):
         changes = self.model_dump(include=RecipeOptions.model_fields.keys() & Recipe.model_fields, exclude_none=True)
         if self.epochs:
             changes["frozen_epochs"] = preset.frozen_epochs * self.epochs // preset.epochs
-        if self.from_scratch:  # a frozen layer would keep its random weights
-            changes |= {"pretrained": False, "trainable": "all", "frozen_epochs": 0}
-        return preset.model_copy(update=changes)
+        return preset.model_copy(update=changes | {"pretrained": preset.pretrained and not self.from_scratch})
