@@ -107,6 +107,20 @@ def test_the_outside_region_hides_nearly_every_lung():
     assert (masks & outside).sum() < 0.001 * masks.sum()
 
 
+def test_a_steady_region_shows_no_more_lung_and_moves_only_where_new_lungs_reach():
+    masks = np.stack([draw_film(np.random.default_rng(seed)).lungs for seed in range(199)])
+    first = never_lung(masks[:150], steady=True)
+    assert (first == never_lung(masks[:150])).all()
+    for size in (151, 170, 199):
+        region = never_lung(masks[:size], steady=True)
+        reached = masks[150:size].reshape(-1, 32, 8, 32, 8).any((0, 2, 4))
+        assert not (region & ~never_lung(masks[:size])).any()
+        assert (region == first)[~reached].all()
+    common = np.repeat((masks.mean(0) > 0.5)[None], 49, 0)
+    assert (never_lung(np.r_[masks[:150], common], steady=True) == first).all()
+    assert (never_lung(np.r_[masks[:150], common]) != first).any()
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_recipes_run_and_their_networks_load(real_data, tmp_path):
     for modality, outlines in (("cxr", 2), ("ct", 1)):

@@ -5,8 +5,11 @@ import hmac
 import json
 import shutil
 import urllib.error
+from datetime import timedelta
 
 import pytest
+
+from hilum.app.deliveries.watcher import pause_between_looks
 
 from builders import audit, film, put
 from servers import HilumServer, WebhookReceiver, http_get, until
@@ -88,3 +91,11 @@ def test_more_disease_is_a_shift_of_classes_and_not_of_the_scanner(tmp_path, sto
     drift = audit(put(tmp_path / "new", films(100, 55)), checks="drift", history="old")[0].checks["drift"]
     assert [(shift["trait"], shift["value"]) for shift in drift.shifts] == [("class", "ill")]
     assert drift.metrics["auc_low"] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("minutes_unchanged", "files", "seconds"),
+    [(1, 100, 0.6), (1, 100_000, 300), (1000, 100, 600), (10**6, 10**7, 3600)],
+)
+def test_an_archive_or_an_old_delivery_is_listed_rarely(minutes_unchanged, files, seconds):
+    assert pause_between_looks(timedelta(minutes=minutes_unchanged), files) == timedelta(seconds=seconds)

@@ -136,7 +136,7 @@ class Catalogue(Value):
 
     @property
     def usable_rows(self) -> Table:
-        return self.table.model_copy(update={"stop": self.usable})
+        return self.table.run(0, self.usable)
 
 
 def is_among(recorded: list[str]) -> pl.Expr:

@@ -28,9 +28,12 @@ class Table(Blob):
     def __len__(self) -> int:
         return self.stop - self.start
 
+    def run(self, start: int, stop: int) -> "Table":
+        """Counted from this table's first row."""
+        return self.model_copy(update={"start": self.start + start, "stop": min(self.start + stop, self.stop)})
+
     def parts(self, rows: int) -> list["Table"]:
-        starts = range(self.start, self.stop, rows)
-        return [self.model_copy(update={"start": start, "stop": min(start + rows, self.stop)}) for start in starts]
+        return [self.run(start, start + rows) for start in range(0, len(self), rows)]
 
 
 class Outputs(Value):

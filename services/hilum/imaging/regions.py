@@ -25,6 +25,7 @@ CURVES = (*EXPANSIONS.values(), *EXCLUSIONS.values())
 OCCLUSIONS = (WHOLE, *CURVES, BOX_REMOVED, CLAHE_LUNGS_REMOVED)
 
 EVER_LUNG = 0.01
+_STEADY_COUNT = 50
 
 
 class Views:
@@ -70,9 +71,15 @@ def _bounding_boxes(lungs: Array) -> Array:
     return boxes
 
 
-def never_lung(masks: Array) -> Array:
-    """The cells that are lung in at most 1% of the pictures: one region for all, so no outline shows."""
-    outside: Array = shrink(masks.mean(0, dtype=np.float32), CELLS) <= EVER_LUNG
+def never_lung(masks: Array, *, steady: bool = False) -> Array:
+    """The cells that are lung in at most 1% of the pictures: one region for all, so no outline shows.
+
+    If `steady`, the 1% is of their number rounded down to fifty. One more picture then moves only a cell that its own
+    lungs reach.
+    """
+    counted = len(masks) // _STEADY_COUNT * _STEADY_COUNT if steady else 0
+    shares = masks.sum(0, dtype=np.float32) / (counted or len(masks))
+    outside: Array = shrink(shares, CELLS) <= EVER_LUNG
     return outside
 
 

@@ -134,7 +134,7 @@ def group_by_cosine(
 async def compare_pixels(steps: Steps, usable: Table) -> PixelCosines:
     comparison = await steps.run(begin_cosines(usable))
     known, size = comparison.known, len(comparison.pictures)
-    new = comparison.pictures.model_copy(update={"start": known}).parts(PICTURES_PER_STEP)
+    new = comparison.pictures.run(known, size).parts(PICTURES_PER_STEP)
     summaries = await steps.map([summarise_pictures(part) for part in new])
     # A known picture costs only its share of the new ones, so a step takes more of those.
     at_once = PICTURES_PER_STEP * size // max(size - known, 1)

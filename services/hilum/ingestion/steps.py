@@ -207,9 +207,7 @@ def assemble(
 async def ingest(
     steps: Steps, datasets: tuple[Dataset, ...], found: Survey, options: DatasetSpec, measures: tuple[str, ...] = ()
 ) -> Catalogue:
-    parts = [
-        found.files.model_copy(update={"start": start, "stop": stop}) for start, stop in pairwise((0, *found.stops))
-    ]
+    parts = [found.files.run(start, stop) for start, stop in pairwise((0, *found.stops))]
     frames = await steps.map([decode(datasets, part, found.pseudonyms, measures) for part in parts])
     return await steps.run(assemble([dataset.name for dataset in datasets], found, frames, options))
 

@@ -23,9 +23,16 @@ from hilum.ingestion.walking import as_text
 Troubles = list[tuple[str | None, str]]
 """Each with its site, if it has one."""
 _LONGEST_PAUSE = timedelta(hours=1)
+_PAUSE_PER_FILE = timedelta(milliseconds=3)
+"""About twenty times what listing a file in a bucket takes."""
 _LOST = "The incoming folder cannot be read, so nothing that is put there is audited. Check that it is mounted."
 _EMPTIED = "The incoming folder is empty, though sites have delivered to it. Check that it is mounted."
 _GONE = "gone"
+
+
+def pause_between_looks(unchanged_for: timedelta, files: int) -> timedelta:
+    """Listing years of deliveries, or one whole archive, at every scan would keep a core and the store busy."""
+    return min(max(unchanged_for / 100, files * _PAUSE_PER_FILE), _LONGEST_PAUSE)
 
 
 def _awaits_correction(session: Session, delivery: Delivery) -> bool:
@@ -68,8 +75,7 @@ class Watcher:
         self._troubles: Troubles | None = None
 
     def _is_due(self, delivery: Delivery) -> bool:
-        """Listing every file of years of deliveries takes long, so the longer one is unchanged the rarer it is."""
-        pause = min((now() - delivery.changed) / 100, _LONGEST_PAUSE)
+        pause = pause_between_looks(now() - delivery.changed, delivery.files)
         return delivery.state == "arriving" or now() - self._looked.get(delivery.id, delivery.changed) >= pause
 
     def _is_complete(self, delivery: Delivery, contents: Contents, *, has_just_changed: bool) -> bool:

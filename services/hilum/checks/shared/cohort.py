@@ -144,17 +144,20 @@ def too_few(rows: pl.DataFrame, target: Target, catalogue: Catalogue, options: A
     return None
 
 
-def _region_sample(valid: pl.DataFrame) -> pl.Series:
-    """The masks that decide the blanked region, whatever the labels and the seed.
+def _outside_region(workspace: Workspace, valid: pl.DataFrame) -> Array:
+    """The cells that are not blanked, whatever the labels and the seed.
 
     If one cell of the region changes, every image is measured again. So a large dataset uses the 150 to 300 masks
     whose keys lie under a power of two: added images push none out, and bring few in.
     """
-    distinct = valid.unique("key", keep="first", maintain_order=True)
-    if distinct.height <= _WHOLLY_SAMPLED:
-        return distinct["mask"]
-    share = 2 ** -math.ceil(math.log2(distinct.height / _REGION_SAMPLE))
-    return distinct.filter(pl.col("image_id") < f"{int(share * 16**8):08x}")["mask"]
+    distinct = valid.select("key", "image_id", "mask").unique("key", keep="first", maintain_order=True)
+    is_sampled = distinct.height > _WHOLLY_SAMPLED
+    if is_sampled:
+        share = 2 ** -math.ceil(math.log2(distinct.height / _REGION_SAMPLE))
+        distinct = distinct.filter(pl.col("image_id") < f"{int(share * 16**8):08x}")
+    if distinct.is_empty():
+        return np.ones((CELLS, CELLS), bool)
+    return never_lung(workspace.masks(distinct["mask"]), steady=is_sampled)
 
 
 @step("orchestrator", "Finding the lungs")
@@ -168,9 +171,8 @@ def choose_cohort(workspace: Workspace, audit: Audit) -> Cohort:
             pl.when(~pl.col("label").is_in(elsewhere)).then(pl.col(t.column)) for t in catalogue.labelling.targets
         )
     valid = rows.filter(HAS_LUNGS)
-    drawn = _region_sample(valid)
+    outside = _outside_region(workspace, valid)
     valid = sample_long_series(valid)
-    outside = never_lung(workspace.masks(drawn)) if len(drawn) else np.ones((CELLS, CELLS), bool)
     cramped = (
         f"the lungs reach into all but {percent(outside.mean())} of the frame"
         if outside.mean() < _MIN_OUTSIDE
