@@ -38,6 +38,7 @@ def open_session(model: bytes, *, gpu: bool) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False  # each network would keep the most memory that it ever needed
     if gpu and _CUDA in runtime.get_available_providers():
         # The GPU build lists CUDA on any machine. Its own way back to the CPU prints six lines for every network.
         with suppress(RuntimeError):

@@ -49,8 +49,7 @@ class Tiling:
         matrix = np.einsum("po,tu->topu", _evaluation(self.points, self.tile), np.eye(self.tiles))
         return matrix.reshape(-1, self.points * self.tiles)[: self.length].astype(np.float32)
 
-    def kernels(self, weights: Array) -> Array:
-        """From out, in, row, column to a matrix (in by out) for each pair of points."""
+    def of_kernels(self) -> Array:
+        """Takes a kernel's nine weights, row by row, to each pair of points."""
         along = _evaluation(self.points, 3)
-        flat = np.kron(along, along).astype(np.float32) @ weights.transpose(2, 3, 1, 0).reshape(9, -1)
-        return flat.reshape(-1, weights.shape[1], len(weights))
+        return np.kron(along, along).astype(np.float32)

@@ -32,6 +32,14 @@ class _Rewriter:
     def _reshaped(self, source: str, *shape: int) -> str:
         return self._add("Reshape", source, np.array(shape))
 
+    def _kernels(self, weights: Array, tiling: Tiling) -> str:
+        """A matrix (in by out) for each pair of points.
+
+        ONNX Runtime works these out as it opens the network. Stored, they would make the graph several times as large.
+        """
+        flat = self._add("MatMul", tiling.of_kernels(), weights.transpose(2, 3, 1, 0).reshape(9, -1))
+        return self._reshaped(flat, -1, weights.shape[1], len(weights))
+
     def _convolve(self, node: NodeProto, side: int) -> None:
         kernel, bias = (self.constants[name] for name in node.input[1:])
         tiling = Tiling(side, min(side // 2, _LONGEST_TILE))
@@ -41,7 +49,7 @@ class _Rewriter:
         spread = self._add("MatMul", forward, self._reshaped(source, side, -1))
         spread = self._add("MatMul", forward, self._reshaped(spread, lines, side, -1))
         spread = self._add("Transpose", self._reshaped(spread, points, tiles, points, -1), perm=[0, 2, 1, 3])
-        mixed = self._add("MatMul", self._reshaped(spread, points**2, -1, channels), tiling.kernels(kernel))
+        mixed = self._add("MatMul", self._reshaped(spread, points**2, -1, channels), self._kernels(kernel, tiling))
         mixed = self._add("Transpose", self._reshaped(mixed, points, points, tiles, -1), perm=[0, 2, 1, 3])
         gathered = self._add("MatMul", back, self._reshaped(mixed, lines, lines, -1))
         gathered = self._add("MatMul", back, self._reshaped(gathered, lines, -1))
