@@ -21,7 +21,8 @@ from hilum.domain.specs import Dataset
 from hilum.engine.local import LocalSteps, one_core_each
 from hilum.engine.opening import open_store
 from hilum.engine.workspace import Workspace
-from hilum.ingestion.collections import collection_names, remember
+from hilum.ingestion.collections import collection_names
+from hilum.ingestion.remembering import remember
 from hilum.ingestion.steps import ingest_unlabelled
 
 from servers import HilumServer
@@ -54,8 +55,8 @@ def fill(folder, files, stores):
         dataset = Dataset(name="history", location=f"{scratch}/images")
         rows = steps.complete(ingest_unlabelled(steps, (dataset,))).usable_rows
         for store, size in stores.items():
-            tasks = [remember(f"site/{number:04}", part) for number, part in enumerate(rows.parts(size))]
-            steps.complete(steps.map(tasks))
+            for number, part in enumerate(rows.parts(size)):
+                steps.complete(remember(steps, f"site/{number:04}", part))
             Path(scratch, "filled").mkdir()
             Path(scratch, "store/fingerprints").rename(Path(scratch, "filled/fingerprints"))
             Path(scratch, "filled").rename(store)

@@ -11,8 +11,9 @@ from hilum.domain.errors import UnreadableRecordError
 from hilum.domain.specs import AuditSpec, Dataset, Delivered, Job
 from hilum.engine.local import LocalSteps
 from hilum.engine.opening import open_store
+from hilum.engine.steps import Task
 from hilum.engine.workspace import Workspace
-from hilum.ingestion import collection_index, collections, history, recall
+from hilum.ingestion import collection_index, collections, history, recall, remembering
 from hilum.ingestion.collections import Acceptance, folder_of, forget, keep_accepted_images, note_acceptance
 from hilum.ingestion.measures import Fingerprint
 from hilum.orchestrator.images import deduplicate
@@ -48,8 +49,8 @@ class Site:
 @pytest.fixture(scope="module", autouse=True)
 def small_parts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(collections, "IMAGES_PER_SHARD", 4)
-        for module in (collections, collection_index):
+        patch.setattr(remembering, "IMAGES_PER_SHARD", 4)
+        for module in (remembering, collection_index):
             patch.setattr(module, "PARTS_PER_SECTION", 2)
         patch.setattr(recall, "_SEARCHED_AT_ONCE", 10)
         yield
@@ -158,3 +159,18 @@ def test_a_delivery_sees_what_was_accepted_and_no_name_of_another_site(site):
     site.ingest({"50.png": 50}, remember_as="north/june")
     assert site.find(delivered=Delivered(site="north")) == FOUND | {"same.bmp": None}
     assert len(site.files("index-*")) == 2
+
+
+def test_parts_that_are_cleared_before_their_collection_is_finished_are_written_again(tmp_path, monkeypatch):
+    site, run = Site(tmp_path), Task.run
+
+    def after_another_job(task, workspace):
+        if task.step is remembering.finish_collection:
+            site.files("*.parquet")[0].unlink()
+        return run(task, workspace)
+
+    monkeypatch.setattr(Task, "run", after_another_job)
+    site.ingest({f"{n}.png": n for n in range(30)}, remember_as="north/june")
+    assert len(site.files("*.parquet")) == 8
+    assert collections.all_collections(site.store)["north/june"].images == 30
+    assert site.find() == FOUND

@@ -10,21 +10,16 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import Field
 
-from hilum.domain.catalogue import USABLE
 from hilum.domain.errors import UnreadableRecordError
-from hilum.domain.shard import IMAGES_PER_SHARD, digest
-from hilum.domain.values import Table, Value
+from hilum.domain.shard import digest
+from hilum.domain.values import Value
 from hilum.engine import layout
-from hilum.engine.progress import report_progress
 from hilum.engine.records import read_record
-from hilum.engine.steps import step
 from hilum.engine.store import Store
 from hilum.engine.workspace import Workspace
-from hilum.ingestion.collection_index import PARTS_PER_SECTION, PREFIX, Index, Section, entries_of, sections_of
-from hilum.ingestion.collection_parts import COLUMNS, as_png, read_part, write_part
-from hilum.ingestion.measures import Fingerprint
+from hilum.ingestion.collection_index import PREFIX, Index, sections_of
+from hilum.ingestion.collection_parts import read_part, write_part
 
-_FILE_FACTS = ("width", "height", "format", "bits")
 _ACCEPTANCE = "accepted.json"
 _UNKNOWN = -1
 _NAMELESS = re.compile(rf"the damaged collection ({layout.COLLECTIONS}/[0-9a-f]{{32}})")
@@ -94,31 +89,12 @@ def forget(store: Store, name: str, *, dry_run: bool = False) -> bool:
     return known
 
 
-@step("ingestion", "Keeping fingerprints", pure=False)
-def remember(workspace: Workspace, name: str, catalogue: Table) -> None:
-    """Replaces what had that name."""
-    store, folder, parts = workspace.store, folder_of(name), []
-    rows = workspace.table(catalogue).filter(USABLE)
-    not_taken = [pl.col(column).is_not_null() for column in ("screened_out", "elsewhere") if column in rows.columns]
-    rows = rows.with_columns(
-        group=pl.col("group" if "group" in rows.columns else "row"),
-        is_taken=~pl.any_horizontal(pl.lit(value=False), *not_taken),
-    )
-    index = Index(workspace)
-    for section in rows.sort("picture").iter_slices(PARTS_PER_SECTION * IMAGES_PER_SHARD):
-        entries = []
-        for part in section.iter_slices(IMAGES_PER_SHARD):
-            report_progress()
-            pngs = pl.Series(map(as_png, workspace.pictures(part["picture"])), dtype=pl.Binary)
-            kept = part.select(*COLUMNS, *_FILE_FACTS, "image_id", "is_taken", png=pngs)
-            written, content = write_part(store, folder, kept)
-            parts.append(written)
-            entries.append(entries_of(written, content, kept, Fingerprint().read(workspace, part, "vector")))
-        index.write(Section(folder=folder, parts=tuple(parts[-len(entries) :])), entries)
-    collection = Collection(name=name, images=rows.height, parts=tuple(parts))
+def put_collection(workspace: Workspace, collection: Collection) -> None:
+    """Once its parts are stored. It replaces what had that name."""
+    store, folder = workspace.store, folder_of(collection.name)
     store.put(f"{folder}/collection.json", collection.model_dump_json().encode())
-    indexed = index.names(sections_of(folder, collection.parts))
-    for stale in set(store.names(folder)) - {"collection.json", _ACCEPTANCE, *parts, *indexed}:
+    indexed = Index(workspace).names(sections_of(folder, collection.parts))
+    for stale in set(store.names(folder)) - {"collection.json", _ACCEPTANCE, *collection.parts, *indexed}:
         store.delete(f"{folder}/{stale}")
 
 

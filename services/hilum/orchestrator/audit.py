@@ -22,8 +22,8 @@ from hilum.domain.values import Outputs, Table, Value
 from hilum.engine.measures import Measure
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
-from hilum.ingestion.collections import remember
 from hilum.ingestion.measures import OriginalMeasure
+from hilum.ingestion.remembering import remember
 from hilum.ingestion.steps import Survey, ingest, surveyed
 from hilum.report.compose import Occasion, compose_report
 from hilum.report.decision import decide
@@ -139,7 +139,7 @@ async def _audit(steps: Steps, job: Job, options: AuditSpec) -> Outputs:
     results |= await _run_checks(plan, [check for check in checks if not check.screens], found)
     by_check = {check.name: results[check.name] for check in checks}
     if job.remember_as:
-        await steps.run(remember(job.remember_as, plan.catalogue.table))
+        await remember(steps, job.remember_as, plan.catalogue.table)
     occasion = Occasion(
         date=await steps.run(today()),
         is_cleaned=[dataset.options.cleaned for dataset in job.datasets] == [True],

@@ -15,8 +15,8 @@ from hilum.domain.values import Blob, Outputs
 from hilum.engine.measures import measured
 from hilum.engine.steps import Steps, step
 from hilum.engine.workspace import Workspace
-from hilum.ingestion.collections import remember
 from hilum.ingestion.copies import find_copies
+from hilum.ingestion.remembering import remember
 from hilum.ingestion.steps import ingest, ingest_unlabelled, surveyed
 from hilum.report.explanation import choose_classes, draw_figure, write_index
 from hilum.segmentation.cropping import has_lungs, with_crop_masks
@@ -35,7 +35,7 @@ async def deduplicate(steps: Steps, job: Job) -> Catalogue:
     if catalogue.usable:
         catalogue = await find_copies(steps, catalogue, job)
     if job.remember_as:
-        await steps.run(remember(job.remember_as, catalogue.table))
+        await remember(steps, job.remember_as, catalogue.table)
     return catalogue
 
 
