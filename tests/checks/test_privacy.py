@@ -11,6 +11,7 @@ import pytest
 from pydicom import uid
 
 import hilum
+from hilum.checks.privacy import check
 from hilum.cli import terminal
 from hilum.domain.specs import Dataset
 from hilum.engine.opening import store_of
@@ -184,3 +185,21 @@ def test_no_invented_identity_reaches_a_report_a_detail_or_the_terminal(tmp_path
 def test_public_headers_hold_no_identity(real_data, tmp_path, name):
     finding, _ = screen(real_data / name, tmp_path)
     assert (finding.metrics["in_headers"], finding.metrics["in_names"], finding.metrics["doubtful_files"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("in_pixels", "name", "few"), [(1, "a.png", 1), (2, "a.png", 0), (1, "Roe_Jane.png", 0), (0, "a.png", 0)]
+)
+def test_a_few_texts_among_many_images_are_looked_at_first_and_still_fail(tmp_path, monkeypatch, in_pixels, name, few):
+    def identities(_, workspace, rows):
+        return [[Identity("name", 0.02, 0.02, 0.3, 0.05)] * (n < in_pixels) for n in range(rows.height)]
+
+    monkeypatch.setattr(BurnedInIdentities, "identities", identities)
+    monkeypatch.setattr(check, "_MISREAD_SHARE", 0.25)
+    # Each case has a film of its own, since the store remembers what the check said of the same files.
+    dataset = put(tmp_path / "set", {f"{n}.png": small(n) for n in range(3)} | {name: small(50 + in_pixels)})
+    report = hilum.audit(dataset, checks="privacy")
+    assert report.checks["privacy"].metrics["may_be_misread"] == few
+    assert (report.decision == "send_back") == bool(in_pixels)
+    assert ("until you have looked at the 1 file" in report.model_dump_json()) == bool(few)
+    assert ("you can take it" in report.model_dump_json()) == bool(few)

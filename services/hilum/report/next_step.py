@@ -77,8 +77,15 @@ def _then_audit(situation: Situation, *sentences: str, when: str = "Then") -> Ne
 
 
 def _send_back(situation: Situation) -> NextStep:
+    privacy = situation.findings.get("privacy")
     sentences = [f"Send {SHEET_FILE} to the sender, and ask for a corrected delivery."]
-    if "privacy" in situation.findings and situation.findings["privacy"].status == "fail":
+    if privacy and privacy.metrics.get("may_be_misread"):
+        sentences = [
+            privacy.advice[0],
+            "If none identifies anyone, and nothing else sends the delivery back, you can take it.",
+            f"Otherwise send {SHEET_FILE} to the sender, and tell your data protection officer of any identity.",
+        ]
+    elif privacy and privacy.status == "fail":
         sentences.append("Pass none of the files on, and tell your data protection officer.")
     return _then_audit(situation, *sentences, when="When the new delivery has replaced this one,")
 

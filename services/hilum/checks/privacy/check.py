@@ -17,6 +17,8 @@ from hilum.ingestion.text.measure import BurnedInIdentities
 
 _DOUBTS = tuple(f"perhaps_{place}" for place in PLACES)
 _MOST_IN_A_DETAIL = 8
+_MISREAD_SHARE = 0.001
+"""Of harmless films, the search for text has flagged 0.03% to 0.04%."""
 _WHERE = {
     "header": "in the header",
     "pixels": "in the picture",
@@ -59,13 +61,26 @@ def _gaps(findings: Findings, doubtful_files: int, doubtful_columns: int) -> lis
     return gaps
 
 
+def _may_be_misread(findings: Findings, columns: int) -> int:
+    """How many files are flagged, if all for text in the picture, and no more than false alarms would explain."""
+    if columns or findings.files(*(place for place in PLACES if place != "pixels")):
+        return 0
+    return findings.files("pixels") if findings.files("pixels") <= _MISREAD_SHARE * findings.screened else 0
+
+
 def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[str]:
     fixes = [_ADVICE[place] for place in PLACES if findings.files(place)]
     if columns:
         fixes.append("delete the table columns listed here, or replace their values with pseudonyms")
-    if fixes:
+    if few := _may_be_misread(findings, columns):
+        yield (
+            f"Pass nothing on until you have looked at the {count(few, 'file')} that flags.csv lists as "
+            "identity_in_pixels. In so many images, the search can take a few harmless markers for identities."
+        )
+        yield "If one does identify someone, ask for a de-identified copy, and tell your data protection officer."
+    elif fixes:
         yield "Do not pass this on. Ask the sender for a de-identified copy, and tell your data protection officer."
-        yield from (f"The sender must {fix}." for fix in fixes)
+    yield from (f"The sender must {'then ' if few else ''}{fix}." for fix in fixes)
     if has_doubts:
         yield "Ask the sender to confirm that the doubtful fields, names and columns hold pseudonyms."
     if findings.files("perhaps_pixels"):
@@ -128,6 +143,7 @@ def assess(context: Context) -> Answer:
             "in_pixels": findings.files("pixels"),
             "in_names": findings.files("name"),
             "in_text_files": findings.files("text"),
+            "may_be_misread": _may_be_misread(findings, columns),
             "columns": columns,
             "doubtful_files": doubtful_files,
             "doubtful_columns": doubtful_columns,
