@@ -1,8 +1,9 @@
 """The DICOM receiver against DCMTK's storescp: python benchmarks/receiver.py SHARED
 
 storescu sends distinct, uncompressed files to each over one association. Hilum answers only once a file and its row
-are on the disk; storescp does not wait for that. DCMTK has TCP_NODELAY set, without which it waits 40 ms for each
-file. storescp cannot be bound to loopback, so run this on a machine that nobody else can reach.
+are on the disk; storescp does not wait for that. So the time that the disk alone needs is measured too. DCMTK has
+TCP_NODELAY set, without which it waits 40 ms for each file. storescp cannot be bound to loopback, so run this on a
+machine that nobody else can reach.
 """
 
 import sys
@@ -13,6 +14,8 @@ import cv2
 import pydicom
 from common import in_turns, timed
 from dicom_peers import installed, said_by
+
+from hilum.engine.files import write_whole
 
 from builders import dicom, put
 from gateway import GatewayServer
@@ -44,15 +47,23 @@ def to_storescp(files):
             return send(port, files)
 
 
+def to_disk(files):
+    """As the store writes them, with no network, no parsing and no database."""
+    contents = [file.read_bytes() for file in files]
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(lambda: [write_whole(Path(folder, str(n)), content) for n, content in enumerate(contents)])[0]
+
+
 def compare(films, name, side, number):
     with tempfile.TemporaryDirectory() as folder:
         for each in range(number):
             film = cv2.resize(films[each % len(films)][each // len(films) :], (side, side))
             put(folder, {f"{each}.dcm": dicom(film, StudyInstanceUID=f"1.2.3.{each // 100 if side < 1000 else each}")})
         files = sorted(Path(folder).iterdir())
-        ours, theirs = in_turns(lambda: to_hilum(files), lambda: to_storescp(files))
+        ours, theirs, disk = in_turns(lambda: to_hilum(files), lambda: to_storescp(files), lambda: to_disk(files))
     print(
-        f"{name}: Hilum {number / ours:.0f}/s, storescp {number / theirs:.0f}/s: {theirs / ours:.2f} of its rate",
+        f"{name}: Hilum {number / ours:.0f}/s, storescp {number / theirs:.0f}/s: {theirs / ours:.2f} of its rate; "
+        f"the disk alone {number / disk:.0f}/s",
         flush=True,
     )
 
