@@ -23,6 +23,8 @@ from hilum.server.serve import GATEWAY, serve
 
 _HTTP, _DICOM = "127.0.0.1:8080", "127.0.0.1:11112"
 _SITES = ("lakeside-demo", "hilltop-demo")
+_STORESCU = "python -m pynetdicom storescu --required-contexts"
+"""Without that flag it sends no compressed file. DCMTK's program of the same name refuses the flag."""
 
 
 def _sound(seed: int, patients: int) -> Callable[[Path], None]:
@@ -77,7 +79,7 @@ def demo_console(out: Path) -> None:
         quieten_logging()
         say(f"The console is at http://{http}/ and asks for no sign-in. Ctrl-C stops it.")
         say("Two invented sites are delivering drawn films. Their audits take a few minutes.")
-        say(f"To send DICOM files as one of them: storescu -aet LAKESIDE {dicom.replace(':', ' ')} FILE...")
+        say(f"To send DICOM files as one of them: {_STORESCU} -aet LAKESIDE {dicom.replace(':', ' ')} FILE...")
         threading.Thread(target=_deliver, args=(app, uses), daemon=True).start()
 
     serve([GATEWAY], None, settings, http=http, dicom=dicom, once_serving=once_serving)

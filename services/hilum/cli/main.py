@@ -162,7 +162,8 @@ def serve(
     services: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="SERVICE", help="ingestion, segmentation, classifier, attribution, orchestrator or gateway."
+            metavar="SERVICE",
+            help="ingestion, segmentation, classifier, attribution, orchestrator, training or gateway.",
         ),
     ] = None,
     listen: Annotated[

@@ -42,7 +42,9 @@ class Identities:
 
     def _holder_of(self, account: Account | None) -> Caller:
         if account is None or account.revoked:
-            raise UnauthenticatedError.naming_nobody("send a valid token as 'authorization: Bearer TOKEN'")
+            raise UnauthenticatedError.naming_nobody(
+                "send a valid token as 'authorization: Bearer TOKEN'; the hilum command and client send HILUM_TOKEN"
+            )
         return Caller(account.name, account.role, frozenset(account.sites), self._locator)
 
     def _has_no_secret(self) -> bool:

@@ -47,6 +47,7 @@ _templates = Environment(
     undefined=StrictUndefined,
 )
 _templates.globals |= {"words": wording, "path_of": path_of, "with_query": _with_query, "count": count}
+_templates.globals["ANYONE"] = ANYONE
 _templates.filters |= {"moment": _moment, "number": _number, "segment": lambda text: quote(text, safe="")}
 
 
