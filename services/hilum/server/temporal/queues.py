@@ -25,7 +25,8 @@ async def _reported(client: Client, queue: str) -> int | None:
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         report_stats=True,
     )
-    found = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+    # Temporal closes every connection after five minutes. Only the client's own methods try again unasked.
+    found = await client.workflow_service.describe_task_queue(request, retry=True, timeout=RPC_TIMEOUT)
     return found.stats.approximate_backlog_count if found.HasField("stats") else None
 
 
