@@ -153,5 +153,17 @@ def test_an_object_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
     assert synced == list(zip(inodes, [False, False, False, True], strict=True))
 
 
+@pytest.mark.parametrize("key", ["cache/files/ab/c", "cache/measures/a/b/c", "cache/steps/a", "cache/shards/a"])
+def test_whatever_is_not_synced_reads_as_absent_when_cut_short(tmp_path, monkeypatch, key):
+    store, synced = open_store(str(tmp_path)), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    store.put(key, b"0123456789")
+    is_synced, stored = (tmp_path / key).stat().st_ino in synced, (tmp_path / key).read_bytes()
+    assert is_synced == ("shards" in key)
+    for left in () if is_synced else (b"", stored[:9], bytes(len(stored))):
+        (tmp_path / key).write_bytes(left)
+        assert get_if_there(store, key) is None
+
+
 def test_an_empty_layout_version_is_no_newer_store(tmp_path):
     assert open_store(str(put(tmp_path, {"layout-version": ""}))).get("layout-version") == b"1\n"

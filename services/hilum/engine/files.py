@@ -76,3 +76,14 @@ def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True,
         draft.unlink(missing_ok=True)
     if not disposable:
         sync_folder(path.parent)
+
+
+def write_unsynced(path: Path, content: bytes) -> None:
+    """Other processes see all of it or none, but a power cut may leave it short. Several times as fast."""
+    make_folder(path.parent)
+    draft = draft_in(path.parent)
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

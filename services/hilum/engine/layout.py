@@ -96,3 +96,8 @@ def is_cached(key: str) -> bool:
 def is_named_by_content(key: str) -> bool:
     """Blobs and shards, also a repair's copies. They never change, and their readers know what they must hold."""
     return is_cached(key) and f"{CACHE}/{key.split('/')[-2]}" in {BLOBS, SHARDS}
+
+
+def is_note(key: str) -> bool:
+    """It only spares work, and has a checksum. So one that is absent or cut short is computed again, and no more."""
+    return key.startswith((f"{KNOWN_FILES}/", f"{MEASURES}/", f"{STEP_ANSWERS}/"))

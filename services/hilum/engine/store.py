@@ -10,7 +10,7 @@ from typing import IO, Protocol
 
 from hilum.domain.errors import MissingObjectError, OutageError, UnavailableError
 from hilum.engine import layout
-from hilum.engine.files import PARTIAL, write_whole
+from hilum.engine.files import PARTIAL, write_unsynced, write_whole
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _DELETION_TRIES = 5
@@ -99,7 +99,10 @@ class FolderStore:
 
     def put(self, key: str, content: bytes) -> None:
         with self._writing(key):
-            write_whole(self._root / key, content, disposable=layout.is_cached(key))
+            if layout.is_note(key):  # there is one for every file
+                write_unsynced(self._root / key, content)
+            else:
+                write_whole(self._root / key, content, disposable=layout.is_cached(key))
 
     def put_if_absent(self, key: str, content: bytes) -> None:
         with self._writing(key):
