@@ -188,18 +188,27 @@ def test_public_headers_hold_no_identity(real_data, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("in_pixels", "name", "few"), [(1, "a.png", 1), (2, "a.png", 0), (1, "Roe_Jane.png", 0), (0, "a.png", 0)]
+    ("in_pixels", "extra", "headline", "said"),
+    [
+        (1, {}, "back, unless a look clears it", ["Show covered text", "you can take"]),
+        (1, {"a.pdf": b"%PDF-1.4"}, "back, unless", ["Show covered text", "you can take", "other doubts"]),
+        (1, {"a.png": b"cut", "b.png": b"short"}, "back: too many images are missing", ["Show covered text"]),
+        (1, {"Roe_Jane.png": small(9)}, "back: people can be identified", []),
+        (2, {}, "back: people can be identified", []),
+        (2, {f"{n}.txt": "harmless" for n in range(8)}, "back: people can be identified", []),
+    ],
+    ids=["alone", "and a doubt", "and lost files", "and a name", "too many", "among text files"],
 )
-def test_a_few_texts_among_many_images_are_looked_at_first_and_still_fail(tmp_path, monkeypatch, in_pixels, name, few):
+def test_a_few_texts_among_many_images_are_looked_at_first(
+    tmp_path, monkeypatch, store, in_pixels, extra, headline, said
+):
     def identities(_, workspace, rows):
         return [[Identity("name", 0.02, 0.02, 0.3, 0.05)] * (n < in_pixels) for n in range(rows.height)]
 
     monkeypatch.setattr(BurnedInIdentities, "identities", identities)
     monkeypatch.setattr(check, "_MISREAD_SHARE", 0.25)
-    # Each case has a film of its own, since the store remembers what the check said of the same files.
-    dataset = put(tmp_path / "set", {f"{n}.png": small(n) for n in range(3)} | {name: small(50 + in_pixels)})
-    report = hilum.audit(dataset, checks="privacy")
-    assert report.checks["privacy"].metrics["may_be_misread"] == few
-    assert (report.decision == "send_back") == bool(in_pixels)
-    assert ("until you have looked at the 1 file" in report.model_dump_json()) == bool(few)
-    assert ("you can take it" in report.model_dump_json()) == bool(few)
+    report = hilum.audit(put(tmp_path / "set", {f"{n}.png": small(n) for n in range(4)} | extra), checks="privacy")
+    assert (report.decision, report.checks["privacy"].status) == ("send_back", "fail")
+    assert report.checks["privacy"].metrics["may_be_misread"] == bool(said)
+    assert headline in report.headline
+    assert [text for text in ("Show covered text", "you can take", "other doubts") if text in report.next_step] == said

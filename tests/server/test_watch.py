@@ -6,10 +6,12 @@ import json
 import shutil
 import urllib.error
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from hilum.app.deliveries.watcher import pause_between_looks
+from hilum.app.database.tables import Delivery, now
+from hilum.app.deliveries.watcher import Watcher, pause_between_looks
 
 from builders import audit, film, put
 from servers import HilumServer, WebhookReceiver, http_get, until
@@ -99,3 +101,17 @@ def test_more_disease_is_a_shift_of_classes_and_not_of_the_scanner(tmp_path, sto
 )
 def test_an_archive_or_an_old_delivery_is_listed_rarely(minutes_unchanged, files, seconds):
     assert pause_between_looks(timedelta(minutes=minutes_unchanged), files) == timedelta(seconds=seconds)
+
+
+def test_a_decision_or_a_new_audit_ends_the_pause():
+    watcher = Watcher(SimpleNamespace(database=None, settings=SimpleNamespace(quiet_seconds=0)), None)
+    archive = Delivery(id="a", state="audited", last_job="1", changed=now(), files=100_000)
+    due = []
+    for archive.state, archive.running_job in [
+        ("audited", None),
+        ("accepted", None),
+        ("accepted", None),
+        ("accepted", "2"),
+    ]:
+        due.append(watcher._is_due(archive))
+    assert due == [False, True, False, True]

@@ -11,13 +11,14 @@ from hilum.domain import policy
 from hilum.domain.catalogue import USABLE, class_sizes, describe_classes
 from hilum.domain.dossier import Dossier
 from hilum.domain.evidence import Gallery
-from hilum.domain.policy import Decision, Policy
+from hilum.domain.policy import Policy
 from hilum.domain.report import DatasetSummary, Finding, Report
 from hilum.domain.values import Blob, Value
 from hilum.domain.wording import listing
 from hilum.report.anonymous import reworded, without_names, without_private_paths
 from hilum.report.appendix import in_line_with_shortcuts
 from hilum.report.command import Words, command_for
+from hilum.report.decision import Decided
 from hilum.report.delivered import as_site_settings, not_yet_compared
 from hilum.report.headline import headline
 from hilum.report.next_step import Situation, cost_of, next_step
@@ -55,13 +56,13 @@ def _dataset(context: Context) -> DatasetSummary:
 def compose_report(
     context: Context,
     findings: Mapping[str, Finding],
-    decided: tuple[Decision | None, str],
+    decided: Decided,
     stand_ins: dict[str, str],
     occasion: Occasion,
     dossier: Dossier | None,
 ) -> Report:
     options = context.options
-    decision, decision_reason = decided
+    decision, decision_reason, awaits_a_look = decided
     findings = in_line_with_shortcuts(findings)
     if occasion.unread_deliveries:
         findings = not_yet_compared(findings)
@@ -78,14 +79,16 @@ def compose_report(
     galleries = [exhibit for exhibit in exhibits if isinstance(exhibit, Gallery)]
     keys = [tile.image for gallery in galleries for strip in gallery.strips for tile in strip.tiles]
     obstacle = obstacle_of(context, findings)
-    step = next_step(Situation(options, findings, decision, obstacle, occasion.is_cleaned, occasion.is_watched))
+    step = next_step(
+        Situation(options, findings, decision, obstacle, occasion.is_cleaned, occasion.is_watched, awaits_a_look)
+    )
     report = Report(
         hilum_version=version("hilum"),
         date=occasion.date,
         decision=decision,
         decision_reason=decision_reason,
         verdict=verdict,
-        headline=headline(options, verdict, findings, decision, obstacle),
+        headline=headline(options, verdict, findings, decision, obstacle, awaits_a_look=awaits_a_look),
         cost=cost_of(findings),
         next_step=" ".join(step.sentences),
         next_action=step.action,

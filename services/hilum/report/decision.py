@@ -1,6 +1,7 @@
 """Can the delivery be taken? That needs no labels, and is apart from whether a model would learn the right thing."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,6 +24,17 @@ _KINDS = {
     ("copy",): ("copy", "copies"),
     ("beyond_lungs", "other_reconstruction"): ("CT slice that adds nothing", "CT slices that add nothing"),
 }
+
+
+class Decided(NamedTuple):
+    decision: Decision | None
+    reason: str
+    awaits_a_look: bool = False
+    """It goes back only for a few texts in its pictures, which may have been misread."""
+
+
+def may_be_misread(findings: Mapping[str, Finding]) -> bool:
+    return "privacy" in findings and bool(findings["privacy"].metrics.get("may_be_misread"))
 
 
 def _files(rows: pl.DataFrame) -> int:
@@ -49,7 +61,8 @@ def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dro
         places = [count(identifying, "file")] if identifying else []
         if findings["privacy"].metrics["columns"]:
             places.append("a table")
-        reasons.append(f"people can be identified from {listing(places)}")
+        verb = "can perhaps" if may_be_misread(findings) else "can"
+        reasons.append(f"people {verb} be identified from {listing(places)}")
     unusable = dropped.filter(pl.col("check").is_in(["files", "content"]), ~pl.col("flag").is_in(_ROUTINE))["row"]
     is_lost = pl.col("row").is_in(unusable.implode())
     expected = context.rows.filter(is_lost | ~pl.col("status").is_in(["ignored", "excluded"]))
@@ -66,18 +79,17 @@ def _reasons_to_send_back(context: Context, findings: Mapping[str, Finding], dro
     return reasons
 
 
-def decide(
-    context: Context, findings: Mapping[str, Finding], flags: pl.DataFrame, requests: pl.DataFrame
-) -> tuple[Decision | None, str]:
-    """The decision, and the reason for it. `requests` are the rows of the sender's sheet."""
+def decide(context: Context, findings: Mapping[str, Finding], flags: pl.DataFrame, requests: pl.DataFrame) -> Decided:
+    """`requests` are the rows of the sender's sheet."""
     drops = flags.filter(pl.col("flag") != _OF_THE_LABELS, action="drop")
     dropped = drops.join(context.rows.select("row", "dataset", "path"), on="row")
     if reasons := _reasons_to_send_back(context, findings, dropped):
         reason = ", and ".join(reasons)
-        return "send_back", f"{reason[0].upper()}{reason[1:]}. {SHEET_FILE} says what to mend."
+        reason = f"{reason[0].upper()}{reason[1:]}. {SHEET_FILE} says what to mend."
+        return Decided("send_back", reason, awaits_a_look=len(reasons) == 1 and may_be_misread(findings))
     unscreened = [name for name in _SCREENS if name not in findings or findings[name].status == "not_assessed"]
     if unscreened:
-        return None, f"The files were not screened for {listing(_SCREENS[name] for name in unscreened)}."
+        return Decided(None, f"The files were not screened for {listing(_SCREENS[name] for name in unscreened)}.")
     is_dropped = pl.col("row").is_in(drops["row"].implode())
     to_mend = _files(requests.filter("is_needed"))
     to_review = flags.filter(pl.col("check").is_in(list(_SCREENS)), ~is_dropped, action="review")["row"].n_unique()
@@ -103,4 +115,4 @@ def decide(
         sentences.append("Before you pass any of it on, make sure that it identifies no one.")
     if "duplicates" not in findings:
         sentences.append("Copies were not looked for.")
-    return decision, " ".join(sentences)
+    return Decided(decision, " ".join(sentences))

@@ -9,6 +9,7 @@ from hilum.domain.report import Finding
 from hilum.domain.specs import AuditSpec
 from hilum.domain.wording import listing
 from hilum.report.appendix import main_and_appendix
+from hilum.report.decision import may_be_misread
 from hilum.report.obstacle import Obstacle
 
 ALL_CLEAR = "The checks found nothing that would mislead a model."
@@ -99,10 +100,14 @@ def _gaps(options: AuditSpec, findings: Mapping[str, Finding]) -> list[str]:
     return sentences
 
 
-def _sent_back(options: AuditSpec, findings: Mapping[str, Finding]) -> str:
+def _sent_back(options: AuditSpec, findings: Mapping[str, Finding], *, awaits_a_look: bool) -> str:
     failed = _with_status(findings, "fail")
-    reason = "people can be identified" if "privacy" in failed else "too many images are missing or unusable"
-    sentence = f"Send this delivery back: {reason}."
+    if awaits_a_look:
+        sentence = "Send this delivery back, unless a look clears it: a few pictures may identify someone."
+    elif "privacy" in failed and not may_be_misread(findings):
+        sentence = "Send this delivery back: people can be identified."
+    else:
+        sentence = "Send this delivery back: too many images are missing or unusable."
     if others := [name for name in failed if name not in OF_THE_DELIVERY]:
         return f"{sentence} It has other faults too: {_troubles(options, others)}."
     return sentence
@@ -134,10 +139,12 @@ def headline(
     findings: Mapping[str, Finding],
     decision: Decision | None = None,
     obstacle: Obstacle | None = None,
+    *,
+    awaits_a_look: bool = False,
 ) -> str:
     """Its first sentence stands alone."""
     if decision == "send_back":
-        return _sent_back(options, findings)
+        return _sent_back(options, findings, awaits_a_look=awaits_a_look)
     if verdict == "fail":
         return _failed(options, findings, decision)
     if verdict == "inconclusive":

@@ -9,12 +9,14 @@ from hilum.domain.report import Finding, Metrics, NextAction
 from hilum.domain.specs import AuditSpec
 from hilum.domain.wording import quoted
 from hilum.report.appendix import has_shortcut, main_and_appendix
+from hilum.report.decision import may_be_misread
 from hilum.report.headline import CAN_FAIL, not_run
 from hilum.report.obstacle import Obstacle
 from hilum.report.sheet import SHEET_FILE
 
 _COLLECT = "Collect cases and controls from the same hospitals and devices, taken in the same way."
 _EXPORT = "Export the training set. It has only the images that are kept, and no known patient in two splits."
+_TELL = "tell your data protection officer"
 _ELSEWHERE = "Before you rely on the model, test it on another hospital's images."
 _UNMEASURED_COST = (
     "A model could score well on these images without reading the lungs, and then fail at another hospital. "
@@ -44,6 +46,7 @@ class Situation:
     """One dataset was audited as an earlier `images.csv` leaves it."""
     is_watched: bool = False
     """The watcher audits the next delivery unasked."""
+    awaits_a_look: bool = False
 
     def is_troubled(self, name: str) -> bool:
         return name in self.findings and self.findings[name].status in {"fail", "warn"}
@@ -76,17 +79,22 @@ def _then_audit(situation: Situation, *sentences: str, when: str = "Then") -> Ne
     return NextStep([*sentences, f"{when} audit again."], "audit_again")
 
 
+def _after_a_look(privacy: Finding) -> list[str]:
+    sentences = [privacy.advice[0], "If none identifies anyone, you can take the delivery; an export covers that text."]
+    if any(privacy.metrics[name] for name in ("doubtful_files", "doubtful_columns", "unscreened")):
+        sentences.append("Before you do, settle the other doubts that the check on identities lists.")
+    return [*sentences, f"If anyone can be identified, send {SHEET_FILE} to the sender, and {_TELL}."]
+
+
 def _send_back(situation: Situation) -> NextStep:
     privacy = situation.findings.get("privacy")
     sentences = [f"Send {SHEET_FILE} to the sender, and ask for a corrected delivery."]
-    if privacy and privacy.metrics.get("may_be_misread"):
-        sentences = [
-            privacy.advice[0],
-            "If none identifies anyone, and nothing else sends the delivery back, you can take it.",
-            f"Otherwise send {SHEET_FILE} to the sender, and tell your data protection officer of any identity.",
-        ]
+    if privacy and situation.awaits_a_look:
+        sentences = _after_a_look(privacy)
+    elif privacy and may_be_misread(situation.findings):
+        sentences += [privacy.advice[0], f"If anyone can be identified, {_TELL}."]
     elif privacy and privacy.status == "fail":
-        sentences.append("Pass none of the files on, and tell your data protection officer.")
+        sentences.append(f"Pass none of the files on, and {_TELL}.")
     return _then_audit(situation, *sentences, when="When the new delivery has replaced this one,")
 
 

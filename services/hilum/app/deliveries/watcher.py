@@ -72,11 +72,17 @@ class Watcher:
         self._incoming = incoming
         self._quiet = timedelta(seconds=app.settings.quiet_seconds)
         self._looked: dict[str, datetime] = {}
+        self._stages: dict[str, tuple[str, str | None]] = {}
         self._troubles: Troubles | None = None
 
     def _is_due(self, delivery: Delivery) -> bool:
+        """A new audit or a decision ends the pause, so that neither rests for long on files that have changed."""
+        stage = delivery.state, delivery.running_job or delivery.last_job
+        has_moved_on = self._stages.get(delivery.id, stage) != stage
+        self._stages[delivery.id] = stage
         pause = pause_between_looks(now() - delivery.changed, delivery.files)
-        return delivery.state == "arriving" or now() - self._looked.get(delivery.id, delivery.changed) >= pause
+        has_rested = now() - self._looked.get(delivery.id, delivery.changed) >= pause
+        return delivery.state == "arriving" or has_moved_on or has_rested
 
     def _is_complete(self, delivery: Delivery, contents: Contents, *, has_just_changed: bool) -> bool:
         """Copying may keep old times, so quiet is measured by watching, never by the files' own clocks."""

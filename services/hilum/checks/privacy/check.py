@@ -38,6 +38,8 @@ _LIMITS = (
 
 
 def _found(findings: Findings, columns: int) -> str:
+    if few := _may_be_misread(findings, columns):
+        return f"In {count(few, 'file')}, text in the picture may identify someone."
     parts = []
     if files := findings.files(*PLACES):
         places = [f"{findings.files(place):,} {_WHERE[place]}" for place in PLACES if findings.files(place)]
@@ -65,7 +67,7 @@ def _may_be_misread(findings: Findings, columns: int) -> int:
     """How many files are flagged, if all for text in the picture, and no more than false alarms would explain."""
     if columns or findings.files(*(place for place in PLACES if place != "pixels")):
         return 0
-    return findings.files("pixels") if findings.files("pixels") <= _MISREAD_SHARE * findings.screened else 0
+    return findings.files("pixels") if findings.files("pixels") <= _MISREAD_SHARE * findings.images else 0
 
 
 def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[str]:
@@ -74,8 +76,9 @@ def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[s
         fixes.append("delete the table columns listed here, or replace their values with pseudonyms")
     if few := _may_be_misread(findings, columns):
         yield (
-            f"Pass nothing on until you have looked at the {count(few, 'file')} that flags.csv lists as "
-            "identity_in_pixels. In so many images, the search can take a few harmless markers for identities."
+            f"Pass nothing on until you have read the text in the {count(few, 'file')} that flags.csv lists as "
+            "identity_in_pixels. Hilum's own pictures cover it, so open the originals, or in the console choose "
+            "'Show covered text'. In so many images, the search can take a few harmless markers for identities."
         )
         yield "If one does identify someone, ask for a de-identified copy, and tell your data protection officer."
     elif fixes:

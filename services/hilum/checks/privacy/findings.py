@@ -34,6 +34,8 @@ class Findings:
     """`row`, `dataset`, `path` and `has_gap`. For each of `PLACES`, a list of what is sure, and `perhaps_PLACE`."""
     columns: tuple[Column, ...]
     screened: int
+    images: int
+    """Files with a usable picture."""
     unscreened: int
     """Files that could not be read in full."""
     left_out: int
@@ -115,6 +117,7 @@ def gather(context: Context) -> Findings:
         rows=lists,
         columns=screened.columns,
         screened=rows.filter(is_screened).n_unique(_FILE),
+        images=rows.filter(USABLE).n_unique(_FILE),
         unscreened=rows.filter(has_gap).n_unique(_FILE)
         + found.filter(~pl.col("is_whole")).join(rows, on=_FILE, how="anti").height,
         left_out=rows.filter(is_left_out).n_unique(_FILE),
