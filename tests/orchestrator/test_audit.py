@@ -232,7 +232,12 @@ def test_report_json_keeps_the_contract(demo):
     of_remedies = {
         name for name in unmeasured if name.endswith((".remedy", ".effective_images")) or "_remedied" in name
     }
-    assert unmeasured - of_remedies == {"leakage.images_in_other_datasets", "shortcuts.auc_outside_unadjusted", *of_ct}
+    assert unmeasured - of_remedies == {
+        "confounders.apparent_sources",
+        "leakage.images_in_other_datasets",
+        "shortcuts.auc_outside_unadjusted",
+        *of_ct,
+    }
     assert hilum.Report.model_validate(report) == demo[2]
 
 
