@@ -6,10 +6,13 @@ import uuid
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 PARTIAL = ".partial"
 _COPY_BYTES = 2**24
+
+Sync = Literal["all", "content", "nothing"]
+"""What a write waits for. After a power cut, the file is then whole; whole or gone; or perhaps cut short."""
 
 
 def draft_in(folder: Path) -> Path:
@@ -38,15 +41,16 @@ def make_folder(folder: Path) -> None:
         sync_folder(place.parent)
 
 
-def write_to_disk(path: Path, content: bytes | IO[bytes]) -> None:
-    """Returns once the disk has it. Renamed before that, a file can come back from a power cut empty."""
+def write_to_disk(path: Path, content: bytes | IO[bytes], *, wait: bool = True) -> None:
+    """With `wait`, returns once the disk has it. Renamed before that, a file can come back from a power cut empty."""
     with path.open("wb") as file:
         if isinstance(content, bytes):
             file.write(content)
         else:
             shutil.copyfileobj(content, file, _COPY_BYTES)
-        file.flush()
-        os.fsync(file.fileno())
+        if wait:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _place_if_absent(draft: Path, path: Path) -> None:
@@ -59,31 +63,17 @@ def _place_if_absent(draft: Path, path: Path) -> None:
             draft.replace(path)
 
 
-def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True, disposable: bool = False) -> None:
-    """The file appears complete or not at all, even after a power cut. Only a `disposable` one may then be gone.
-
-    Without `replace`, the first of several writers wins.
-    """
+def write_whole(path: Path, content: bytes | IO[bytes], *, replace: bool = True, sync: Sync = "all") -> None:
+    """Other processes see all of the file or none. Without `replace`, the first of several writers wins."""
     make_folder(path.parent)
     draft = draft_in(path.parent)
     try:
-        write_to_disk(draft, content)
+        write_to_disk(draft, content, wait=sync != "nothing")
         if replace:
             draft.replace(path)
         else:
             _place_if_absent(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    if not disposable:
+    if sync == "all":
         sync_folder(path.parent)
-
-
-def write_unsynced(path: Path, content: bytes) -> None:
-    """Other processes see all of it or none, but a power cut may leave it short. Several times as fast."""
-    make_folder(path.parent)
-    draft = draft_in(path.parent)
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

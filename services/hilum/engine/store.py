@@ -10,7 +10,7 @@ from typing import IO, Protocol
 
 from hilum.domain.errors import MissingObjectError, OutageError, UnavailableError
 from hilum.engine import layout
-from hilum.engine.files import PARTIAL, write_unsynced, write_whole
+from hilum.engine.files import PARTIAL, Sync, write_whole
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _DELETION_TRIES = 5
@@ -79,6 +79,12 @@ def missing(key: str) -> MissingObjectError:
     return MissingObjectError(f"{key} is gone from the store", anonymous="something is gone from the store")
 
 
+def _sync_for(key: str) -> Sync:
+    if layout.is_note(key):  # there is one for every file
+        return "nothing"
+    return "content" if layout.is_cached(key) else "all"
+
+
 class FolderStore:
     def __init__(self, root: Path) -> None:
         self._root, self.location = root, str(root)
@@ -99,14 +105,11 @@ class FolderStore:
 
     def put(self, key: str, content: bytes) -> None:
         with self._writing(key):
-            if layout.is_note(key):  # there is one for every file
-                write_unsynced(self._root / key, content)
-            else:
-                write_whole(self._root / key, content, disposable=layout.is_cached(key))
+            write_whole(self._root / key, content, sync=_sync_for(key))
 
     def put_if_absent(self, key: str, content: bytes) -> None:
         with self._writing(key):
-            write_whole(self._root / key, content, replace=False, disposable=layout.is_cached(key))
+            write_whole(self._root / key, content, replace=False, sync=_sync_for(key))
 
     def put_file(self, key: str, file: IO[bytes]) -> None:
         with self._writing():
