@@ -37,9 +37,9 @@ _LIMITS = (
 )
 
 
-def _found(findings: Findings, columns: int) -> str:
-    if few := _may_be_misread(findings, columns):
-        return f"In {count(few, 'file')}, text in the picture may identify someone."
+def _found(findings: Findings, columns: int, may_be_misread: int) -> str:
+    if may_be_misread:
+        return f"In {count(may_be_misread, 'file')}, text in the picture may identify someone."
     parts = []
     if files := findings.files(*PLACES):
         places = [f"{findings.files(place):,} {_WHERE[place]}" for place in PLACES if findings.files(place)]
@@ -67,23 +67,24 @@ def _may_be_misread(findings: Findings, columns: int) -> int:
     """How many files are flagged, if all for text in the picture, and no more than false alarms would explain."""
     if columns or findings.files(*(place for place in PLACES if place != "pixels")):
         return 0
-    return findings.files("pixels") if findings.files("pixels") <= _MISREAD_SHARE * findings.images else 0
+    flagged = findings.files("pixels")
+    return flagged if flagged <= _MISREAD_SHARE * findings.images else 0
 
 
-def _advice(findings: Findings, *, columns: int, has_doubts: bool) -> Iterator[str]:
+def _advice(findings: Findings, *, columns: int, may_be_misread: int, has_doubts: bool) -> Iterator[str]:
     fixes = [_ADVICE[place] for place in PLACES if findings.files(place)]
     if columns:
         fixes.append("delete the table columns listed here, or replace their values with pseudonyms")
-    if few := _may_be_misread(findings, columns):
+    if may_be_misread:
         yield (
-            f"Pass nothing on until you have read the text in the {count(few, 'file')} that flags.csv lists as "
-            "identity_in_pixels. Hilum's own pictures cover it, so open the originals, or in the console choose "
+            f"Pass nothing on until you have read the text in the {count(may_be_misread, 'file')} that flags.csv lists "
+            "as identity_in_pixels. Hilum's own pictures cover it, so open the originals, or in the console choose "
             "'Show covered text'. In so many images, the search can take a few harmless markers for identities."
         )
         yield "If one does identify someone, ask for a de-identified copy, and tell your data protection officer."
     elif fixes:
         yield "Do not pass this on. Ask the sender for a de-identified copy, and tell your data protection officer."
-    yield from (f"The sender must {'then ' if few else ''}{fix}." for fix in fixes)
+    yield from (f"The sender must {'then ' if may_be_misread else ''}{fix}." for fix in fixes)
     if has_doubts:
         yield "Ask the sender to confirm that the doubtful fields, names and columns hold pseudonyms."
     if findings.files("perhaps_pixels"):
@@ -127,7 +128,9 @@ def assess(context: Context) -> Answer:
     columns = sum(column.is_sure for column in findings.columns)
     doubtful_columns = len(findings.columns) - columns
     doubtful_files = findings.files(*PLACES, *_DOUBTS) - findings.files(*PLACES)
-    found, gaps = _found(findings, columns), _gaps(findings, doubtful_files, doubtful_columns)
+    may_be_misread = _may_be_misread(findings, columns)
+    has_doubts = bool(doubtful_files or doubtful_columns)
+    found, gaps = _found(findings, columns, may_be_misread), _gaps(findings, doubtful_files, doubtful_columns)
     status: Status = "fail" if found else "warn" if gaps else "pass" if findings.screened else "not_assessed"
     nothing = f"No name, birth date or record number was found in {count(findings.screened, 'file')}."
     notes = [*gaps, _LIMITS] if found else [_LIMITS]
@@ -146,14 +149,14 @@ def assess(context: Context) -> Answer:
             "in_pixels": findings.files("pixels"),
             "in_names": findings.files("name"),
             "in_text_files": findings.files("text"),
-            "may_be_misread": _may_be_misread(findings, columns),
+            "may_be_misread": may_be_misread,
             "columns": columns,
             "doubtful_files": doubtful_files,
             "doubtful_columns": doubtful_columns,
             "screened": findings.screened,
             "unscreened": findings.unscreened,
         },
-        advice=list(_advice(findings, columns=columns, has_doubts=bool(doubtful_files or doubtful_columns))),
+        advice=list(_advice(findings, columns=columns, may_be_misread=may_be_misread, has_doubts=has_doubts)),
         notes=notes,
         evidence=list(exhibits(findings)),
     )
