@@ -48,10 +48,10 @@ def faulty(sound, location_of):
 config_file.own_config = faulty(config_file.own_config, lambda location, _: location)
 vars(steps.survey)["function"] = faulty(steps.survey.function, lambda _, datasets, **__: datasets[0].location)
 
-def write(path, content, sound=files.write_to_disk, flag=pathlib.Path(__file__).with_name("full")):
+def write(path, content, sound=files.write_to_disk, flag=pathlib.Path(__file__).with_name("full"), **options):
     if flag.exists() and flag.read_text() in str(path):
         raise OSError(errno.ENOSPC, "No space left on device")
-    sound(path, content)
+    sound(path, content, **options)
 
 files.write_to_disk = write
 """
