@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +14,7 @@ from hilum.domain.specs import Dataset, Job
 from hilum.domain.values import Outputs
 from hilum.engine.opening import open_store
 from hilum.engine.settings import Settings
-from hilum.engine.steps import Step
+from hilum.engine.steps import QUEUES, Step
 from hilum.engine.store import StoreFullError
 from hilum.engine.workspace import Workspace
 from hilum.server.temporal import activities, queues, rounds, workflows
@@ -168,3 +169,30 @@ def test_waiting_steps_are_counted_on_a_server_that_reports_no_backlog(cluster):
     until(lambda: cluster.ask(waiting)["training"] == 5, "the backlog")
     assert sum(cluster.ask(waiting).values()) == 5
     cluster.jobs.cancel(cluster.job_id)
+
+
+def test_waiting_steps_are_counted_though_the_connection_ends_during_the_call(temporal, tmp_path):
+    is_to_end = asyncio.Event()
+
+    async def pass_on(reader, writer, ends):
+        while (content := await reader.read(2**16)) and not ends.is_set():
+            writer.write(content)
+        ends.clear()
+        writer.close()
+
+    async def relay(from_client, to_client):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", temporal.port)
+        await asyncio.gather(
+            pass_on(from_client, to_server, is_to_end), pass_on(from_server, to_client, asyncio.Event())
+        )
+
+    async def waiting():
+        with closing(await asyncio.start_server(relay, "127.0.0.1")) as server:
+            client = await Client.connect(f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
+            store = open_store(str(tmp_path))
+            before = await queues.steps_waiting(client, store, [])
+            is_to_end.set()
+            return before, await queues.steps_waiting(client, store, [])
+
+    assert asyncio.run(waiting()) == (dict.fromkeys(QUEUES, 0),) * 2
+    assert not is_to_end.is_set()
