@@ -7,11 +7,16 @@ import shutil
 import urllib.error
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+from sqlalchemy import URL, update
 
-from hilum.app.database.tables import Delivery, now
+from hilum.app.database.connection import Database
+from hilum.app.database.tables import Delivery
+from hilum.app.deliveries.arrivals import Arrival
 from hilum.app.deliveries.watcher import Watcher, pause_between_looks
+from hilum.domain.errors import OutageError
 
 from builders import audit, film, put
 from servers import HilumServer, WebhookReceiver, http_get, until
@@ -103,15 +108,20 @@ def test_an_archive_or_an_old_delivery_is_listed_rarely(minutes_unchanged, files
     assert pause_between_looks(timedelta(minutes=minutes_unchanged), files) == timedelta(seconds=seconds)
 
 
-def test_a_decision_or_a_new_audit_ends_the_pause():
-    watcher = Watcher(SimpleNamespace(database=None, settings=SimpleNamespace(quiet_seconds=0)), None)
-    archive = Delivery(id="a", state="audited", last_job="1", changed=now(), files=100_000)
-    due = []
-    for archive.state, archive.running_job in [
-        ("audited", None),
-        ("accepted", None),
-        ("accepted", None),
-        ("accepted", "2"),
-    ]:
-        due.append(watcher._is_due(archive))
-    assert due == [False, True, False, True]
+def test_a_decision_or_a_new_audit_ends_the_pause_even_after_an_outage(tmp_path, monkeypatch):
+    incoming = put(tmp_path / "incoming", {"north/archive/1.png": 1})
+    database = Database(URL.create("sqlite", database=str(tmp_path / "hilum.sqlite")))
+    watcher = Watcher(SimpleNamespace(database=database, settings=SimpleNamespace(quiet_seconds=0)), incoming)
+    watcher.scan()
+
+    def is_listed(outage=False, **changes):
+        with database.writing() as session:
+            session.execute(update(Delivery).values(files=100_000, **changes))
+        listing = Mock(return_value=None, side_effect=OutageError("no answer") if outage else None)
+        monkeypatch.setattr(Arrival, "contents", listing)
+        watcher.scan()
+        return listing.called
+
+    assert [is_listed(state="audited", last_job="1"), is_listed()] == [True, False]
+    assert [is_listed(state="accepted"), is_listed()] == [True, False]
+    assert [is_listed(running_job="2", outage=True), is_listed(), is_listed()] == [True, True, False]

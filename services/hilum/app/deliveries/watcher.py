@@ -1,6 +1,7 @@
 """Turns what lies in the incoming folder into deliveries, and notices when they change."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -33,6 +34,24 @@ _GONE = "gone"
 def pause_between_looks(unchanged_for: timedelta, files: int) -> timedelta:
     """Listing years of deliveries, or one whole archive, at every scan would keep a core and the store busy."""
     return min(max(unchanged_for / 100, files * _PAUSE_PER_FILE), _LONGEST_PAUSE)
+
+
+def _stage_of(delivery: Delivery) -> tuple[str, str | None]:
+    return delivery.state, delivery.running_job or delivery.last_job
+
+
+class _Look(NamedTuple):
+    """When a delivery's files were last listed, and how far it had come by then."""
+
+    time: datetime
+    stage: tuple[str, str | None]
+
+
+def _is_due(delivery: Delivery, last: _Look | None) -> bool:
+    """A new audit or a decision ends the pause, so that neither rests for long on files that have changed."""
+    if last is None or delivery.state == "arriving" or last.stage != _stage_of(delivery):
+        return True
+    return now() - last.time >= pause_between_looks(now() - delivery.changed, delivery.files)
 
 
 def _awaits_correction(session: Session, delivery: Delivery) -> bool:
@@ -71,18 +90,8 @@ class Watcher:
         self._database = app.database
         self._incoming = incoming
         self._quiet = timedelta(seconds=app.settings.quiet_seconds)
-        self._looked: dict[str, datetime] = {}
-        self._stages: dict[str, tuple[str, str | None]] = {}
+        self._looks: dict[str, _Look] = {}
         self._troubles: Troubles | None = None
-
-    def _is_due(self, delivery: Delivery) -> bool:
-        """A new audit or a decision ends the pause, so that neither rests for long on files that have changed."""
-        stage = delivery.state, delivery.running_job or delivery.last_job
-        has_moved_on = self._stages.get(delivery.id, stage) != stage
-        self._stages[delivery.id] = stage
-        pause = pause_between_looks(now() - delivery.changed, delivery.files)
-        has_rested = now() - self._looked.get(delivery.id, delivery.changed) >= pause
-        return delivery.state == "arriving" or has_moved_on or has_rested
 
     def _is_complete(self, delivery: Delivery, contents: Contents, *, has_just_changed: bool) -> bool:
         """Copying may keep old times, so quiet is measured by watching, never by the files' own clocks."""
@@ -92,7 +101,6 @@ class Watcher:
 
     def _look_at(self, site: str, arrival: Arrival, known: Delivery | None) -> None:
         key = delivery_id(site, arrival.name)
-        self._looked[key] = now()
         if (contents := arrival.contents()) is None:
             return self._note_gone(known) if known else None
         is_as_known = known and (known.contents, known.location) == (contents.digest, str(arrival.place))
@@ -150,7 +158,7 @@ class Watcher:
             key = delivery_id(site, arrival.name)
             if delivery and delivery.origin != "folder":
                 troubles.append(f"'{arrival.name}' is not read, since an upload has that name. Rename it.")
-            elif self._is_due(delivery) if delivery else layout.delivery(key) not in damaged:
+            elif _is_due(delivery, self._looks.get(key)) if delivery else layout.delivery(key) not in damaged:
                 try:
                     self._look_at(site, arrival, delivery)
                 except OutageError:
@@ -158,6 +166,8 @@ class Watcher:
                 except Exception as error:  # one delivery must not hold up the others
                     log_error("cannot list a delivery", error, delivery=key)
                     troubles.append(f"The files of '{arrival.name}' cannot be listed. Check who may read them.")
+                if delivery:
+                    self._looks[key] = _Look(now(), _stage_of(delivery))
         for delivery in known.values():
             if delivery.origin == "folder":
                 self._note_gone(delivery)
