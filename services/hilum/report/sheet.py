@@ -26,7 +26,9 @@ _ANONYMISE = "Anonymise the file and send it again."
 REQUESTS = {
     "identity_in_header": Request("Its header identifies someone, in these fields: {}.", _ANONYMISE),
     "identity_in_pixels": Request(
-        "The picture shows {}.", "Export it without the patient's details on the picture, and send it again."
+        "The picture seems to show {}.",
+        "Export it without the patient's details on the picture, and send it again. "
+        "If the text identifies no one, say so.",
     ),
     "identity_in_name": Request(
         "Its name, or a folder's, holds {}.",
