@@ -9,6 +9,7 @@ import pytest
 from hilum.domain.catalogue import ANOTHER_SOURCE
 from hilum.domain.errors import UnreadableRecordError
 from hilum.domain.specs import AuditSpec, Dataset, Delivered, Job
+from hilum.engine import read_ahead
 from hilum.engine.local import LocalSteps
 from hilum.engine.opening import open_store
 from hilum.engine.steps import Task
@@ -159,6 +160,26 @@ def test_a_delivery_sees_what_was_accepted_and_no_name_of_another_site(site):
     site.ingest({"50.png": 50}, remember_as="north/june")
     assert site.find(delivered=Delivered(site="north")) == FOUND | {"same.bmp": None}
     assert len(site.files("index-*")) == 2
+
+
+def test_a_history_in_a_bucket_gives_the_same_answers_and_errors(site, minio, bucket, monkeypatch):
+    monkeypatch.setattr(read_ahead, "_MOST_HELD", 3)
+    for number in range(4):
+        site.ingest({"other.png": 60 + number}, remember_as=f"north/{number}")
+    ids = dict(site.ingest({"3.png": 3}).select("path", "image_id").rows())
+    note_acceptance(site.store, "north/june", Acceptance(released=(ids["3.png"],)))
+    site.files("*.fingerprints")[0].unlink()
+    site.store = open_store(minio.copy(site.folder / "store", f"{bucket}/store"))
+
+    assert site.find() == FOUND
+    assert site.find(delivered=Delivered(site="north")) == FOUND | {"same.bmp": None}
+    named = site.ingest({"a.png": 62, "b.png": 61}, ("north/2", "north/1"))
+    assert dict(named.select("path", "elsewhere").rows()) == {"a.png": "north/2", "b.png": "north/1"}
+
+    for part in site.files("*.parquet"):
+        site.store.delete(f"{folder_of('north/june')}/{part.name}")
+    with pytest.raises(UnreadableRecordError, match=folder_of("north/june")):
+        site.find()
 
 
 def test_parts_that_are_cleared_before_their_collection_is_finished_are_written_again(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ An index beside them has their fingerprints.
 """
 
 import re
+from functools import partial
 from typing import Annotated, Literal
 
 import polars as pl
@@ -14,6 +15,7 @@ from hilum.domain.errors import UnreadableRecordError
 from hilum.domain.shard import digest
 from hilum.domain.values import Value
 from hilum.engine import layout
+from hilum.engine.read_ahead import read_ahead
 from hilum.engine.records import read_record
 from hilum.engine.store import Store
 from hilum.engine.workspace import Workspace
@@ -62,7 +64,8 @@ def collection_in(store: Store, folder: str) -> Collection | None:
 
 def all_collections(store: Store) -> dict[str, Collection]:
     """By name, in order."""
-    found = (collection_in(store, f"{layout.COLLECTIONS}/{name}") for name in store.names(layout.COLLECTIONS))
+    folders = [f"{layout.COLLECTIONS}/{name}" for name in store.names(layout.COLLECTIONS)]
+    found = read_ahead(store, partial(collection_in, store), folders)
     return {each.name: each for each in sorted(filter(None, found), key=lambda each: each.name)}
 
 

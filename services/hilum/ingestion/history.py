@@ -1,6 +1,7 @@
 """The remembered images that a job is compared with, read through their collections' index."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,12 +13,14 @@ from hilum.domain.errors import NotFoundError
 from hilum.domain.shard import IMAGES_PER_SHARD
 from hilum.domain.values import Value
 from hilum.engine.progress import report_progress
+from hilum.engine.read_ahead import read_ahead
 from hilum.engine.shards import write_shard
 from hilum.engine.store import Store
 from hilum.engine.workspace import Workspace
 from hilum.ingestion.collection_index import Fingerprints, Index, Section, numbered, read_picture, sections_of
 from hilum.ingestion.collection_parts import MissingPartError, cannot_compare
 from hilum.ingestion.collections import (
+    Acceptance,
     Collection,
     acceptance_of,
     all_collections,
@@ -52,7 +55,8 @@ def _collections(store: Store, wanted: Wanted) -> dict[str, Collection]:
     if "*" in wanted.names:
         found = all_collections(store)
     else:
-        found = {name: each for name in wanted.names if (each := collection_in(store, folder_of(name)))}
+        records = read_ahead(store, lambda name: collection_in(store, folder_of(name)), wanted.names)
+        found = {name: each for name, each in zip(wanted.names, records, strict=True) if each}
     unknown = set(wanted.names) - {"*", *(each.name for each in found.values())}
     if unknown and not wanted.may_be_gone:
         raise NotFoundError(f"there is no collection '{min(unknown)[:128]}'")
@@ -64,6 +68,7 @@ class History:
 
     def __init__(self, workspace: Workspace, wanted: Wanted) -> None:
         self._workspace = workspace
+        self._store = workspace.store
         self._index = Index(workspace)
         self._site = wanted.site
         self.collections: dict[str, Collection] = {}
@@ -81,8 +86,17 @@ class History:
         drop_stale_index(self._workspace, section.folder)
         return built
 
+    def _stored_fingerprints(self) -> Iterator[tuple[_Held, Fingerprints | None]]:
+        stored = read_ahead(self._store, self._index.fingerprints, [held.section for held in self.sections])
+        return zip(self.sections, stored, strict=True)
+
+    def _acceptances(self) -> dict[str, Acceptance | None]:
+        """By name. They count only for a delivery."""
+        names = list(dict.fromkeys(held.name for held in self.sections)) if self._site else []
+        return dict(zip(names, read_ahead(self._store, partial(acceptance_of, self._store), names), strict=True))
+
     def unindexed(self) -> list[Section]:
-        return [held.section for held in self.sections if self._index.fingerprints(held.section) is None]
+        return [held.section for held, stored in self._stored_fingerprints() if stored is None]
 
     def fingerprints(self, *, may_build: bool) -> Iterator[Fingerprints | None]:
         """For each section; None for one that must be built. `is_taken` says which images may be compared with.
@@ -90,30 +104,25 @@ class History:
         A delivery is compared only with those that their own delivery took. Else a film could be dropped from every
         delivery that has it.
         """
-        name, restored, released = None, numbered(()), numbered(())
-        for held in self.sections:
+        acceptances = self._acceptances()
+        for held, stored in self._stored_fingerprints():
             report_progress()
-            found = self._index.fingerprints(held.section)
-            if found is None and may_build:
-                found = self.build(held.section)[0]
-            if self._site and held.name != name:
-                name, acceptance = held.name, acceptance_of(self._workspace.store, held.name)
-                restored = numbered(acceptance.restored if acceptance else ())
-                released = numbered(acceptance.released if acceptance else ())
+            found = self.build(held.section)[0] if stored is None and may_build else stored
             if found and not self._site:
                 found = found._replace(is_taken=np.ones(len(found.images), bool))
-            elif found and (len(restored) or len(released)):
-                is_taken = (found.is_taken | np.isin(found.images, restored)) & ~np.isin(found.images, released)
-                found = found._replace(is_taken=is_taken)
+            elif found and (acceptance := acceptances[held.name]):
+                is_restored = np.isin(found.images, numbered(acceptance.restored))
+                is_released = np.isin(found.images, numbered(acceptance.released))
+                found = found._replace(is_taken=(found.is_taken | is_restored) & ~is_released)
             yield found
 
     def rows(self, places: Sequence[tuple[int, Array | slice]]) -> pl.DataFrame:
         """At those places of those sections, in `ORDER`. They have a catalogue's columns, but no picture yet."""
         tables, owners = [], []
-        for number, within in places:
+        stored = read_ahead(self._store, self._index.rows, [self.sections[number].section for number, _ in places])
+        for (number, within), rows in zip(places, stored, strict=True):
             report_progress()
             name, collection, section = self.sections[number]
-            rows = self._index.rows(section)
             tables.append((self.build(section)[1] if rows is None else rows)[within])
             is_nameless = self._site and not name.startswith(f"{self._site}/")
             owners.append((ANOTHER_SOURCE if is_nameless else name, collection, section.folder))
@@ -126,10 +135,11 @@ class History:
 
     def with_pictures(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Puts their pictures back into the cache."""
-        store, addresses = self._workspace.store, []
+        addresses = []
         for part in rows.iter_slices(IMAGES_PER_SHARD):
             report_progress()
-            addresses += write_shard(store, [read_picture(store, row).tobytes() for row in part.iter_rows(named=True)])
+            pictures = read_ahead(self._store, partial(read_picture, self._store), part.to_dicts())
+            addresses += write_shard(self._store, [picture.tobytes() for picture in pictures])
         return rows.with_columns(pl.Series(PICTURE, addresses, pl.String))
 
 
