@@ -1,4 +1,4 @@
-# docker build --file docker/Dockerfile --build-arg FLAVOUR=gpu --tag hilum:0.1.0-gpu .
+# docker build --file docker/Dockerfile --build-arg FLAVOUR=gpu --tag hilum:0.2.0-gpu .
 #
 # FLAVOUR is cpu, gpu, or core: no torch, so datasets can be audited but models cannot.
 # tests/deploy/test_deploy_image.py reads this file and carries out the steps of core.
