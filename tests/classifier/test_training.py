@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import hilum
 from hilum.app.embedded import embedded
 from hilum.app.options.building import build_job
+from hilum.classifier.training.run import Epoch, Run
 from hilum.cli import commands, model_commands
 from hilum.domain.recipe import PRESETS
 from hilum.models.architectures import build_network
@@ -122,6 +123,35 @@ def test_interrupted_training_resumes_to_the_same_weights(few, store, tmp_path, 
     monkeypatch.setenv("HILUM_STORE", str(tmp_path))
     with embedded() as running:
         assert dict(running.run(job))["model.safetensors"] == resumed["model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("validated", "preset", "epoch", "kept_as", "said"),
+    [
+        (49, "default", 3, "last", "49 validation images cannot tell which is best"),
+        (50, "default", 1, "best", "Epoch 1 of 3 was best on 50"),
+        (10, "silva", 1, "best", "Epoch 1 of 3 was best on 10"),
+    ],
+)
+def test_few_validation_images_do_not_choose_the_epoch(
+    stamped, store, tmp_path, monkeypatch, capsys, validated, preset, epoch, kept_as, said
+):
+    def ever_worse(run, loss):
+        return Epoch(epoch=run.trainer.epoch, loss=loss, val_auc=1 / run.trainer.epoch, val_accuracy=0.5)
+
+    monkeypatch.setattr(Run, "_validate", ever_worse)
+    splits = ["train"] * 8 + ["val"] * validated
+    rows = [row | {"split": (splits + ["test"] * 160)[n]} for n, row in enumerate(read_rows(stamped / "labels.csv"))]
+    options = TINY | {"labels": [write_rows(tmp_path / "l.csv", rows)], "epochs": 3, "snapshots_above": 0}
+    record = train(stamped, tmp_path / "m", preset=preset, **options)["training"]
+    assert (record["epoch"], record["kept_as"]) == (epoch, kept_as)
+    assert said in " ".join(capsys.readouterr().out.split())
+
+    model, snapshot = tmp_path / "m", tmp_path / f"m/snapshots/epoch-00{epoch}"
+    assert (model / "model.safetensors").read_bytes() == (snapshot / "model.safetensors").read_bytes()
+    for folder, claimed in ((model, kept_as), (snapshot, "Say how it was chosen")):
+        report = hilum.audit(stamped, labels=options["labels"], checks="performance", model=folder)
+        assert claimed in report.evidence.claim[25].where
 
 
 def test_findings_that_overlap_train_a_multi_label_model(few, tmp_path):

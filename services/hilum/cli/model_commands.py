@@ -47,9 +47,12 @@ def train(dataset: str, out: Path, flags: Flags) -> None:
     card, names = _make_model(job_of("train", [dataset], flags), out, flags)
     record = card.training
     snapshots = sum(name.endswith(f"/{CARD_FILE}") for name in names)
+    validation = count(record["images"]["val"], "validation image")
+    choice = f"Epoch {record['epoch']} of {len(record['epochs'])} was best on {validation}"
+    if record["kept_as"] == "last":
+        choice = f"The last epoch is kept, since {validation} cannot tell which is best. Roughly, it scores"
     say(
-        f"Trained {card.architecture} on {count(record['images']['train'], 'image')}. Epoch {record['epoch']} of "
-        f"{len(record['epochs'])} was best on {count(record['images']['val'], 'validation image')}: AUC "
+        f"Trained {card.architecture} on {count(record['images']['train'], 'image')}. {choice}: AUC "
         f"{record['val_auc']:.2f}, accuracy {percent(record['val_accuracy'])}."
     )
     _say_remedy(card)

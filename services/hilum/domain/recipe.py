@@ -29,12 +29,20 @@ class Recipe(Value):
     weight_decay: float = 0.05
     cosine_decay: bool = True
     augment: bool = True
+    least_validation_images: int = 50
+    """Fewer would choose an epoch by chance, at times one that has hardly learnt. The last is then kept."""
     snapshots_above: float | None = None
     """The validation accuracy above which an epoch's weights are kept as a model of their own."""
 
 
 _PUBLISHED = Recipe(
-    size=256, trainable="all", most_images_per_epoch=None, batch_size=32, weight_decay=0, cosine_decay=False
+    size=256,
+    trainable="all",
+    most_images_per_epoch=None,
+    batch_size=32,
+    weight_decay=0,
+    cosine_decay=False,
+    least_validation_images=0,
 )
 _PALATNIK = _PUBLISHED.model_copy(
     update={"size": 224, "frozen_epochs": 30, "epochs": 200, "learning_rate": 1e-4, "snapshots_above": 0.8}

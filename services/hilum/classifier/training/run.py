@@ -1,6 +1,7 @@
-"""One training run from its request to its best weights, with a checkpoint after each epoch."""
+"""One training run from its request to its weights, with a checkpoint after each epoch."""
 
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -58,6 +59,16 @@ class Run:
     def positions(self, role: str) -> Array:
         return np.flatnonzero(self.rows["role"] == role)
 
+    @property
+    def kept_as(self) -> Literal["best", "last"]:
+        can_choose = len(self.positions("val")) >= self._request.recipe.least_validation_images
+        return "best" if can_choose else "last"
+
+    @property
+    def chosen(self) -> Epoch:
+        """The epoch whose weights the model gets."""
+        return self.history.best if self.kept_as == "best" else self.history.epochs[-1]
+
     def _load(self, positions: Array) -> Array:
         rows, view, size = self.rows[positions], self._request.training_set.view, self._request.recipe.size
         if view is None:
@@ -103,10 +114,10 @@ class Run:
 
     def _kept(self) -> set[int]:
         snapshots = self.history.snapshots(self._request.recipe.snapshots_above)
-        return {epoch.epoch for epoch in (self.history.best, *snapshots)} if self.history.epochs else set()
+        return {epoch.epoch for epoch in (self.chosen, *snapshots)} if self.history.epochs else set()
 
     def finish(self) -> None:
-        """Leaves the trainer with the best epoch's weights."""
+        """Leaves the trainer with the chosen epoch's weights."""
         self._resume()
         store = self._workspace.store
         while self.trainer.epoch < self.trainer.epochs:
@@ -120,7 +131,7 @@ class Run:
             )
             for beaten in before - self._kept():
                 store.delete(f"{self._folder}/epoch-{beaten}")
-        self.trainer.network.load_state_dict(load(self.weights(self.history.best)))
+        self.trainer.network.load_state_dict(load(self.weights(self.chosen)))
 
     def clean_up(self) -> None:
         for name in ("checkpoint", *(f"epoch-{number}" for number in self._kept())):

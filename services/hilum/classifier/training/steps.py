@@ -86,7 +86,7 @@ def fit_network(workspace: Workspace, request: TrainRequest, *, keep_weights: bo
         run.finish()
         probabilities = run.trainer.probabilities(run.positions("test"))
     fitted = Fitted(
-        weights=workspace.put_blob(run.weights(run.history.best)) if keep_weights else None,
+        weights=workspace.put_blob(run.weights(run.chosen)) if keep_weights else None,
         probabilities=workspace.put_arrays({"probabilities": probabilities}),
     )
     run.clean_up()
@@ -105,14 +105,14 @@ def train(workspace: Workspace, request: TrainRequest) -> Outputs:
         files = {
             f"snapshots/epoch-{epoch.epoch:03d}/{name}": blob
             for epoch in run.history.snapshots(request.recipe.snapshots_above)
-            for name, blob in model_files(_model(workspace, run, request, epoch), put).items()
+            for name, blob in model_files(_model(workspace, run, request, epoch, "snapshot"), put).items()
         }
-        files |= model_files(_model(workspace, run, request, run.history.best), put)
+        files |= model_files(_model(workspace, run, request, run.chosen, run.kept_as), put)
     run.clean_up()
     return Outputs(files=files)
 
 
-def _model(workspace: Workspace, run: "Run", request: TrainRequest, epoch: "Epoch") -> Model:
+def _model(workspace: Workspace, run: "Run", request: TrainRequest, epoch: "Epoch", kept_as: str) -> Model:
     from safetensors.torch import load
 
     from hilum.classifier.training.export import to_onnx
@@ -134,7 +134,7 @@ def _model(workspace: Workspace, run: "Run", request: TrainRequest, epoch: "Epoc
         architecture=recipe.arch,
         head=recipe.head,
         training=epoch.model_dump()
-        | {"seed": request.seed, "images": sizes, "recipe": recipe.model_dump()}
+        | {"kept_as": kept_as, "seed": request.seed, "images": sizes, "recipe": recipe.model_dump()}
         | {name: value for name, value in of_remedy.items() if value}
         | run.history.model_dump(),
     )

@@ -23,6 +23,10 @@ _TOPICS = (
     "the protocol", "availability", "funding",
 )  # fmt: skip
 _ANSWERED, _IN_PART = "answered", "in part"
+_KEPT_AS = {
+    "best": "It is the epoch with the best sum of validation AUC and accuracy; see model.json.",
+    "last": "It is the last epoch, since the validation images were too few to choose one; see model.json.",
+}
 
 
 def _was_assessed(findings: Mapping[str, Finding], name: str) -> bool:
@@ -44,6 +48,15 @@ def _of_the_data(findings: Mapping[str, Finding], *, has_demographics: bool) -> 
     return answers
 
 
+def _choice_of_epoch(models: list[Model]) -> tuple[str, str]:
+    """A person picks a snapshot, and release 1's cards do not tell one from the best epoch."""
+    ways = {leaf.card.training.get("kept_as") for model in models for leaf in model.leaves}
+    for way, sentence in _KEPT_AS.items():
+        if ways == {way}:
+            return _ANSWERED, sentence
+    return _IN_PART, "model.json names each model's epoch. Say how it was chosen."
+
+
 def _of_the_models(models: list[Model]) -> dict[int, tuple[str, str]]:
     """Only what holds for all of them."""
     answers = {}
@@ -53,7 +66,7 @@ def _of_the_models(models: list[Model]) -> dict[int, tuple[str, str]]:
         answers[22] = _IN_PART, "model.json names the architecture, its input and its classes."
         answers[24] = _ANSWERED, "model.json says whether it started from ImageNet's weights, and has the seed."
         answers[25] = _ANSWERED, "model.json has the recipe, and each epoch's figures."
-        answers[26] = _ANSWERED, "It is the epoch with the best sum of validation AUC and accuracy; see model.json."
+        answers[26] = _choice_of_epoch(models)
     if models and all(model.members and "chosen" in model.card.training for model in models):
         answers[27] = _ANSWERED, "The mean of its members' probabilities. model.json has the search that chose them."
     return answers
