@@ -50,7 +50,7 @@ def train(dataset: str, out: Path, flags: Flags) -> None:
     validation = count(record["images"]["val"], "validation image")
     choice = f"Epoch {record['epoch']} of {len(record['epochs'])} was best on {validation}"
     if record["kept_as"] == "last":
-        choice = f"The last epoch is kept, since {validation} cannot tell which is best. Roughly, it scores"
+        choice = f"The last epoch is kept, since {validation} cannot tell which is best. On those"
     say(
         f"Trained {card.architecture} on {count(record['images']['train'], 'image')}. {choice}: AUC "
         f"{record['val_auc']:.2f}, accuracy {percent(record['val_accuracy'])}."
