@@ -3,7 +3,8 @@
 IMAGES is a folder of at least SIZE + 500 distinct images, as scale.py draws them. The first 500 are the delivery. The
 short history has the next 500, and the long one the next SIZE, in collections of PER_COLLECTION (500, unless it is
 given). The stores are filled once and kept in FOLDER, at about 30 KB an image. Every run has a fresh process and an
-empty cache. With `s3`, the stores are copied to a MinIO on this machine, and read there.
+empty cache. With `s3`, the stores are copied to a MinIO on this machine, and read there: directly,
+and then with 10 ms added to each request.
 """
 
 import os
@@ -26,12 +27,14 @@ from hilum.ingestion.collections import collection_names
 from hilum.ingestion.remembering import remember
 from hilum.ingestion.steps import ingest_unlabelled
 
+from relay import Relay
 from servers import HilumServer, MinioServer
 
 DELIVERY = 500
 PLANTED = 10
 """Images of the delivery that are crops of remembered ones."""
 ROUNDS = 3
+DELAY = 0.01
 AUDIT = """
 import sys, hilum
 hilum.audit(sys.argv[1], out=sys.argv[2], collections="*", history=sys.argv[3:])
@@ -137,6 +140,11 @@ def measure_on_s3(new, remembered, stores):
             empty_the_cache(store)
         short, *longs = (minio.copy(store, f"s3://stores/{store.name}") for store in stores)
         measure(new, remembered, short, longs, minio.settings)
+        print(f"With {DELAY * 1000:.0f} ms added to each request:", flush=True)
+        with Relay(minio, DELAY) as relay:
+            settings = minio.settings | {"HILUM_S3_ENDPOINT": f"http://{relay.address}"}
+            os.environ.update(settings)
+            measure(new, remembered, short, longs, settings)
 
 
 def main(images, folder, size, *words):

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +19,7 @@ from hilum.engine.workspace import Workspace
 from hilum.server.temporal import activities, queues, rounds, workflows
 from hilum.server.temporal.workers import TemporalWorkers
 
+from relay import Relay
 from servers import until
 
 
@@ -172,27 +172,12 @@ def test_waiting_steps_are_counted_on_a_server_that_reports_no_backlog(cluster):
 
 
 def test_waiting_steps_are_counted_though_the_connection_ends_during_the_call(temporal, tmp_path):
-    is_to_end = asyncio.Event()
+    async def waiting(relay):
+        client, store = await Client.connect(relay.address), open_store(str(tmp_path))
+        before = await queues.steps_waiting(client, store, [])
+        relay.is_to_end.set()
+        return before, await queues.steps_waiting(client, store, [])
 
-    async def pass_on(reader, writer, ends):
-        while (content := await reader.read(2**16)) and not ends.is_set():
-            writer.write(content)
-        ends.clear()
-        writer.close()
-
-    async def relay(from_client, to_client):
-        from_server, to_server = await asyncio.open_connection("127.0.0.1", temporal.port)
-        await asyncio.gather(
-            pass_on(from_client, to_server, is_to_end), pass_on(from_server, to_client, asyncio.Event())
-        )
-
-    async def waiting():
-        with closing(await asyncio.start_server(relay, "127.0.0.1")) as server:
-            client = await Client.connect(f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
-            store = open_store(str(tmp_path))
-            before = await queues.steps_waiting(client, store, [])
-            is_to_end.set()
-            return before, await queues.steps_waiting(client, store, [])
-
-    assert asyncio.run(waiting()) == (dict.fromkeys(QUEUES, 0),) * 2
-    assert not is_to_end.is_set()
+    with Relay(temporal) as relay:
+        assert asyncio.run(waiting(relay)) == (dict.fromkeys(QUEUES, 0),) * 2
+        assert not relay.is_to_end.is_set()
