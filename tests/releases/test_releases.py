@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import hilum
+from hilum.cli import model_commands
+from hilum.domain.model import ModelCard
 
 from builders import audit, put, read_rows
 from gateway import TOKEN, Api, GatewayServer, path_of
@@ -48,6 +50,13 @@ def test_its_reports_open_whole():
     for path in paths:
         opened = hilum.Report.model_validate_json(path.read_text())
         assert is_within(json.loads(path.read_text()), opened.model_dump(mode="json"))
+
+
+def test_the_card_that_its_server_trains_is_described(tmp_path, monkeypatch, capsys):
+    card = ModelCard.model_validate_json((MODEL / "model.json").read_bytes())
+    monkeypatch.setattr(model_commands, "_make_model", lambda *_: (card, []))
+    model_commands.train(str(DATASET), tmp_path, {})
+    assert "was best on" in " ".join(capsys.readouterr().out.split())
 
 
 def test_its_jobs_are_listed_and_their_files_fetched(server):

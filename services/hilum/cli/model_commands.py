@@ -49,7 +49,7 @@ def train(dataset: str, out: Path, flags: Flags) -> None:
     snapshots = sum(name.endswith(f"/{CARD_FILE}") for name in names)
     validation = count(record["images"]["val"], "validation image")
     choice = f"Epoch {record['epoch']} of {len(record['epochs'])} was best on {validation}"
-    if record["kept_as"] == "last":
+    if record.get("kept_as") == "last":  # a server of release 1 does not say
         choice = f"The last epoch is kept, since {validation} cannot tell which is best. On those"
     say(
         f"Trained {card.architecture} on {count(record['images']['train'], 'image')}. {choice}: AUC "
