@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from sqlalchemy import URL, update
+from sqlalchemy import URL, select, update
 
 from hilum.app.database.connection import Database
 from hilum.app.database.tables import Delivery
@@ -108,11 +108,36 @@ def test_an_archive_or_an_old_delivery_is_listed_rarely(minutes_unchanged, files
     assert pause_between_looks(timedelta(minutes=minutes_unchanged), files) == timedelta(seconds=seconds)
 
 
-def test_a_decision_or_a_new_audit_ends_the_pause_even_after_an_outage(tmp_path, monkeypatch):
+@pytest.fixture
+def watched(tmp_path):
+    """A watcher in this process, which has seen one delivery."""
     incoming = put(tmp_path / "incoming", {"north/archive/1.png": 1})
     database = Database(URL.create("sqlite", database=str(tmp_path / "hilum.sqlite")))
     watcher = Watcher(SimpleNamespace(database=database, settings=SimpleNamespace(quiet_seconds=0)), incoming)
     watcher.scan()
+    return watcher, database, incoming
+
+
+def test_a_listing_that_keeps_meeting_an_outage_holds_up_no_other(watched, monkeypatch):
+    watcher, database, incoming = watched
+    contents = Arrival.contents
+
+    def unless_the_archive(arrival):
+        if arrival.name == "archive":
+            raise OutageError("no answer")
+        return contents(arrival)
+
+    monkeypatch.setattr(Arrival, "contents", unless_the_archive)
+    put(incoming, {"north/later/1.png": 2, "south/new/1.png": 3})
+    watcher.scan()
+    watcher.scan()
+    with database.reading() as session:
+        assert set(session.scalars(select(Delivery.name))) == {"archive", "later", "new"}
+
+
+def test_a_decision_or_a_new_audit_ends_the_pause_even_after_an_outage(watched, monkeypatch):
+    watcher, database, _ = watched
+    monkeypatch.setattr("hilum.app.deliveries.watcher._PAUSE_AFTER_OUTAGE", timedelta(0))
 
     def is_listed(outage=False, **changes):
         with database.writing() as session:

@@ -26,6 +26,8 @@ Troubles = list[tuple[str | None, str]]
 _LONGEST_PAUSE = timedelta(hours=1)
 _PAUSE_PER_FILE = timedelta(milliseconds=3)
 """About twenty times what listing a file in a bucket takes."""
+_PAUSE_AFTER_OUTAGE = timedelta(seconds=30)
+"""An outage ends the scan. If it is only one listing's, the deliveries behind that must still have their turn."""
 _LOST = "The incoming folder cannot be read, so nothing that is put there is audited. Check that it is mounted."
 _EMPTIED = "The incoming folder is empty, though sites have delivered to it. Check that it is mounted."
 _GONE = "gone"
@@ -91,6 +93,7 @@ class Watcher:
         self._incoming = incoming
         self._quiet = timedelta(seconds=app.settings.quiet_seconds)
         self._looks: dict[str, _Look] = {}
+        self._put_off_until: dict[str, datetime] = {}
         self._troubles: Troubles | None = None
 
     def _is_complete(self, delivery: Delivery, contents: Contents, *, has_just_changed: bool) -> bool:
@@ -156,12 +159,15 @@ class Watcher:
         for arrival in found.arrivals:
             delivery = known.pop(arrival.name, None)
             key = delivery_id(site, arrival.name)
+            if key in self._put_off_until and now() < self._put_off_until[key]:
+                continue
             if delivery and delivery.origin != "folder":
                 troubles.append(f"'{arrival.name}' is not read, since an upload has that name. Rename it.")
             elif _is_due(delivery, self._looks.get(key)) if delivery else layout.delivery(key) not in damaged:
                 try:
                     self._look_at(site, arrival, delivery)
                 except OutageError:
+                    self._put_off_until[key] = now() + _PAUSE_AFTER_OUTAGE
                     raise
                 except Exception as error:  # one delivery must not hold up the others
                     log_error("cannot list a delivery", error, delivery=key)
