@@ -1,5 +1,6 @@
 """A slow or unreliable network in front of one of the tests' servers."""
 
+import select
 import socket
 import socketserver
 import threading
@@ -8,7 +9,7 @@ from contextlib import suppress
 
 
 class Relay:
-    """What a client sends arrives `delay` seconds late. Once `is_to_end` is set, its next bytes end the connection."""
+    """Each request arrives `delay` seconds late. Once `is_to_end` is set, a client's next bytes end its connection."""
 
     def __init__(self, server, delay=0):
         self.is_to_end = threading.Event()
@@ -16,23 +17,22 @@ class Relay:
         self._listener = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._serve, bind_and_activate=False)
         self._listener.daemon_threads, self._listener.request_queue_size = True, 128
 
-    def _pass_on(self, source, target, *, is_from_client):
-        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(OSError):
-            while content := source.recv(2**20):
-                if is_from_client and self.is_to_end.is_set():
-                    self.is_to_end.clear()
-                    break
-                if is_from_client:
-                    time.sleep(self._delay)
-                target.sendall(content)
-        with suppress(OSError):
-            target.shutdown(socket.SHUT_RDWR)
-
     def _serve(self, client, *_):
-        with socket.create_connection(("127.0.0.1", self._port)) as server:
-            threading.Thread(target=lambda: self._pass_on(client, server, is_from_client=True), daemon=True).start()
-            self._pass_on(server, client, is_from_client=False)
+        with socket.create_connection(("127.0.0.1", self._port)) as server, suppress(OSError):
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            spoke_last = server
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (content := source.recv(2**20)):
+                    return
+                if source is client and self.is_to_end.is_set():
+                    self.is_to_end.clear()
+                    return
+                if source is client and spoke_last is server:
+                    time.sleep(self._delay)
+                (server if source is client else client).sendall(content)
+                spoke_last = source
 
     def __enter__(self):
         self._listener.server_bind()

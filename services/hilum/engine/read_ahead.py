@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from hilum.engine.places import S3
@@ -20,6 +21,8 @@ def read_ahead(store: Store, read: Callable[[Item], Result], items: Sequence[Ite
         yield from map(read, items)
         return
     for start in range(0, len(items), _MOST_HELD):
+        part = items[start : start + _MOST_HELD]
+        contexts = [copy_context() for _ in part]  # they tell the log whose job it is
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            results = list(pool.map(read, items[start : start + _MOST_HELD]))
+            results = list(pool.map(lambda context, item: context.run(read, item), contexts, part))
         yield from results
