@@ -108,8 +108,14 @@ def test_each_architecture_trains_exports_and_explains(options, few, tmp_path):
         assert {name.rpartition(".")[0] for name in changed} == {"body.features.26", "body.features.28"}
 
 
-def test_interrupted_training_resumes_to_the_same_weights(few, store, tmp_path, monkeypatch):
-    job, reported = build_job("train", [few], TINY | {"epochs": 4}), []
+def ever_worse(run, loss):
+    return Epoch(epoch=run.trainer.epoch, loss=loss, val_auc=1 / run.trainer.epoch, val_accuracy=0.5)
+
+
+@pytest.mark.parametrize(("preset", "kept_epoch"), [("default", 4), ("silva", 1)])
+def test_interrupted_training_resumes_to_the_same_weights(few, store, tmp_path, monkeypatch, preset, kept_epoch):
+    monkeypatch.setattr(Run, "_validate", ever_worse)
+    job, reported = build_job("train", [few], TINY | {"epochs": 4, "preset": preset}), []
 
     def stop_halfway(title, done, total):
         if title == "Training" and total == 4 and done == 2:
@@ -120,6 +126,7 @@ def test_interrupted_training_resumes_to_the_same_weights(few, store, tmp_path, 
     with embedded(lambda *stage: reported.append(stage)) as running:
         resumed = dict(running.run(job))
     assert [done for title, done, total in reported if (title, total) == ("Training", 4)] == [2, 3]
+    assert json.loads(resumed["model.json"])["training"]["epoch"] == kept_epoch
     monkeypatch.setenv("HILUM_STORE", str(tmp_path))
     with embedded() as running:
         assert dict(running.run(job))["model.safetensors"] == resumed["model.safetensors"]
@@ -136,9 +143,6 @@ def test_interrupted_training_resumes_to_the_same_weights(few, store, tmp_path, 
 def test_few_validation_images_do_not_choose_the_epoch(
     stamped, store, tmp_path, monkeypatch, capsys, validated, preset, epoch, kept_as, said
 ):
-    def ever_worse(run, loss):
-        return Epoch(epoch=run.trainer.epoch, loss=loss, val_auc=1 / run.trainer.epoch, val_accuracy=0.5)
-
     monkeypatch.setattr(Run, "_validate", ever_worse)
     splits = ["train"] * 8 + ["val"] * validated
     rows = [row | {"split": (splits + ["test"] * 160)[n]} for n, row in enumerate(read_rows(stamped / "labels.csv"))]

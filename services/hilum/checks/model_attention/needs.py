@@ -63,7 +63,7 @@ def _explained(rows: pl.DataFrame, model: Model, probabilities: Array, allowed: 
 def choose_judged(workspace: Workspace, audit: Audit, study: ModelStudy) -> ModelStudy:
     """The images on which a model's attention is judged, with as many different patients as can be.
 
-    Validation images count too: they only chose the epoch, and a test split alone is often too small to decide.
+    Validation images count too: they at most chose the epoch, and a test split alone is often too small to decide.
     """
     context = Context(workspace, audit)
     card, columns = study.model.card, lung_columns(context.policy, context.catalogue, study.model)
