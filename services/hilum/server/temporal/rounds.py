@@ -15,6 +15,7 @@ from hilum.domain.specs import Job
 from hilum.domain.values import Outputs, Value
 from hilum.engine import layout
 from hilum.engine.progress import report_progress
+from hilum.engine.read_ahead import read_ahead
 from hilum.engine.steps import Response, Step, Task
 from hilum.engine.store import Store
 from hilum.orchestrator.plans import carry_out
@@ -85,8 +86,7 @@ class Plans:
 
     def _responses(self, position: Position, waiting: _Map) -> list[Any]:
         keys = [response_key(position, step) for step in range(len(waiting.requests))]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(map(waiting.step.response.validate_json, pool.map(self._store.get, keys)))
+        return list(map(waiting.step.response.validate_json, read_ahead(self._store, self._store.get, keys)))
 
     def _store_requests(self, position: Position, waiting: _Map) -> None:
         def put(step: int) -> None:
