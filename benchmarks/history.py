@@ -148,7 +148,7 @@ def measure_on_s3(new, remembered, stores):
 
 
 def main(images, folder, size, *words):
-    per_collection = list(filter(str.isdigit, words))
+    per_collection = [word for word in words if word != "s3"]
     files, folder, size = sorted(Path(images).rglob("*.jpg")), Path(folder), int(size)
     new, remembered = files[:DELIVERY], files[DELIVERY : DELIVERY + size]
     if len(remembered) < size:
